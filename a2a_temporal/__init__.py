@@ -1,0 +1,1 @@
+"""Durable A2A agents: every task is a Temporal workflow."""

@@ -1,0 +1,1 @@
+"""All outbound I/O of a worker."""

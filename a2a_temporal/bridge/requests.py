@@ -1,0 +1,79 @@
+"""The parameters of each operation, in the shape of A2A 1.0. Every binding and dialect is converted to these."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field, NonNegativeInt, SecretStr
+
+from ..journal.parts import Json, Message
+from ..journal.record import Record
+from ..journal.states import State
+
+
+class Authentication(Record):
+    scheme: str
+    credentials: SecretStr | None = None
+
+
+class PushConfig(Record):
+    task_id: str = ""
+    id: str = ""
+    url: str
+    token: SecretStr | None = None
+    authentication: Authentication | None = None
+    dialect: Literal["1.0", "0.3", "0.1"] = "1.0"
+    """Set by the edge: deliveries are written in the dialect that registered the webhook."""
+
+
+class Configuration(Record):
+    accepted_output_modes: list[str] = Field(default_factory=list)
+    task_push_notification_config: PushConfig | None = None
+    history_length: NonNegativeInt | None = None
+    return_immediately: bool = False
+
+
+class SendMessage(Record):
+    message: Message
+    configuration: Configuration = Field(default_factory=Configuration)
+    metadata: Json = Field(default_factory=dict)
+    alias: str | None = None
+    """Set by the edge: the id that a first-draft client chose. The first send starts the task, later ones follow up."""
+
+
+class GetTask(Record):
+    id: str
+    history_length: NonNegativeInt | None = None
+
+
+class ListTasks(Record):
+    context_id: str = ""
+    status: State | None = None
+    page_size: int = Field(default=50, ge=1, le=100)
+    page_token: str = ""
+    history_length: NonNegativeInt | None = None
+    status_timestamp_after: AwareDatetime | None = None
+    include_artifacts: bool = False
+    depends_on: str = ""
+    """Only tasks that have this task among their parents."""
+    waiting_for_me: bool = False
+    """Only tasks whose open question the caller is the one to answer."""
+
+
+class CancelTask(Record):
+    id: str
+    reason: str = ""
+    force: bool = False
+
+
+class EscalateTask(Record):
+    id: str
+    reason: str = ""
+
+
+class SubscribeToTask(Record):
+    id: str
+    last_event_id: NonNegativeInt | None = None
+
+
+class PushConfigId(Record):
+    task_id: str
+    id: str = ""

@@ -1,0 +1,250 @@
+"""The entries of a journal. This is a stored format: add kinds and optional fields, and change nothing."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from .callers import Caller
+from .delegations import Delegated
+from .errors import Cause
+from .parts import Artifact, Json, Message
+from .record import Moment, Record
+from .states import FailureKind, State
+from .webhooks import Webhook
+
+AGENT = "agent"
+"""The actor of entries that the agent's own code caused."""
+
+Action = Literal["retry", "fail", "reassign", "result"]
+
+
+class Terms(Record):
+    """What the first request fixed for the task's whole life."""
+
+    agent: str
+    context_id: str
+    caller: Caller
+    alias: str | None = None
+    """The id that a first-draft client chose for the task."""
+    deadline: Moment | None = None
+    priority: int | None = None
+    hops: int = 0
+    parents: list[str] = Field(default_factory=list)
+    accepted_output_modes: list[str] = Field(default_factory=list)
+    metadata: Json = Field(default_factory=dict)
+
+
+class Progress(Record):
+    step: str | None = None
+    percent: float | None = None
+    remaining: float | None = None
+    """Seconds."""
+
+
+class Escalation(Record):
+    decision_id: str
+    attempts: int
+    cap: int
+    last_error: str
+    suggested_handoff: str | None = None
+    failure: FailureKind = FailureKind.EXECUTION
+    undelivered: bool = False
+    """Nothing reached the other side, so that a retry cannot do anything twice."""
+    remotes: list[str] | None = None
+    """What `reassign` may name; absent when the agent's own code judges that."""
+
+
+class Question(Record):
+    id: str
+    prompt: Message
+    purpose: Literal["input", "auth", "decision"] = "input"
+    answer_schema: Json | None = None
+    assignee: str | None = None
+    escalation: Escalation | None = None
+
+
+class Attestation(Record):
+    """What the agent adds to its receipt."""
+
+    summary: str | None = None
+    checks_made: list[str] | None = None
+    checks_not_made: list[str] | None = None
+    verification: Literal["passed", "partial", "not-run"] | None = None
+    next_action: str | None = None
+
+
+class _Entry(Record):
+    # The workflow stamps both as it records the entry.
+    sequence: int = 0
+    at: Moment = datetime.fromtimestamp(0, UTC)
+    by: str = AGENT
+
+
+class _Verdict(_Entry):
+    key: str | None = None
+    """Names the request that this entry settles, so that its sender, and any retry, finds the outcome."""
+
+
+class Opened(_Verdict):
+    """Always the first entry."""
+
+    kind: Literal["opened"] = "opened"
+    task_id: str
+    terms: Terms
+    message: Message | None = None
+    """Absent only in a run that no bridge started."""
+
+
+class Accepted(_Verdict):
+    """A message was taken: as the answer to a question, or else by `receive()`."""
+
+    kind: Literal["accepted"] = "accepted"
+    message: Message
+    question_id: str | None = None
+    action: Action | None = None
+
+
+class Refused(_Verdict):
+    kind: Literal["refused"] = "refused"
+    cause: Cause
+    reason: str
+
+
+class Working(_Entry):
+    kind: Literal["working"] = "working"
+    message: Message | None = None
+    progress: Progress | None = None
+
+
+class Chunk(_Entry):
+    kind: Literal["chunk"] = "chunk"
+    artifact: Artifact
+    append: bool = False
+    last_chunk: bool = False
+    producer: str | None = None
+    """The remote that made it; absent for the agent itself."""
+
+
+class Retracted(_Entry):
+    """An artifact is dropped, because all of it came from an activity attempt that failed."""
+
+    kind: Literal["retracted"] = "retracted"
+    artifact_id: str
+
+
+class Asked(_Entry):
+    kind: Literal["asked"] = "asked"
+    question: Question
+
+
+class Reminded(_Entry):
+    kind: Literal["reminded"] = "reminded"
+    question_id: str
+
+
+class Reassigned(_Entry):
+    kind: Literal["reassigned"] = "reassigned"
+    question_id: str
+    assignee: str
+
+
+class Withdrawn(_Entry):
+    """A question closed with no answer."""
+
+    kind: Literal["withdrawn"] = "withdrawn"
+    question_id: str
+
+
+class Listening(_Entry):
+    """The agent called `receive()` for the first time."""
+
+    kind: Literal["listening"] = "listening"
+
+
+class CancelRequested(_Verdict):
+    kind: Literal["cancel-requested"] = "cancel-requested"
+    reason: str = ""
+
+
+class Flagged(_Verdict):
+    kind: Literal["flagged"] = "flagged"
+    reason: str = ""
+
+
+class Guarded(_Entry):
+    """The agent entered or left `uncancelable()`."""
+
+    kind: Literal["guarded"] = "guarded"
+    uncancelable: bool
+
+
+class EffectBegun(_Entry):
+    kind: Literal["effect-begun"] = "effect-begun"
+    step: str
+
+
+class DelegationStep(_Entry):
+    kind: Literal["delegation"] = "delegation"
+    delegation: Delegated
+
+
+class WebhookSet(_Verdict):
+    kind: Literal["webhook-set"] = "webhook-set"
+    webhook: Webhook
+
+
+class WebhookDeleted(_Verdict):
+    kind: Literal["webhook-deleted"] = "webhook-deleted"
+    webhook_id: str
+
+
+class Attested(_Entry):
+    kind: Literal["attested"] = "attested"
+    attestation: Attestation
+
+
+class Ended(_Entry):
+    kind: Literal["ended"] = "ended"
+    state: State
+    message: Message | None = None
+    failure: FailureKind | None = None
+    detail: str | None = None
+    """The failure's own text, which only operators see."""
+    direct_reply: bool = False
+
+
+Entry = Annotated[
+    Opened
+    | Accepted
+    | Refused
+    | Working
+    | Chunk
+    | Retracted
+    | Asked
+    | Reminded
+    | Reassigned
+    | Withdrawn
+    | Listening
+    | CancelRequested
+    | Flagged
+    | Guarded
+    | EffectBegun
+    | DelegationStep
+    | WebhookSet
+    | WebhookDeleted
+    | Attested
+    | Ended,
+    Field(discriminator="kind"),
+]
+
+ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+
+VERSION = 1
+
+
+class Batch(Record):
+    """What one flush writes."""
+
+    version: Literal[1]
+    entries: list[Entry]

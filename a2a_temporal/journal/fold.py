@@ -1,0 +1,201 @@
+"""The one fold from entries to a task. The workflow, its queries, the bridge and the export all use it."""
+
+from collections.abc import Iterable
+from typing import assert_never
+
+from pydantic import Field
+
+from . import entries as e
+from .delegations import Delegated
+from .errors import Cause
+from .parts import Artifact, Message
+from .record import Moment, Record
+from .states import CHANGES, ENDINGS, State
+from .webhooks import Webhook
+
+
+class BrokenJournal(ValueError):
+    """The entries have a gap, or make a change that the state table forbids."""
+
+
+class Outcome(Record):
+    """How a request was settled. With no `cause` it was accepted."""
+
+    sequence: int
+    cause: Cause | None = None
+    reason: str | None = None
+
+
+class Task(Record):
+    id: str
+    terms: e.Terms
+    created: Moment
+    first_message: Message | None = None
+    sequence: int = 1
+
+    state: State = State.SUBMITTED
+    updated: Moment
+    """The status timestamp: when the state, the status message or the assignee last changed."""
+    status_message: Message | None = None
+    progress: e.Progress | None = None
+    ending: e.Ended | None = None
+
+    history: list[Message] = Field(default_factory=list)
+    artifacts: dict[str, Artifact] = Field(default_factory=dict)
+    producers: dict[str, str] = Field(default_factory=dict)
+
+    question: e.Question | None = None
+    asked_at: Moment | None = None
+    questions_asked: int = 0
+    answered_by: list[str] = Field(default_factory=list)
+    listens: bool = False
+
+    outcomes: dict[str, Outcome] = Field(default_factory=dict)
+    cancel_requested: bool = False
+    uncancelable: bool = False
+    flagged: e.Flagged | None = None
+    effects: list[str] = Field(default_factory=list)
+    delegations: dict[str, Delegated] = Field(default_factory=dict)
+    webhooks: dict[str, Webhook] = Field(default_factory=dict)
+    attestation: e.Attestation | None = None
+
+    # Set by whoever reads the history, from events that the workflow cannot journal.
+    stalled: bool = Field(default=False, exclude=True)
+    cancel_queued: bool = Field(default=False, exclude=True)
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDINGS
+
+
+def begin(opened: e.Opened) -> Task:
+    return Task(
+        id=opened.task_id,
+        terms=opened.terms,
+        created=opened.at,
+        updated=opened.at,
+        first_message=opened.message,
+        history=[opened.message] if opened.message else [],
+        outcomes={opened.key: Outcome(sequence=1)} if opened.key else {},
+    )
+
+
+def fold(entries: Iterable[e.Entry], snapshot: Task | None = None) -> Task:
+    """The task that the entries describe, from the beginning or on top of a snapshot. Neither is changed."""
+    remaining = iter(entries)
+    if snapshot:
+        task = snapshot.model_copy(deep=True)
+    elif isinstance(first := next(remaining, None), e.Opened):
+        task = begin(first)
+    else:
+        raise BrokenJournal("The journal does not begin with an 'opened' entry")
+    for entry in remaining:
+        apply(task, entry)
+    return task
+
+
+def apply(task: Task, entry: e.Entry) -> bool:
+    """One step of the fold, in place. False for an entry that was folded before or comes after the ending."""
+    if task.ended or entry.sequence <= task.sequence:
+        return False
+    if entry.sequence != task.sequence + 1:
+        raise BrokenJournal(f"Entry {entry.sequence} follows entry {task.sequence}")
+    _change(task, entry)
+    task.sequence = entry.sequence
+    if key := getattr(entry, "key", None):
+        refusal = {"cause": entry.cause, "reason": entry.reason} if isinstance(entry, e.Refused) else {}
+        task.outcomes[key] = Outcome.model_validate({"sequence": entry.sequence, **refusal})
+    return True
+
+
+def _change(task: Task, entry: e.Entry) -> None:
+    match entry:
+        case e.Chunk():
+            _add_chunk(task, entry)
+        case e.Working():
+            # Work beside an open question reports its progress, and the question stays the status.
+            if not task.question:
+                _move(task, entry, State.WORKING, entry.message)
+            task.progress = entry.progress
+        case e.Ended():
+            if entry.state not in ENDINGS:
+                raise BrokenJournal(f"Entry {entry.sequence}: {entry.state} is not an ending")
+            _move(task, entry, entry.state, entry.message)
+            task.ending, task.uncancelable = entry, False
+            if entry.message:
+                task.history.append(entry.message)
+        case e.Asked(question=question):
+            state = State.AUTH_REQUIRED if question.purpose == "auth" else State.INPUT_REQUIRED
+            _move(task, entry, state, question.prompt)
+            task.question, task.asked_at = question, entry.at
+            task.questions_asked += 1
+            task.history.append(question.prompt)
+        case e.Accepted():
+            if entry.question_id:
+                _open_question(task, entry.question_id)
+                _move(task, entry, State.WORKING, None)
+                if entry.by not in task.answered_by:
+                    task.answered_by.append(entry.by)
+            task.history.append(entry.message)
+        case e.Withdrawn():
+            _open_question(task, entry.question_id)
+            _move(task, entry, State.WORKING, None)
+        case e.Reassigned():
+            task.question = _open_question(task, entry.question_id).model_copy(update={"assignee": entry.assignee})
+            task.updated = max(task.updated, entry.at)
+        case e.Retracted():
+            task.artifacts.pop(entry.artifact_id, None)
+            task.producers.pop(entry.artifact_id, None)
+        case e.Listening():
+            task.listens = True
+        case e.CancelRequested():
+            task.cancel_requested = True
+        case e.Flagged():
+            task.flagged = entry
+        case e.Guarded():
+            task.uncancelable = entry.uncancelable
+        case e.EffectBegun():
+            task.effects.append(entry.step)
+        case e.DelegationStep():
+            task.delegations[entry.delegation.id] = entry.delegation
+        case e.WebhookSet():
+            task.webhooks[entry.webhook.id] = entry.webhook
+        case e.WebhookDeleted():
+            task.webhooks.pop(entry.webhook_id, None)
+        case e.Attested():
+            earlier = task.attestation.plain() if task.attestation else {}
+            task.attestation = e.Attestation.model_validate(earlier | entry.attestation.plain())
+        case e.Refused() | e.Reminded():
+            pass
+        case e.Opened():
+            raise BrokenJournal(f"Entry {entry.sequence} opens the task a second time")
+        case _:
+            assert_never(entry)
+
+
+def _move(task: Task, entry: e.Entry, state: State, message: Message | None) -> None:
+    if state not in CHANGES[task.state]:
+        raise BrokenJournal(f"Entry {entry.sequence}: a task cannot go from {task.state} to {state}")
+    task.state, task.status_message, task.updated = state, message, max(task.updated, entry.at)
+    task.question = task.asked_at = None
+
+
+def _open_question(task: Task, question_id: str) -> e.Question:
+    if not task.question or task.question.id != question_id:
+        raise BrokenJournal(f"Question {question_id} is not open")
+    return task.question
+
+
+def _add_chunk(task: Task, chunk: e.Chunk) -> None:
+    new = chunk.artifact
+    artifact_id = new["artifactId"]
+    old = task.artifacts.get(artifact_id) if chunk.append else None
+    if old is None:
+        task.artifacts[artifact_id] = {**new, "parts": list(new["parts"])}
+        task.producers[artifact_id] = chunk.producer or task.terms.agent
+        return
+    old["parts"].extend(new["parts"])
+    merged: Artifact = {**old, **new, "parts": old["parts"]}
+    if "metadata" in old and "metadata" in new:
+        merged["metadata"] = old["metadata"] | new["metadata"]
+    task.artifacts[artifact_id] = merged

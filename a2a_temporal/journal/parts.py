@@ -1,0 +1,75 @@
+"""Messages, artifacts and their parts, as A2A 1.0 writes them in JSON.
+
+They stay JSON from socket to history and back. The SDK's protobuf types hold every number as a double, so passing
+through them would turn 3 into 3.0 and round large integers.
+"""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import AfterValidator
+from typing_extensions import TypedDict
+
+Json = dict[str, Any]
+
+EXTENSION = "urn:a2a-temporal:durable-task:v1"
+"""The metadata key for whatever A2A has no field for."""
+
+
+class Part(TypedDict, total=False):
+    """Holds one of `text`, `raw` (base64), `url` and `data`."""
+
+    text: str
+    raw: str
+    url: str
+    data: Any
+    filename: str
+    mediaType: str
+    metadata: Json
+
+
+def _one_content(part: Part) -> Part:
+    if sum(key in part for key in ("text", "raw", "url", "data")) != 1:
+        raise ValueError("a part holds exactly one of text, raw, url and data")
+    return part
+
+
+def _some(parts: list[Part]) -> list[Part]:
+    if not parts:
+        raise ValueError("at least one part is needed")
+    return parts
+
+
+Parts = Annotated[list[Annotated[Part, AfterValidator(_one_content)]], AfterValidator(_some)]
+
+
+class Message(TypedDict):
+    messageId: str
+    role: Literal["ROLE_USER", "ROLE_AGENT"]
+    parts: Parts
+    contextId: NotRequired[str]
+    taskId: NotRequired[str]
+    metadata: NotRequired[Json]
+    extensions: NotRequired[list[str]]
+    referenceTaskIds: NotRequired[list[str]]
+
+
+class Artifact(TypedDict):
+    artifactId: str
+    parts: Parts
+    name: NotRequired[str]
+    description: NotRequired[str]
+    metadata: NotRequired[Json]
+    extensions: NotRequired[list[str]]
+
+
+def media_type(part: Part) -> str:
+    """The part's media type without parameters, or the one that its content implies."""
+    if stated := part.get("mediaType"):
+        return stated.partition(";")[0].strip().lower()
+    if "text" in part:
+        return "text/plain"
+    return "application/json" if "data" in part else "application/octet-stream"
+
+
+def text_of(parts: list[Part], separator: str = "\n") -> str:
+    return separator.join(part["text"] for part in parts if "text" in part)

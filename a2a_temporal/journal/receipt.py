@@ -1,0 +1,35 @@
+"""The receipt of an ended task: what was delivered, from which input, and what else had begun."""
+
+import hashlib
+
+from .digests import content, sha256
+from .fold import Task
+from .parts import Artifact, Json, media_type
+
+
+def receipt(task: Task) -> Json:
+    result: Json = {
+        "artifacts": [_manifest(artifact, task.producers[key]) for key, artifact in task.artifacts.items()],
+        "parents": task.terms.parents,
+        "delegations": [
+            call.model_dump(mode="json", include={"remote", "task_id", "sha256"}, exclude_none=True)
+            for call in task.delegations.values()
+            if call.used
+        ],
+        "sideEffects": task.effects + [f"delegation:{call.remote}" for call in task.delegations.values()],
+    }
+    if task.first_message:
+        result["inputDigest"] = sha256(task.first_message["parts"])
+    return result | (task.attestation.plain() if task.attestation else {})
+
+
+def _manifest(artifact: Artifact, producer: str) -> Json:
+    data = content(artifact["parts"])
+    types = {media_type(part) for part in artifact["parts"]}
+    return {
+        "artifactId": artifact["artifactId"],
+        "mediaType": types.pop() if len(types) == 1 else "application/octet-stream",
+        "size": len(data),
+        "sha256": hashlib.sha256(data).hexdigest(),
+        "producer": producer,
+    }

@@ -1,0 +1,54 @@
+"""The states of a task and the changes between them.
+
+- A task starts SUBMITTED and never returns there.
+- It waits for a person in INPUT_REQUIRED or AUTH_REQUIRED, and leaves either only for WORKING or an ending.
+- Any state can end, because Temporal can close a run at any moment. An ending never changes.
+"""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    SUBMITTED = "submitted"
+    WORKING = "working"
+    INPUT_REQUIRED = "input-required"
+    AUTH_REQUIRED = "auth-required"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELED = "canceled"
+    REJECTED = "rejected"
+
+    @property
+    def wire(self) -> str:
+        """The name that A2A 1.0 uses."""
+        return f"TASK_STATE_{self.name}"
+
+    @classmethod
+    def from_wire(cls, name: str) -> "State":
+        return cls[name.removeprefix("TASK_STATE_")]
+
+
+WAITING = frozenset({State.INPUT_REQUIRED, State.AUTH_REQUIRED})
+ENDINGS = frozenset({State.COMPLETED, State.FAILED, State.CANCELED, State.REJECTED})
+
+CHANGES: dict[State, frozenset[State]] = {
+    State.SUBMITTED: ENDINGS | {State.WORKING},
+    State.WORKING: ENDINGS | WAITING | {State.WORKING},
+    State.INPUT_REQUIRED: ENDINGS | {State.WORKING},
+    State.AUTH_REQUIRED: ENDINGS | {State.WORKING},
+    State.COMPLETED: frozenset(),
+    State.FAILED: frozenset(),
+    State.CANCELED: frozenset(),
+    State.REJECTED: frozenset(),
+}
+
+
+class FailureKind(StrEnum):
+    DISCOVERY = "discovery"
+    AUTHENTICATION = "authentication"
+    REJECTED = "rejected"
+    EXECUTION = "execution"
+    TIMEOUT = "timeout"
+    INVALID_RESULT = "invalid-result"
+    LIMIT = "limit"
+    TERMINATED = "terminated"

@@ -1,0 +1,99 @@
+"""A task and its changes as A2A 1.0 JSON.
+
+`full` adds the text of failures, which may describe systems behind the agent and is for operators only.
+"""
+
+from . import entries as e
+from .fold import Task
+from .parts import EXTENSION, Json, Message, Part
+from .receipt import receipt
+from .record import timestamp
+
+
+def agent_message(task: Task, parts: list[Part]) -> Message:
+    """A message of the agent's, for the entry that comes next."""
+    return {
+        "messageId": f"{task.id}:{task.sequence + 1}",
+        "role": "ROLE_AGENT",
+        "parts": parts,
+        "taskId": task.id,
+        "contextId": task.terms.context_id,
+    }
+
+
+def task_view(task: Task, *, full: bool = False, history_length: int | None = None, artifacts: bool = True) -> Json:
+    view: Json = {"id": task.id, "contextId": task.terms.context_id, "status": _status(task)}
+    if artifacts and task.artifacts:
+        # The fold goes on appending to these lists while the view waits to be sent.
+        view["artifacts"] = [{**artifact, "parts": list(artifact["parts"])} for artifact in task.artifacts.values()]
+    if history_length != 0 and task.history:
+        view["history"] = task.history[-history_length:] if history_length else list(task.history)
+    view["metadata"] = {EXTENSION: extension(task, full=full)}
+    return view
+
+
+def status_event(task: Task, *, full: bool = False) -> Json:
+    update = _ids(task) | {"status": _status(task), "metadata": {EXTENSION: extension(task, full=full)}}
+    return {"statusUpdate": update}
+
+
+def event(task: Task, entry: e.Entry, *, full: bool = False) -> Json | None:
+    """The stream event for the entry that was folded last, if a client can see what it changed."""
+    match entry:
+        case e.Chunk():
+            body = {"artifact": entry.artifact, "append": entry.append, "lastChunk": entry.last_chunk}
+            return _artifact_event(task, body, {})
+        case e.Retracted():
+            # A2A cannot delete an artifact, so a client that ignores the extension is left with an empty one.
+            body = {"artifact": {"artifactId": entry.artifact_id, "parts": [{"text": ""}]}, "append": False}
+            return _artifact_event(task, body, {"retracted": True})
+        case e.Accepted(question_id=None):
+            return None
+        case e.Working() | e.Asked() | e.Accepted() | e.Withdrawn() | e.Reassigned() | e.Ended():
+            return status_event(task, full=full)
+        case e.CancelRequested() | e.Flagged() | e.DelegationStep():
+            return status_event(task, full=full)
+    return None
+
+
+def extension(task: Task, *, full: bool = False) -> Json:
+    view: Json = {"sequence": task.sequence}
+    if task.cancel_requested or (task.cancel_queued and not task.ended):
+        view["cancelRequested"] = True
+    if task.stalled:
+        view["stalled"] = True
+    if task.flagged:
+        view["flagged"] = {"reason": task.flagged.reason, "by": task.flagged.by, "at": timestamp(task.flagged.at)}
+    if task.progress:
+        view["progress"] = task.progress.plain()
+    if question := task.question:
+        fields = {"id": question.id, "assignee": question.assignee, "schema": question.answer_schema}
+        view["question"] = {name: value for name, value in fields.items() if value is not None}
+        if escalation := question.escalation:
+            view["escalation"] = escalation.plain() | ({} if full else {"lastError": escalation.failure.value})
+    if task.delegations:
+        view["delegations"] = [call.plain() for call in task.delegations.values()]
+    if task.terms.parents:
+        view["parents"] = task.terms.parents
+    if task.terms.alias:
+        view["alias"] = task.terms.alias
+    if ending := task.ending:
+        if ending.failure:
+            view["failure"] = {"kind": ending.failure.value} | ({"text": ending.detail} if full and ending.detail else {})
+        view["receipt"] = receipt(task)
+    return view
+
+
+def _ids(task: Task) -> Json:
+    return {"taskId": task.id, "contextId": task.terms.context_id}
+
+
+def _status(task: Task) -> Json:
+    status: Json = {"state": task.state.wire, "timestamp": timestamp(task.updated)}
+    if task.status_message:
+        status["message"] = task.status_message
+    return status
+
+
+def _artifact_event(task: Task, body: Json, marks: Json) -> Json:
+    return {"artifactUpdate": _ids(task) | body | {"metadata": {EXTENSION: {"sequence": task.sequence} | marks}}}

@@ -1,0 +1,43 @@
+"""Settings: a TOML file, overridden by `A2A_TEMPORAL_*` environment variables."""
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+
+from .adopted import AdoptedExecutor, AdoptedWorkflow
+from .callers import ApiKey, Oidc
+from .edge import Cards, Grpc, Limits
+from .push import Push
+from .remotes import Proxy, Remote
+from .section import Section
+from .storage import BlobStore
+
+__all__ = ["Settings"]
+
+
+class Settings(Section):
+    task_queue: str = "a2a"
+    public_url: str | None = None
+    default_agent: str | None = None
+    secret_key: SecretStr | None = None
+    data_converter: str | None = None
+    """`module:function` that returns the team's own data converter."""
+    temporal_ui_url: str | None = None
+
+    dedupe: bool = True
+    max_blocking_wait: PositiveFloat = 60
+    """Seconds that a blocking send waits before it returns the task as it stands."""
+    max_queued_wait: PositiveFloat = 5
+    """Seconds to wait for a worker to take up an answer, cancel or escalate before replying that it is queued."""
+    max_long_polls: PositiveInt = 400
+    max_hops: PositiveInt = 8
+
+    callers: dict[str, ApiKey] = Field(default_factory=dict)
+    oidc: Oidc | None = None
+    remotes: dict[str, Remote] = Field(default_factory=dict)
+    proxies: dict[str, Proxy] = Field(default_factory=dict)
+    workflows: dict[str, AdoptedWorkflow] = Field(default_factory=dict)
+    executors: dict[str, AdoptedExecutor] = Field(default_factory=dict)
+    push: Push = Field(default_factory=Push)
+    limits: Limits = Field(default_factory=Limits)
+    cards: Cards = Field(default_factory=Cards)
+    grpc: Grpc = Field(default_factory=Grpc)
+    blob_store: BlobStore | None = None

@@ -1,0 +1,28 @@
+"""What every table of the settings has in common."""
+
+import os
+from typing import Any, get_args
+
+from pydantic import BaseModel, ConfigDict, SecretStr, model_validator
+
+
+class Section(BaseModel):
+    """Refuses unknown keys, and reads any secret `NAME` from the environment variable that `NAME_env` names."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_secrets(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        values = dict(values)
+        for name, field in cls.model_fields.items():
+            if SecretStr in (field.annotation, *get_args(field.annotation)) and f"{name}_env" in values:
+                variable = str(values.pop(f"{name}_env"))
+                if name in values:
+                    raise ValueError(f"give {name} or {name}_env, not both")
+                if not os.environ.get(variable):
+                    raise ValueError(f"{name}_env names the environment variable {variable}, which is not set")
+                values[name] = os.environ[variable]
+        return values
