@@ -67,6 +67,12 @@ class Task(Record):
     def ended(self) -> bool:
         return self.state in ENDINGS
 
+    @property
+    def untouched(self) -> bool:
+        """Nothing has happened that a caller could see, so a message may still stand in for the whole task."""
+        seen = (self.artifacts, self.status_message, self.delegations, self.cancel_requested, self.flagged)
+        return len(self.history) <= 1 and not any(seen)
+
 
 def begin(opened: e.Opened) -> Task:
     return Task(
@@ -121,7 +127,7 @@ def _change(task: Task, entry: e.Entry) -> None:
             if entry.state not in ENDINGS:
                 raise BrokenJournal(f"Entry {entry.sequence}: {entry.state} is not an ending")
             _move(task, entry, entry.state, entry.message)
-            task.ending, task.uncancelable = entry, False
+            task.ending, task.uncancelable, task.stalled = entry, False, False
             if entry.message:
                 task.history.append(entry.message)
         case e.Asked(question=question):

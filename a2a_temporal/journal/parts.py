@@ -6,7 +6,7 @@ through them would turn 3 into 3.0 and round large integers.
 
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, SerializeAsAny
 from typing_extensions import TypedDict
 
 Json = dict[str, Any]
@@ -39,7 +39,8 @@ def _some(parts: list[Part]) -> list[Part]:
     return parts
 
 
-Parts = Annotated[list[Annotated[Part, AfterValidator(_one_content)]], AfterValidator(_some)]
+# Written as plain dicts: as fields, a `data` of null would be left out like any unset option.
+Parts = Annotated[list[Annotated[Part, AfterValidator(_one_content)]], AfterValidator(_some), SerializeAsAny()]
 
 
 class Message(TypedDict):

@@ -5,7 +5,7 @@
 
 from . import entries as e
 from .fold import Task
-from .parts import EXTENSION, Json, Message, Part
+from .parts import EXTENSION, Json, Message, Part, text_of
 from .receipt import receipt
 from .record import timestamp
 
@@ -30,6 +30,14 @@ def task_view(task: Task, *, full: bool = False, history_length: int | None = No
         view["history"] = task.history[-history_length:] if history_length else list(task.history)
     view["metadata"] = {EXTENSION: extension(task, full=full)}
     return view
+
+
+def status_summary(task: Task) -> Json:
+    """The answer to the `a2a.status` query."""
+    summary: Json = {"id": task.id, "state": task.state.value, "updated": timestamp(task.updated)}
+    if task.status_message:
+        summary["message"] = text_of(task.status_message["parts"])
+    return summary | extension(task, full=True)
 
 
 def status_event(task: Task, *, full: bool = False) -> Json:
@@ -79,7 +87,9 @@ def extension(task: Task, *, full: bool = False) -> Json:
         view["alias"] = task.terms.alias
     if ending := task.ending:
         if ending.failure:
-            view["failure"] = {"kind": ending.failure.value} | ({"text": ending.detail} if full and ending.detail else {})
+            view["failure"] = {"kind": ending.failure.value} | (
+                {"text": ending.detail} if full and ending.detail else {}
+            )
         view["receipt"] = receipt(task)
     return view
 

@@ -27,6 +27,10 @@ class Settings(Section):
     """Seconds that a blocking send waits before it returns the task as it stands."""
     max_queued_wait: PositiveFloat = 5
     """Seconds to wait for a worker to take up an answer, cancel or escalate before replying that it is queued."""
+    max_cancel_wait: PositiveFloat = 15
+    """Seconds that CancelTask waits for the agent to unwind before it returns the task with `cancelRequested`."""
+    max_history_events: PositiveInt = 45_000
+    max_history_bytes: PositiveInt = 40_000_000
     max_long_polls: PositiveInt = 400
     max_hops: PositiveInt = 8
 

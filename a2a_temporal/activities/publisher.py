@@ -1,0 +1,162 @@
+"""`task_publisher()`: progress and chunks from an activity, sent to its workflow in batches."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import Mapping
+from datetime import timedelta
+from types import TracebackType
+from typing import Any, Self
+
+from temporalio import activity
+from temporalio.api.enums.v1 import EventType
+
+from ..journal import entries as e
+from ..journal.errors import Refusal
+from ..journal.parts import Json
+from ..journal.signals import PUBLISH
+from ..journal.stored import INLINE_BYTES, SIGNAL_BUDGET, batch_seconds, check_inline, stored_size
+from ..workflows.errors import limit_reached
+from ..workflows.reports import chunk_entry, progress_entry
+
+_BATCHES_BETWEEN_CHECKS = 20
+
+
+class TaskPublisher:
+    """Get it from `task_publisher()`. Leaving the block sends whatever is left, ahead of the activity's result."""
+
+    def __init__(self) -> None:
+        self._info = activity.info()
+        if self._info.is_local or not self._info.workflow_id:
+            # A local activity's signals would arrive only after its result, and could keep the run from closing.
+            raise RuntimeError("task_publisher() needs a regular activity of a workflow, not a local one.")
+        client = activity.client()
+        self._workflow = client.get_workflow_handle(self._info.workflow_id, run_id=self._info.workflow_run_id)
+        self._offloads = client.data_converter.external_storage is not None
+        self._pending: deque[tuple[Json, int]] = deque()
+        self._woken = asyncio.Event()
+        self._closing = asyncio.Event()
+        self._sender: asyncio.Task[None] | None = None
+        self._artifacts: list[str] = []
+        self._batches = 0
+        self._history_length = 0
+        self._counted = (0, 0)  # Signals in the history, and its length, when they were last counted.
+
+    async def __aenter__(self) -> Self:
+        self._sender = asyncio.create_task(self._send_all())
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        assert self._sender
+        self._closing.set()
+        self._woken.set()
+        if error is None:
+            await self._sender
+        else:  # What was made before a failure is still worth showing, but must not hide the failure.
+            with contextlib.suppress(Exception):
+                await asyncio.wait_for(self._sender, 5)
+
+    def progress(
+        self, text: str, *, step: str | None = None, percent: float | None = None, remaining: timedelta | None = None
+    ) -> None:
+        """Sets the task's status message. Of several in a row within one batch, the last is kept."""
+        self._publish(progress_entry(text, step, percent, remaining))
+
+    def add_artifact(
+        self,
+        value: Any,
+        *,
+        artifact_id: str | None = None,
+        name: str | None = None,
+        media_type: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        append: bool = False,
+        last_chunk: bool = False,
+    ) -> str:
+        """Adds text, bytes, data or A2A parts as an artifact or a chunk of one, and returns the artifact's id."""
+        entry = chunk_entry(
+            value,
+            artifact_id=artifact_id,
+            name=name,
+            media_type=media_type,
+            metadata=metadata,
+            append=append,
+            last_chunk=last_chunk,
+            previous_id=self._artifacts[-1] if self._artifacts else None,
+            # Activity ids start again after continue-as-new, and the task's artifacts do not.
+            fresh_id=f"{str(self._info.workflow_run_id)[-8:]}-{self._info.activity_id}-{len(self._artifacts) + 1}",
+        )
+        self._publish(entry)
+        if self._artifacts[-1:] != [entry.artifact["artifactId"]]:
+            self._artifacts.append(entry.artifact["artifactId"])
+        return self._artifacts[-1]
+
+    def _publish(self, entry: e.Working | e.Chunk) -> None:
+        if not self._sender or self._closing.is_set():
+            raise RuntimeError("Publish inside the block: async with task_publisher() as publisher.")
+        if self._sender.done():
+            self._sender.result()
+        plain = entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"})
+        size = stored_size(plain)
+        if not self._offloads:
+            try:
+                check_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
+            except Refusal as refusal:
+                raise limit_reached(refusal.message) from None
+        if isinstance(entry, e.Working) and self._pending and self._pending[-1][0]["kind"] == entry.kind:
+            self._pending.pop()
+        self._pending.append((plain, size))
+        self._woken.set()
+
+    async def _send_all(self) -> None:
+        if self._info.attempt > 1:
+            await self._send([])  # Tells the workflow to drop what the failed attempt published.
+        while self._pending or not self._closing.is_set():
+            await self._woken.wait()
+            self._woken.clear()
+            while self._pending:
+                await self._send(self._take())
+                if sum(size for _, size in self._pending) < INLINE_BYTES:
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(self._closing.wait(), batch_seconds(self._history_length))
+
+    def _take(self) -> list[Json]:
+        batch: list[Json] = []
+        total = 0
+        while self._pending and (not batch or total + self._pending[0][1] <= INLINE_BYTES):
+            plain, size = self._pending.popleft()
+            batch.append(plain)
+            total += size
+        return batch
+
+    async def _send(self, entries: list[Json]) -> None:
+        if self._batches % _BATCHES_BETWEEN_CHECKS == 0:
+            await self._check_room()
+        self._batches += 1
+        publication = {"activityId": self._info.activity_id, "attempt": self._info.attempt, "entries": entries}
+        await self._workflow.signal(PUBLISH, publication)
+
+    async def _check_room(self) -> None:
+        self._history_length = (await self._workflow.describe()).history_length
+        signals, counted_at = self._counted
+        # Temporal does not say how many signals a run has had. At worst every new event is one: only then count them.
+        if signals + self._history_length - counted_at < SIGNAL_BUDGET:
+            return
+        signals = 0
+        async for event in self._workflow.fetch_history_events():
+            signals += event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED
+        self._counted = (signals, self._history_length)
+        if signals >= SIGNAL_BUDGET:
+            raise limit_reached(
+                f"The task reached its limit of {SIGNAL_BUDGET:,} signals. Publish less, or continue as new."
+            )
+
+
+def task_publisher() -> TaskPublisher:
+    """In an async activity: `async with task_publisher() as publisher`.
+
+    If the activity is retried, the new attempt's artifacts replace those that the failed one published.
+    """
+    return TaskPublisher()

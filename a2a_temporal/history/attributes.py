@@ -1,0 +1,69 @@
+"""The three search attributes of a task."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.common import SearchAttributeKey
+from temporalio.service import RPCError, RPCStatusCode
+
+from ..journal.fold import Task
+from ..journal.search import keywords
+
+STATE = SearchAttributeKey.for_keyword("A2AState")
+UPDATED = SearchAttributeKey.for_datetime("A2AUpdated")
+KEYWORDS = SearchAttributeKey.for_keyword_list("A2AKeywords")
+
+_TYPES = {STATE.name: "Keyword", UPDATED.name: "Datetime", KEYWORDS.name: "KeywordList"}
+_KEYS: list[SearchAttributeKey[Any]] = [STATE, UPDATED, KEYWORDS]
+_TIMEOUT = timedelta(seconds=20)
+_TEMPORARY = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
+
+
+class NotRegistered(Exception):
+    """The search attributes are missing and cannot be added from here. The message says what to run."""
+
+
+def attributes(task: Task) -> dict[SearchAttributeKey[Any], Any]:
+    return {STATE: task.state.value, UPDATED: task.updated, KEYWORDS: keywords(task)}
+
+
+async def register(client: Client) -> None:
+    """Adds whichever of them the namespace lacks. Raises `RPCError` if Temporal cannot be reached."""
+    namespace, operator = client.namespace, client.operator_service
+    wanted = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in _KEYS}
+    try:
+        listed = await operator.list_search_attributes(
+            ListSearchAttributesRequest(namespace=namespace), timeout=_TIMEOUT
+        )
+        present = listed.custom_attributes
+        # Adding a name again with another type raises nothing, and every start would then fail.
+        if clash := next((name for name in wanted if name in present and present[name] != wanted[name]), None):
+            raise NotRegistered(
+                f"Search attribute {clash} exists in namespace {namespace}, but not as {_TYPES[clash]}."
+            )
+        if missing := {name: kind for name, kind in wanted.items() if name not in present}:
+            request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
+            await operator.add_search_attributes(request, timeout=_TIMEOUT)
+    except RPCError as error:
+        if error.status in _TEMPORARY:
+            raise
+        # Temporal Cloud has no operator service, and another bridge may just have added them.
+        if not await _usable(client):
+            options = " ".join(f"--name {name} --type {kind}" for name, kind in _TYPES.items())
+            raise NotRegistered(
+                f"The search attributes could not be registered ({error.message}). Ask an administrator to run: "
+                f"temporal operator search-attribute create --namespace {namespace} {options}"
+            ) from error
+
+
+async def _usable(client: Client) -> bool:
+    try:
+        await client.count_workflows(" AND ".join(f"{name} IS NOT NULL" for name in _TYPES), rpc_timeout=_TIMEOUT)
+    except RPCError as error:
+        if error.status in _TEMPORARY:
+            raise
+        return False
+    return True

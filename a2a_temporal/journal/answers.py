@@ -1,0 +1,121 @@
+"""Reads what people send as the type that the agent asked for."""
+
+import enum
+import typing
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+
+from . import access
+from .callers import Caller
+from .entries import Action, Escalation
+from .errors import Cause, Refusal, invalid
+from .fold import Task
+from .parts import Json, Part, text_of
+from .record import Record
+
+_YES = ("yes", "y", "true", "approve", "approved", "accept", "ok", "1")
+_NO = ("no", "n", "false", "reject", "rejected", "decline", "declined", "deny", "denied", "0")
+
+
+def read(parts: list[Part], returns: Any, what: str, adapter: TypeAdapter[Any] | None = None) -> Any:
+    """`str` takes the text parts. Any other type takes the data part, or else text that holds it."""
+    data = [part["data"] for part in parts if "data" in part]
+    has_text = any("text" in part for part in parts)
+    if returns is str and has_text:
+        return text_of(parts)
+    if len(data) > 1:
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: it has {len(data)} data parts, and one is expected.")
+    if not data and not has_text:
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: it has neither a text part nor a data part.")
+    candidates = _readings_of_data(data[0]) if data else _readings_of_text(text_of(parts), returns)
+    if returns is bool:
+        return _yes_or_no(candidates, what)
+    adapter = adapter or TypeAdapter(returns)
+    errors: list[ValidationError] = []
+    for candidate in candidates:
+        try:
+            # As JSON, so that strict models take dates and the like in the only form that a caller can send.
+            return adapter.validate_json(to_json(candidate))
+        except ValidationError as error:
+            errors.append(error)
+    if not data and len(candidates) == 1 and errors[0].errors()[0]["type"] in ("model_type", "dataclass_type"):
+        fields = ", ".join(adapter.json_schema().get("properties", ()))
+        raise Refusal(
+            Cause.INVALID_PARAMS, f"Invalid {what}: send a data part, or text that holds JSON, with: {fields}"
+        )
+    raise invalid(errors[0], what)
+
+
+def _readings_of_data(data: Any) -> list[Any]:
+    # Before A2A 1.0 a data part had to be an object, so other values arrive wrapped.
+    wrapped = isinstance(data, dict) and list(data) == ["value"]
+    return [data, data["value"]] if wrapped else [data]
+
+
+def _readings_of_text(text: str, returns: Any) -> list[Any]:
+    text = text.removeprefix("\ufeff").strip()
+    if typing.get_origin(returns) is typing.Literal:
+        choices = list(typing.get_args(returns))
+    else:
+        choices = [each.value for each in returns] if isinstance(returns, enum.EnumMeta) else []  # type: ignore[var-annotated]
+    alike = [choice for choice in choices if str(choice).casefold() == text.casefold()]
+    if len(alike) == 1:
+        return alike
+    unfenced = text.removeprefix("```json").strip("`") if text.startswith("```") else text
+    try:
+        return [*_readings_of_data(from_json(unfenced, allow_inf_nan=False)), text]
+    except ValueError:
+        return [text]
+
+
+def _yes_or_no(candidates: list[Any], what: str) -> bool:
+    for candidate in candidates:
+        word = str(candidate).strip().rstrip(".!").casefold()
+        if word in _YES or word in _NO:
+            return word in _YES
+    raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: say yes ({', '.join(_YES)}) or no ({', '.join(_NO)}).")
+
+
+class Choice(Record):
+    """The answer to an escalation."""
+
+    action: Action
+    remote: str | None = None
+    """With `reassign`: who gets the work."""
+    result: Any = None
+    """With `result`: the value to go on with."""
+    reason: str | None = None
+
+
+def choice_schema(escalation: Escalation) -> Json:
+    remote: Json = {"type": "string", "description": "For reassign: who takes over."}
+    return {
+        "type": "object",
+        "required": ["action"],
+        "properties": {
+            "action": {"type": "string", "enum": list(typing.get_args(Action))},
+            "remote": remote | ({"enum": escalation.remotes} if escalation.remotes else {}),
+            "result": {"description": "For result: the value to go on with."},
+            "reason": {"type": "string"},
+        },
+    }
+
+
+def read_choice(task: Task, escalation: Escalation, parts: list[Part], by: Caller) -> Choice:
+    word = text_of(parts).strip().casefold()
+    if word in typing.get_args(Action) and not any("data" in part for part in parts):
+        parts = [{"data": {"action": word}}]
+    choice: Choice = read(parts, Choice, "decision")
+    access.require(
+        access.may_decide(by, task, escalation, choice.action), f"Only an operator may decide '{choice.action}' here."
+    )
+    if choice.action == "result" and "result" not in choice.model_fields_set:
+        raise Refusal(Cause.INVALID_PARAMS, "Invalid decision: result: give the value to go on with.")
+    if choice.action == "reassign":
+        choice.remote = choice.remote or escalation.suggested_handoff
+        if not choice.remote or (escalation.remotes is not None and choice.remote not in escalation.remotes):
+            known = f" Configured: {', '.join(escalation.remotes) or 'none'}." if escalation.remotes is not None else ""
+            raise Refusal(Cause.INVALID_PARAMS, f"Invalid decision: remote: name who takes over.{known}")
+    return choice

@@ -1,0 +1,34 @@
+"""The keywords by which a task is found. Visibility is not encrypted, so callers' strings enter it only as digests."""
+
+from typing import Literal
+
+from .callers import OPERATORS
+from .digests import digest
+from .fold import Task
+
+MAX_PARENTS = 32
+_MAX_ANSWERERS = 32  # With the parents, this keeps the list within the 2 KB that Temporal allows an attribute.
+
+Facet = Literal["agent", "tenant", "context", "owner", "reader", "parent", "asks-caller", "asks-role"]
+
+
+def keyword(facet: Facet, value: str) -> str:
+    return digest(facet, value)[:20]
+
+
+def keywords(task: Task) -> list[str]:
+    terms, owner = task.terms, task.terms.caller.name
+    facets: list[tuple[Facet, str]] = [
+        ("agent", terms.agent),
+        ("tenant", terms.caller.tenant),
+        ("context", terms.context_id),
+        ("owner", owner),
+    ]
+    facets += [("reader", name) for name in task.answered_by[-_MAX_ANSWERERS:]]
+    facets += [("parent", parent) for parent in terms.parents]
+    if question := task.question:
+        if question.purpose == "decision":
+            facets += [("asks-role", OPERATORS), ("asks-caller", owner)]
+        else:
+            facets.append(("asks-role", question.assignee) if question.assignee else ("asks-caller", owner))
+    return [keyword(*facet) for facet in facets]

@@ -1,0 +1,128 @@
+"""`A2APlugin`: all the wiring of a client, its workers and its replayers."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import timedelta
+from typing import Any, cast
+
+from temporalio import worker as workers
+from temporalio.client import Client
+from temporalio.converter import DataConverter, DefaultPayloadConverter
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from .activities.journal import LOCAL_ACTIVITIES
+from .converter import PayloadConverter
+from .journal.stored import side_queue_of
+from .settings import Settings
+from .settings.remotes import Remote
+from .workflows.interceptor import TaskInterceptor
+
+# Deterministic, and either slow to import again for every run or, with protobuf, unable to be.
+_PASSTHROUGH = (
+    "a2a_temporal",
+    "a2a",
+    "google.protobuf",
+    "pydantic",
+    "pydantic_core",
+    "annotated_types",
+    "typing_extensions",
+)
+
+_BUILT_IN_WORKFLOWS: list[type] = []
+
+
+class A2APlugin(SimplePlugin):
+    """Pass it to `Client.connect(..., plugins=[...])`. Workers made from that client take it from there.
+
+    Alongside each worker that runs workflows it runs a second one, on `QUEUE.a2a`, for remote calls and webhooks.
+
+    Args:
+        remotes: The agents that workflows may call, by name: an address, or a `Remote` with credentials.
+        settings: Everything that a settings file can say. `remotes` adds to its remotes.
+    """
+
+    def __init__(self, *, remotes: Mapping[str, str | Remote] | None = None, settings: Settings | None = None) -> None:
+        settings = settings or Settings()
+        given = {name: Remote(url=each) if isinstance(each, str) else each for name, each in (remotes or {}).items()}
+        self._settings = settings.model_copy(update={"remotes": settings.remotes | given})
+        super().__init__(
+            "a2a-temporal",
+            data_converter=_with_our_types,
+            interceptors=[TaskInterceptor()],
+            workflow_runner=_with_passthrough,
+        )
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        """See base class."""
+        config = super().configure_worker(config)
+        eventual = self._after_later_plugins(config)
+        if eventual.get("workflows"):
+            # Ours are local. A worker that began to poll for activities would take the team's, and fail them.
+            if not eventual.get("activities"):
+                config["no_remote_activities"] = True
+            config["activities"] = [*config.get("activities", ()), *LOCAL_ACTIVITIES]
+        return config
+
+    def configure_replayer(self, config: workers.ReplayerConfig) -> workers.ReplayerConfig:
+        """See base class."""
+        config = super().configure_replayer(config)
+        config["workflows"] = [*config.get("workflows", ()), *_BUILT_IN_WORKFLOWS]
+        return config
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        """See base class."""
+        config = worker.config(active_config=True)
+        if not config.get("workflows") or worker.task_queue == side_queue_of(worker.task_queue):
+            await next(worker)
+            return
+        deployment = config.get("deployment_config")
+        side = self.side_worker(
+            worker.client,
+            worker.task_queue,
+            build_id=deployment.version.build_id if deployment else config.get("build_id"),
+            graceful_shutdown_timeout=config.get("graceful_shutdown_timeout", timedelta()),
+        )
+        async with side:
+            await next(worker)
+
+    def side_worker(self, client: Client, task_queue: str, **options: Any) -> Worker:
+        """The worker for `QUEUE.a2a`. Run it yourself only where no worker with workflows does."""
+        return Worker(
+            client,
+            task_queue=side_queue_of(task_queue),
+            workflows=_BUILT_IN_WORKFLOWS,
+            activities=self._activities() or LOCAL_ACTIVITIES,
+            plugins=[] if self in client.config()["plugins"] else [self],
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+            **options,
+        )
+
+    def _activities(self) -> list[Callable[..., Any]]:
+        return []
+
+    def _after_later_plugins(self, config: WorkerConfig) -> WorkerConfig:
+        """What the worker will hold in the end: a plugin after this one may add workflows and activities."""
+        if config.get("workflows") and config.get("activities"):
+            return config
+        plugins: list[Any] = [*config["client"].config()["plugins"], *config.get("plugins", ())]
+        trial = cast(WorkerConfig, {key: list(v) if isinstance(v, list) else v for key, v in config.items()})
+        for plugin in plugins[plugins.index(self) + 1 :] if self in plugins else ():
+            if isinstance(plugin, workers.Plugin):
+                trial = plugin.configure_worker(trial)
+        return trial
+
+
+def _with_our_types(converter: DataConverter | None) -> DataConverter:
+    converter = converter or DataConverter.default
+    if converter.payload_converter_class is not DefaultPayloadConverter:
+        return converter
+    return dataclasses.replace(converter, payload_converter_class=PayloadConverter)
+
+
+def _with_passthrough(runner: WorkflowRunner | None) -> WorkflowRunner:
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    return dataclasses.replace(runner, restrictions=runner.restrictions.with_passthrough_modules(*_PASSTHROUGH))

@@ -1,0 +1,86 @@
+"""Maps the way a run finishes to the way its task ends."""
+
+from typing import Any
+
+from a2a import types as sdk
+from temporalio import exceptions
+
+from ..journal import entries as e
+from ..journal.errors import Refusal
+from ..journal.fold import Task
+from ..journal.modes import as_accepted
+from ..journal.parts import Message
+from ..journal.states import FailureKind, State
+from ..journal.stored import LIMIT_ERROR, check_inline, stored_size
+from ..journal.views import agent_message
+from .errors import Rejected, TaskFailure, limit_reached
+from .live import LiveTask
+from .values import from_sdk, own_id, to_artifact, to_parts
+
+_MAX_TEXT = 4_000
+
+
+def completion(live: LiveTask, result: Any) -> e.Ended:
+    """Records the result's artifact, if it makes one."""
+    task = live.task
+    if isinstance(result, sdk.Message):
+        message = agent_message(task, to_parts(result))
+        if result.metadata:
+            message["metadata"] = from_sdk(result.metadata)
+        if live.mark and live.mark.offload_above is None:
+            try:
+                check_inline("The reply", stored_size(dict(message)))
+            except Refusal as refusal:
+                raise limit_reached(refusal.message) from None
+        return e.Ended(state=State.COMPLETED, message=message, direct_reply=task.untouched)
+    if result is not None:
+        artifact_id = own_id(result) or ("result" if "result" not in task.artifacts else f"result-{task.sequence}")
+        artifact = to_artifact(result, artifact_id)
+        artifact["parts"] = as_accepted(artifact["parts"], task.terms.accepted_output_modes)
+        live.record(e.Chunk(artifact=artifact, last_chunk=True))
+    return e.Ended(state=State.COMPLETED)
+
+
+def cancellation(task: Task, request: e.CancelRequested) -> e.Ended:
+    return e.Ended(state=State.CANCELED, message=_say(task, request.reason), by=request.by)
+
+
+def failure(task: Task, error: BaseException) -> e.Ended:
+    """The caller sees only what the agent said itself: an activity's error may describe the systems behind it."""
+    if isinstance(error, Rejected):
+        return e.Ended(state=State.REJECTED, message=_say(task, error.message))
+    chain = _causes(error)
+    kind, public = FailureKind.EXECUTION, None
+    if isinstance(error, TaskFailure):
+        kind, public = error.kind, error.public
+    elif limit := next((each for each in chain if getattr(each, "type", None) == LIMIT_ERROR), None):
+        kind, public = FailureKind.LIMIT, _text(limit)
+    elif isinstance(error, exceptions.ApplicationError):
+        public = error.message
+    elif any(isinstance(each, TimeoutError | exceptions.TimeoutError) for each in chain):
+        kind = FailureKind.TIMEOUT
+    return e.Ended(
+        state=State.FAILED,
+        message=_say(task, public or f"The task failed ({kind})."),
+        failure=kind,
+        detail=_storable(": ".join(map(_text, chain))),
+    )
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    while chain[-1].__cause__ and len(chain) < 10:
+        chain.append(chain[-1].__cause__)
+    return chain
+
+
+def _text(error: BaseException) -> str:
+    return error.message if isinstance(error, exceptions.FailureError) else str(error) or type(error).__name__
+
+
+def _storable(text: str) -> str:
+    return text[:_MAX_TEXT].encode(errors="replace").decode()
+
+
+def _say(task: Task, text: str) -> Message | None:
+    return agent_message(task, [{"text": _storable(text)}]) if text else None

@@ -1,0 +1,53 @@
+"""The task of a running workflow: its journal and everything that writes to it."""
+
+from collections.abc import Iterable
+
+from ..journal import entries as e
+from ..journal.fold import Task
+from ..journal.modes import as_accepted
+from ..journal.parts import Message
+from ..journal.states import State
+from ..journal.stored import Mark
+from ..journal.views import agent_message
+from .details import Details
+from .errors import limit_reached
+from .inbox import Inbox
+from .questions import Questions
+from .recorder import Recorder
+from .stopping import Stopper
+
+
+class LiveTask:
+    def __init__(self, start: e.Opened | Task, mark: Mark | None, unread: Iterable[Message] = ()) -> None:
+        self.recorder = Recorder(start, mark)
+        self.task = self.recorder.task
+        self.terms = self.task.terms
+        self.mark = mark
+        self.running = False
+        """The agent's code has started and not yet finished."""
+        self.questions = Questions(self.recorder)
+        self.stopper = Stopper(self.recorder)
+        self.inbox = Inbox(self, unread)
+        # If the journal cannot be written, the run must fail its workflow task instead of going on unseen.
+        self.recorder.writer.add_done_callback(lambda _: self.stopper.interrupt())
+        self.recorder.on_flush.append(Details(self.task).show)
+
+    def start(self) -> None:
+        self.running = self.recorder.writing = True
+        if self.task.state is State.SUBMITTED:
+            self.record(e.Working())
+
+    def record(self, entry: e.Entry) -> None:
+        self.recorder.record(entry)
+
+    def publish(self, entry: e.Working | e.Chunk, *, urgent: bool = False) -> None:
+        """Records progress or a chunk, unless the history is too full for it."""
+        if reason := self.recorder.full():
+            if isinstance(entry, e.Working) and self.task.uncancelable:
+                return  # A progress report is not worth breaking off a payment for.
+            raise limit_reached(reason)
+        if isinstance(entry, e.Chunk):
+            entry.artifact["parts"] = as_accepted(entry.artifact["parts"], self.terms.accepted_output_modes)
+        elif entry.message:
+            entry.message = agent_message(self.task, entry.message["parts"])
+        self.recorder.record(entry, urgent=urgent)

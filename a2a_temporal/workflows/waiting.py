@@ -1,0 +1,39 @@
+"""Waits that a cancel of the whole run does not break."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from temporalio import workflow
+
+T = TypeVar("T")
+
+
+async def until(condition: Callable[[], object], timeout: float | None = None) -> None:
+    """Returns once the condition holds or the time is up, and only after all runnable code has had its turn.
+
+    `wait_condition` also raises when a native cancel arrived during the wait, though nothing cancelled the waiter:
+    that would undo the deferral that `uncancelable()` promises.
+    """
+    arrived_before = workflow.cancellation_reason() is not None
+    waiter = asyncio.current_task()
+    assert waiter
+    cancels = waiter.cancelling()
+    try:
+        await workflow.wait_condition(lambda: bool(condition()), timeout=timeout)
+    except TimeoutError:
+        pass
+    except asyncio.CancelledError:
+        arrived = workflow.cancellation_reason() is not None and not arrived_before
+        if not arrived or waiter.cancelling() > cancels:
+            raise
+
+
+async def regardless(work: Awaitable[T]) -> T:
+    """Finishes the work even if the waiter is cancelled. An eviction still ends it: Temporal then refuses to wait."""
+    future = asyncio.ensure_future(work)
+    while not future.done():
+        with contextlib.suppress(asyncio.CancelledError):
+            await workflow.wait_condition(future.done)
+    return future.result()
