@@ -6,6 +6,7 @@ from pydantic import AwareDatetime, Field, NonNegativeInt, SecretStr
 
 from ..journal.parts import Json, Message
 from ..journal.record import Record
+from ..journal.signals import MAX_REASON
 from ..journal.states import State
 
 
@@ -60,13 +61,13 @@ class ListTasks(Record):
 
 class CancelTask(Record):
     id: str
-    reason: str = ""
+    reason: str = Field(default="", max_length=MAX_REASON)
     force: bool = False
 
 
 class EscalateTask(Record):
     id: str
-    reason: str = ""
+    reason: str = Field(default="", max_length=MAX_REASON)
 
 
 class SubscribeToTask(Record):

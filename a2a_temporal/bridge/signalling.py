@@ -1,0 +1,96 @@
+"""Asks a running task for something, and reads its journal for the verdict. Only the workflow decides."""
+
+from temporalio.service import RPCError, RPCStatusCode
+
+from ..history.updates import Feed
+from ..journal import signals
+from ..journal.answers import read, read_choice
+from ..journal.callers import Caller
+from ..journal.errors import Cause, Refusal
+from ..journal.fold import Outcome, Task
+from ..journal.parts import EXTENSION, Message
+from ..journal.states import State
+from ..journal.webhooks import Webhook
+from .engine import Engine
+from .requests import SendMessage
+from .starts import message_key
+
+
+async def signal(engine: Engine, feed: Feed, name: str, request: signals.Signal) -> Outcome | None:
+    """Raises the workflow's refusal. None if the task ended first, or if no worker took the request up in time."""
+    task, key = feed.tail.task, request.key
+    assert key
+    async with engine.reaching_temporal():
+        try:
+            await engine.client.get_workflow_handle(task.id).signal(name, request.plain())
+        except RPCError as error:
+            if error.status == RPCStatusCode.INVALID_ARGUMENT and "signals" in error.message:
+                raise Refusal(
+                    Cause.TOO_MANY_REQUESTS, "The task has had all the signals that Temporal allows."
+                ) from None
+            if error.status != RPCStatusCode.NOT_FOUND:  # Closed: the journal will say how.
+                raise
+    with engine.tasks.hold(task.id, feed):
+        if not await engine.follow(
+            feed, lambda now: key in now.outcomes or now.stalled, engine.settings.max_queued_wait
+        ):
+            await engine.note_missing_worker(feed.tail.events.task_queue)
+    return verdict(task, key)
+
+
+def verdict(task: Task, key: str) -> Outcome | None:
+    outcome = task.outcomes.get(key)
+    if outcome and outcome.cause:
+        raise Refusal(outcome.cause, outcome.reason or "")
+    return outcome
+
+
+def earlier_key(engine: Engine, task: Task, caller: Caller, message: Message) -> str | None:
+    """The key under which the task has settled this very message before."""
+    keys = (message_key(caller, message, dedupe=engine.settings.dedupe), _withheld_key(engine, caller, message))
+    return next((key for key in keys if key in task.outcomes), None)
+
+
+def follow_up(
+    engine: Engine, task: Task, caller: Caller, request: SendMessage, webhook: Webhook | None
+) -> signals.Input:
+    """The signal for a message to a running task. Refuses what the journal already rules out."""
+    message = request.message
+    named = _question_named(request)
+    asked = signals.Input(
+        by=caller,
+        key=message_key(caller, message, dedupe=engine.settings.dedupe),
+        message=message,
+        # Stamped, so that it cannot answer a later question if this one closes while the signal is on its way.
+        question_id=named or (task.question.id if task.question else None),
+        unprompted=not (named or task.question),
+        webhook=webhook,
+    )
+    question = signals.judge_input(task, asked)
+    if not question:
+        if not task.listens and task.state is not State.SUBMITTED:
+            raise signals.unexpected_message()
+    elif question.purpose == "auth":
+        asked.key = _withheld_key(engine, caller, message)
+        asked.message = {"messageId": message["messageId"], "role": message["role"], "parts": signals.WITHHELD}
+    elif question.escalation:
+        read_choice(task, question.escalation, message["parts"], caller)
+    elif question.answer_schema == {"type": "boolean"}:
+        read(message["parts"], bool, "answer")
+    return asked
+
+
+def _withheld_key(engine: Engine, caller: Caller, message: Message) -> str:
+    """Leaves the parts out: even a digest of a credential is better not stored."""
+    return message_key(caller, {**message, "parts": []}, dedupe=engine.settings.dedupe)
+
+
+def _question_named(request: SendMessage) -> str | None:
+    for metadata in (request.message.get("metadata", {}), request.metadata):
+        ours = metadata.get(EXTENSION)
+        named = (ours.get("questionId") if isinstance(ours, dict) else None) or metadata.get("questionId")
+        if named is not None and not isinstance(named, str):
+            raise Refusal(Cause.INVALID_PARAMS, "metadata.questionId: must be a string.")
+        if named:
+            return named
+    return None

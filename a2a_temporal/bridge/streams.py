@@ -1,0 +1,56 @@
+"""One subscriber's way through a task's feed: a snapshot, then every change after it, in order."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+
+from ..history.updates import Feed, Update
+from ..journal import access
+from ..journal.callers import Caller
+from ..journal.views import task_view
+from .engine import Engine
+
+_TURN = 200  # Changes sent before other requests get the event loop; a fast reader never makes a write wait.
+
+
+async def updates(
+    engine: Engine,
+    feed: Feed,
+    caller: Caller,
+    *,
+    since: int | None = None,
+    until_asked: bool = False,
+    history_length: int | None = None,
+) -> AsyncGenerator[Update, None]:
+    """`since` is the snapshot's sequence, by default the present. `until_asked` also stops at a question or a stall."""
+    task = feed.tail.task
+    full = access.operates(caller, task)
+
+    def stops_at(question_id: str | None, stalled: bool) -> bool:
+        # Only if that is still so: a replay passes questions that were answered long ago.
+        waits = question_id is not None and task.question is not None and task.question.id == question_id
+        return until_asked and (waits or (stalled and task.stalled))
+
+    with engine.tasks.hold(task.id, feed):
+        if since is None or since >= task.sequence:
+            snapshot, position = task, len(feed.changes())
+        else:
+            snapshot = feed.as_of(max(since, feed.earliest))
+            position = feed.position_after(snapshot.sequence)
+        final = snapshot.ended or stops_at(snapshot.question.id if snapshot.question else None, snapshot.stalled)
+        yield Update(snapshot.sequence, {"task": task_view(snapshot, full=full, history_length=history_length)}, final)
+        while not final:
+            if position == len(feed.changes()):
+                if not await engine.follow(feed, lambda _, sent=position: len(feed.changes()) > sent):  # type: ignore[misc]
+                    return
+            elif position % _TURN == 0:
+                await asyncio.sleep(0)
+            # An assignee may read only while the question is theirs.
+            if not access.may_read(caller, task):
+                return
+            change = feed.changes()[position]
+            position += 1
+            update = change.full if full else change.public
+            if stops_at(change.waits_on, change.stalled):
+                update = Update(update.sequence, update.event, final=True)
+            final = update.final
+            yield update

@@ -1,0 +1,195 @@
+"""Turns the events of a task's history into steps of its fold.
+
+Most steps are the journal's own entries. The rest are what a workflow cannot write down: that it is stalled, that a
+cancel waits for it, and that it was closed from outside.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio.api.common.v1 import Payload
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Failed
+from temporalio.api.history.v1 import (
+    HistoryEvent,
+    MarkerRecordedEventAttributes,
+    WorkflowExecutionStartedEventAttributes,
+)
+from temporalio.client import Client
+from temporalio.common import RawValue
+from temporalio.converter import ActivitySerializationContext
+
+from ..journal import entries as e
+from ..journal import signals
+from ..journal.carry import Carried
+from ..journal.fold import Task
+from ..journal.states import FailureKind, State
+from ..journal.stored import CARRY_ENCODING, CARRY_HEADER, FLUSH, MEMO
+from ..journal.views import agent_message
+from .carried import converter_for, unpack
+
+
+class NotATask(Exception):
+    """There is no such workflow, or no bridge started it."""
+
+
+@dataclass(frozen=True)
+class Stall:
+    stalled: bool
+
+
+@dataclass(frozen=True)
+class CancelQueued:
+    queued: bool
+
+
+@dataclass(frozen=True)
+class Closed:
+    """The run closed. It counts only if the journal has no ending."""
+
+    state: State
+    at: datetime
+    failure: FailureKind | None = None
+    reason: str = ""
+
+    def ending(self, task: Task) -> e.Ended:
+        message = agent_message(task, [{"text": self.reason}]) if self.reason else None
+        return e.Ended(
+            sequence=task.sequence + 1,
+            at=self.at,
+            by="temporal",
+            state=self.state,
+            failure=self.failure,
+            message=message,
+        )
+
+
+@dataclass(frozen=True)
+class Continued:
+    run_id: str
+
+
+Observation = e.Entry | Task | Stall | CancelQueued | Closed | Continued
+"""A `Task` is the snapshot that a continued run begins with."""
+
+# Temporal retries these at once and by itself; they say nothing about the agent's code.
+_PASSING = {
+    Failed.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND,
+    Failed.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW,
+    Failed.WORKFLOW_TASK_FAILED_CAUSE_RESET_STICKY_TASK_QUEUE,
+    Failed.WORKFLOW_TASK_FAILED_CAUSE_FORCE_CLOSE_COMMAND,
+    Failed.WORKFLOW_TASK_FAILED_CAUSE_FAILOVER_CLOSE_COMMAND,
+}
+
+
+class EventReader:
+    """Reads the events of one task, in order. Reading an event again, after an error, gives the same."""
+
+    def __init__(self, client: Client, task_id: str) -> None:
+        self.previous_run: str | None = None
+        """The run before the first one that was read."""
+        self.task_queue = ""
+        self._client = client
+        self._id = task_id
+        self._converter = converter_for(client, task_id)
+        self._workflow_type = ""
+        self._started_at = datetime.fromtimestamp(0, UTC)
+
+    async def read(self, event: HistoryEvent, *, opened: bool) -> list[Observation]:
+        """`opened` says that the task's beginning has been seen already."""
+        match event.WhichOneof("attributes"):
+            case "marker_recorded_event_attributes":
+                return [*await self._entries(event.marker_recorded_event_attributes)]
+            case "workflow_task_completed_event_attributes":
+                return [Stall(False), CancelQueued(False)]
+            case "workflow_execution_started_event_attributes":
+                self._started_at = _time(event)
+                return await self._start(event.workflow_execution_started_event_attributes, opened)
+            case "workflow_execution_signaled_event_attributes":
+                signal = event.workflow_execution_signaled_event_attributes
+                if not opened:
+                    return [await self._opening(signal.signal_name, list(signal.input.payloads))]
+                return [CancelQueued(True)] if signal.signal_name == signals.CANCEL else []
+            case "workflow_execution_cancel_requested_event_attributes":
+                return [CancelQueued(True)]
+            case "workflow_task_failed_event_attributes":
+                return [] if event.workflow_task_failed_event_attributes.cause in _PASSING else [Stall(True)]
+            case "workflow_execution_continued_as_new_event_attributes":
+                return [Continued(event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id)]
+            case "workflow_execution_completed_event_attributes":
+                return [Closed(State.COMPLETED, _time(event))]
+            case "workflow_execution_canceled_event_attributes":
+                return [Closed(State.CANCELED, _time(event))]
+            case "workflow_execution_failed_event_attributes":
+                return [Closed(State.FAILED, _time(event), FailureKind.EXECUTION, "The task failed (execution).")]
+            case "workflow_execution_timed_out_event_attributes":
+                return [Closed(State.FAILED, _time(event), FailureKind.TIMEOUT, "The task's workflow timed out.")]
+            case "workflow_execution_terminated_event_attributes":
+                reason = event.workflow_execution_terminated_event_attributes.reason
+                text = f"The task was terminated: {reason}" if reason else "The task was terminated."
+                return [Closed(State.FAILED, _time(event), FailureKind.TERMINATED, text)]
+        return []
+
+    async def _start(self, started: WorkflowExecutionStartedEventAttributes, opened: bool) -> list[Observation]:
+        self._workflow_type, self.task_queue = started.workflow_type.name, started.task_queue.name
+        if opened:
+            return []
+        if MEMO not in started.memo.fields:
+            raise NotATask(self._id)
+        if not started.continued_execution_run_id:
+            return []
+        if CARRY_HEADER not in started.header.fields:
+            raise NotATask(self._id)
+        self.previous_run = started.continued_execution_run_id
+        header = started.header.fields[CARRY_HEADER]
+        if header.metadata.get("encoding") != CARRY_ENCODING:  # The team has its codec encode headers too.
+            header = (await self._converter.decode([header], [RawValue]))[0].payload
+        return [Carried.model_validate(await unpack(self._client, self._id, header.data)).task]
+
+    async def _opening(self, name: str, payloads: list[Payload]) -> e.Opened:
+        try:
+            first = signals.Input.model_validate((await self._converter.decode(payloads))[0], extra="ignore")
+        except (ValidationError, IndexError):
+            raise NotATask(self._id) from None
+        if name != signals.INPUT or not (opened := signals.opening(self._id, first, self._started_at)):
+            raise NotATask(self._id)
+        return opened
+
+    async def _entries(self, marker: MarkerRecordedEventAttributes) -> list[e.Entry]:
+        if marker.marker_name != "core_local_activity" or "result" not in marker.details:
+            return []
+        about: dict[str, Any] = json.loads(marker.details["data"].payloads[0].data)
+        if about["activity_type"] != FLUSH:
+            return []
+        context = ActivitySerializationContext(
+            namespace=self._client.namespace,
+            activity_id=about["activity_id"],
+            activity_type=FLUSH,
+            activity_task_queue=self.task_queue,
+            workflow_id=self._id,
+            workflow_type=self._workflow_type,
+            is_local=True,
+        )
+        [batch] = await self._client.data_converter.with_context(context).decode(marker.details["result"].payloads)
+        return e.Batch.model_validate(batch).entries
+
+
+def run_id_of(first_page: Sequence[HistoryEvent]) -> str:
+    """Temporal's reply does not say which run it read. A reset run starts with a copy of its original's first event."""
+    resets = (event.workflow_task_failed_event_attributes.new_run_id for event in reversed(first_page))
+    return next(
+        filter(None, resets), first_page[0].workflow_execution_started_event_attributes.original_execution_run_id
+    )
+
+
+def offloaded_bytes(events: Sequence[HistoryEvent]) -> int:
+    markers = (event.marker_recorded_event_attributes.details for event in events)
+    payloads = (payload for details in markers if "result" in details for payload in details["result"].payloads)
+    return sum(external.size_bytes for payload in payloads for external in payload.external_payloads)
+
+
+def _time(event: HistoryEvent) -> datetime:
+    return event.event_time.ToDatetime(UTC)
