@@ -1,8 +1,22 @@
 """Who may call the bridge."""
 
-from pydantic import Field, SecretStr
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, SecretStr, field_validator
+
+from ..journal.callers import TEMPORAL
 from .section import Section
+
+# Public-key algorithms only: with HMAC, the issuer's published key could be used to sign.
+Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("give an address that starts with https://")
+    return url
 
 
 class ApiKey(Section):
@@ -10,7 +24,49 @@ class ApiKey(Section):
     roles: list[str] = Field(default_factory=list)
     tenant: str = ""
 
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, secret: SecretStr) -> SecretStr:
+        key = secret.get_secret_value().strip()  # A key read from a file usually ends in a newline.
+        if not (key and key.isascii() and key.isprintable()):
+            raise ValueError("a key is one line of ASCII characters")
+        return SecretStr(key)
+
+
+def _distinct(callers: dict[str, ApiKey]) -> dict[str, ApiKey]:
+    if TEMPORAL.name in callers:
+        raise ValueError(f"the name '{TEMPORAL.name}' is kept for direct signals; choose another")
+    holders: dict[str, str] = {}
+    for name, caller in callers.items():
+        if (first := holders.setdefault(caller.api_key.get_secret_value(), name)) != name:
+            raise ValueError(f"{first} and {name} have the same api_key; each caller needs their own")
+    return callers
+
+
+Callers = Annotated[dict[str, ApiKey], AfterValidator(_distinct)]
+
 
 class Oidc(Section):
-    issuer: str
-    audience: str
+    issuer: Annotated[str, AfterValidator(_web_address)]
+    """Exactly as the tokens' `iss` claim writes it."""
+    audience: str = Field(min_length=1)
+    jwks_url: Annotated[str, AfterValidator(_web_address)] | None = None
+    """Default: what the issuer's discovery document names."""
+    algorithms: list[Algorithm] = Field(default=["RS256", "ES256"], min_length=1)
+    name_claim: str = "sub"
+    roles_claim: str = "roles"
+    tenant_claim: str | None = None
+    leeway: NonNegativeFloat = 10
+    """Seconds by which the issuer's clock may differ from ours."""
+    jwks_max_age: PositiveFloat = 300
+
+    @property
+    def discovery_url(self) -> str:
+        return f"{self.issuer.rstrip('/')}/.well-known/openid-configuration"
+
+
+class Access(Section):
+    allow_hosts: list[str] = Field(default_factory=list)
+    """Names besides loopback and `public_url` that an open bridge accepts in Host and Origin."""
+    schemes: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """How the card describes the host app's own authentication, as A2A 1.0 security schemes."""
