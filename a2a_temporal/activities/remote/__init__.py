@@ -1,0 +1,1 @@
+"""Everything that talks to a remote agent: its card, its credentials and the calls themselves."""

@@ -1,0 +1,217 @@
+"""The configured remotes of one process, each with its pooled client and its last good card."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import httpx
+
+from ...journal.parts import EXTENSION, Json
+from ...journal.states import FailureKind
+from ...settings import Settings
+from ...settings.remotes import Remote
+from .addresses import QuietUrl, path_of
+from .cards import Endpoint, endpoints_of, read_card
+from .credentials import Credentials, open_client
+from .discovery import Fetched, fetch_card
+from .faults import RemoteFault
+
+__all__ = ["Connection", "Endpoint", "Link", "Remotes"]
+
+logger = logging.getLogger(__name__)
+
+FETCH_SECONDS = 20
+_REFRESH_SECONDS = 4
+"""Shorter, because a call is waiting and the last good card would do."""
+_RETRY_SECONDS = 30
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Connection:
+    name: str
+    settings: Remote
+    card: Json
+    """In the shape of A2A 1.0, with only the configured skills and without its interfaces."""
+    endpoints: list[Endpoint]
+    """Best first, never empty, all on the configured origin. Their queries are left out: `http` adds them."""
+    http: httpx.AsyncClient
+    """Adds the credentials. A `RemoteFault` raised by a request means that the remote has not accepted it."""
+    scrub: Callable[[str], str]
+    """Removes the credentials from a text. Whatever the remote says about an error passes through it."""
+
+    @property
+    def streams(self) -> bool:
+        return bool(self.card["capabilities"]["streaming"])
+
+    @property
+    def dedupes(self) -> bool:
+        """A message sent twice with one messageId is taken once."""
+        if self.settings.dedupe is not None:
+            return self.settings.dedupe
+        extensions = self.card["capabilities"]["extensions"]
+        return any(each["uri"] == EXTENSION and each["params"].get("dedupe") is True for each in extensions)
+
+    def allows(self, skill: str) -> bool:
+        """The card declares this skill, and the settings do not leave it out."""
+        return any(each["id"] == skill for each in self.card["skills"])
+
+
+class Link:
+    """One remote. Making it reads files and loads certificates, so it is made off the event loop."""
+
+    def __init__(self, name: str, settings: Remote) -> None:
+        self._name = name
+        self._settings = settings
+        self._credentials = Credentials(settings)
+        self.http = open_client(settings, settings.url)
+        self.http.auth = self._credentials
+
+    def connection(self, served: Json) -> Connection:
+        """Raises `RemoteFault` if this card cannot be trusted or offers nothing that we can call."""
+        settings = self._settings
+        if settings.card_key:
+            from .signatures import signed_part  # imports the SDK's client and cryptography
+
+            served = signed_part(served, settings.card_key)
+        card = read_card(served)
+        endpoints = endpoints_of(card, httpx.URL(settings.url))
+        interfaces = card.pop("supportedInterfaces")
+        if not endpoints:
+            offered = ", ".join(sorted({f"{each['protocolBinding']} {each['protocolVersion']}" for each in interfaces}))
+            text = f"its card offers only {offered[:200]}; JSONRPC or HTTP+JSON in version 0.2 to 1.x is needed"
+            raise RemoteFault(FailureKind.DISCOVERY, text)
+        for url in (httpx.URL(each.url) for each in reversed(endpoints)):
+            if url.query:
+                self._credentials.add_query(path_of(url), url.query)
+        if settings.skills is not None:
+            card["skills"] = [each for each in card["skills"] if each["id"] in settings.skills]
+        for key in card.keys() & {"iconUrl", "documentationUrl"}:  # A server may build them from our request.
+            if self._credentials.scrub(card[key]) != card[key]:
+                del card[key]
+        return Connection(
+            name=self._name,
+            settings=settings,
+            card=card,
+            endpoints=[replace(each, url=str(QuietUrl(each.url))) for each in endpoints],
+            http=self.http,
+            scrub=self._credentials.scrub,
+        )
+
+    async def aclose(self) -> None:
+        await self.http.aclose()
+        await self._credentials.aclose()
+
+
+class _Cached:
+    def __init__(self, name: str, settings: Remote) -> None:
+        self._name = name
+        self._settings = settings
+        self._link: Link | None = None
+        self._fetched: Fetched | None = None
+        self._connection: Connection | None = None
+        self._expires = -math.inf
+        self._refreshing: asyncio.Task[Connection | RemoteFault] | None = None
+
+    async def connect(self) -> Connection:
+        if self._connection and time.monotonic() < self._expires:
+            return self._connection
+        # Callers that arrive together share one fetch, which outlives any of them that is cancelled.
+        if not self._refreshing or self._refreshing.done():
+            self._refreshing = asyncio.create_task(self._refresh())
+        outcome = await asyncio.shield(self._refreshing)
+        if isinstance(outcome, RemoteFault):
+            raise RemoteFault(outcome.kind, outcome.text, retryable=outcome.retryable, retry_after=outcome.retry_after)
+        return outcome
+
+    async def _refresh(self) -> Connection | RemoteFault:
+        known = self._fetched
+        try:
+            self._link = self._link or await asyncio.to_thread(Link, self._name, self._settings)
+            seconds = _REFRESH_SECONDS if known else FETCH_SECONDS
+            fetched = await fetch_card(self._link.http, self._settings, known, seconds)
+            if not (known and self._connection and fetched.body == known.body):
+                self._connection = await asyncio.to_thread(self._link.connection, fetched.body)
+            self._fetched, self._expires = fetched, time.monotonic() + fetched.max_age
+        except RemoteFault as fault:
+            if not (known and self._connection):
+                return fault
+            logger.warning("Remote '%s': %s. Its last good card stays in use.", self._name, fault.text)
+            wait = fault.retry_after or min(max(known.max_age, 1), _RETRY_SECONDS)
+            self._expires = time.monotonic() + min(wait, 3600)
+        return self._connection
+
+    async def aclose(self) -> None:
+        if self._refreshing:
+            self._refreshing.cancel()
+            await asyncio.wait([self._refreshing])
+        if self._link:
+            await self._link.aclose()
+        self._link = self._fetched = self._connection = self._refreshing = None
+
+
+class Remotes:
+    """Opens nothing until a remote is first used, and can be used again after `aclose`."""
+
+    def __init__(self, settings: Settings) -> None:
+        for name in settings.remotes.keys() & settings.proxies.keys():
+            if any(getattr(settings.proxies[name], key) != value for key, value in settings.remotes[name]):
+                raise ValueError(f"'{name}' is both a remote and a proxy, with different settings: rename one.")
+        self._remotes = {name: _Cached(name, each) for name, each in {**settings.remotes, **settings.proxies}.items()}
+
+    def names(self) -> list[str]:
+        """In the order of the settings."""
+        return list(self._remotes)
+
+    async def connect(self, name: str) -> Connection:
+        """Cheap while the card is fresh. The text of a fault is a clause to put after the remote's name."""
+        if name not in self._remotes:
+            known = f"the worker has {', '.join(self._remotes)}" if self._remotes else "the worker has none"
+            text = f"it is not a configured remote ({known}): add it to [remotes] or to A2APlugin(remotes=...)"
+            raise RemoteFault(FailureKind.DISCOVERY, text)
+        return await self._remotes[name].connect()
+
+    async def cards(self) -> dict[str, Json]:
+        """The card of every remote that has a usable one."""
+        connections, _ = await self._survey()
+        return {each.name: each.card for each in connections}
+
+    async def choose(self, *, skill: str | None = None, tag: str | None = None) -> list[str]:
+        """The remotes with a skill of this id and tag, in the order of the settings.
+
+        If there is none but a card is down, it raises a retryable fault: that remote may be the one.
+        """
+        connections, faults = await self._survey()
+        chosen = [each.name for each in connections if _offers(each.card, skill, tag)]
+        down = [f"'{name}': {fault.text}" for name, fault in faults.items() if fault.retryable]
+        if down and not chosen:
+            raise RemoteFault(FailureKind.DISCOVERY, f"no remote that is up fits; {'; '.join(down)}", retryable=True)
+        return chosen
+
+    async def aclose(self) -> None:
+        for each in self._remotes.values():
+            await each.aclose()
+
+    async def _survey(self) -> tuple[list[Connection], dict[str, RemoteFault]]:
+        faults: dict[str, RemoteFault] = {}
+
+        async def attempt(name: str) -> Connection | None:
+            try:
+                return await self.connect(name)
+            except RemoteFault as fault:
+                logger.warning("Remote '%s' is left out of the choice: %s.", name, fault.text)
+                faults[name] = fault
+                return None
+
+        return [each for each in await asyncio.gather(*map(attempt, self._remotes)) if each], faults
+
+
+def _offers(card: Json, skill: str | None, tag: str | None) -> bool:
+    if skill is None and tag is None:
+        return True
+    return any(
+        skill in (None, each["id"]) and (tag is None or tag.casefold() in map(str.casefold, each["tags"]))
+        for each in card["skills"]
+    )

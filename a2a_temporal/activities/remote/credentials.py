@@ -1,0 +1,226 @@
+"""The HTTP client for one remote: it reaches that remote's origin only, and signs in on the way."""
+
+import asyncio
+import base64
+import json
+import math
+import pkgutil
+import re
+import ssl
+import time
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from urllib.parse import quote_plus, unquote_plus
+
+import httpx
+
+from ...journal.states import FailureKind
+from ...settings.remotes import OAuth2, Remote, fits_header, is_loopback
+from .addresses import QuietUrl, path_of, same_origin, with_query
+from .faults import RemoteFault, is_passing, network_cause, retry_after
+
+Flow = AsyncGenerator[httpx.Request, httpx.Response]
+
+_TOKEN_SECONDS = 10
+_TOKEN_BYTES = 256 * 1024
+_SHORTEST_SECRET = 6
+"""Shorter values, such as the 1 of `?v=1`, would be found in any text."""
+
+
+def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
+    """Has the remote's TLS settings and no credentials. Reads files, so call it off the event loop."""
+    try:
+        tls = ssl.create_default_context(cafile=settings.ca_cert) if settings.ca_cert else httpx.create_ssl_context()
+    except OSError as error:
+        raise _refused(f"ca_cert {settings.ca_cert} cannot be read as PEM certificates: {error.strerror}") from None
+    if settings.client_cert:
+        try:  # With no password given, OpenSSL would ask for one on the worker's terminal.
+            tls.load_cert_chain(settings.client_cert, settings.client_key, password="")
+        except OSError as error:
+            files = f"client_cert {settings.client_cert} and its key"
+            raise _refused(f"{files} cannot be read as a PEM pair with no password: {error.strerror}") from None
+    return httpx.AsyncClient(
+        verify=tls,
+        timeout=httpx.Timeout(30, connect=10),
+        # Every followed task holds a stream, and the worker's activity slots already bound those.
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
+        # One client serves every caller, so a cookie would join their sessions.
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        # An HTTP_PROXY would take what was meant for this machine to another.
+        trust_env=not is_loopback(httpx.URL(address)),
+    )
+
+
+async def read_capped(response: httpx.Response, limit: int) -> bytes | None:
+    """The body of a streamed response, or None if it is longer than `limit`."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            return None
+    return bytes(body)
+
+
+class Credentials(httpx.Auth):
+    """A `RemoteFault` raised from here means that the remote has not accepted the request."""
+
+    def __init__(self, settings: Remote) -> None:
+        self._origin = httpx.URL(settings.url)
+        self._headers: dict[str, str] = {}
+        self._secrets: set[str] = set()
+        self._sent: deque[str] = deque(maxlen=32)
+        self._queries: dict[str, bytes] = {}
+        self.add_query("", self._origin.query)
+        if settings.bearer_token:
+            token = re.sub(r"(?i)^bearer +", "", settings.bearer_token.get_secret_value())
+            self._headers["Authorization"] = f"Bearer {token}"
+            self._secrets.add(token)
+        if settings.api_key:
+            self._headers[settings.api_key_header] = settings.api_key.get_secret_value()
+            self._secrets.add(settings.api_key.get_secret_value())
+        self._tokens = _Tokens(settings.oauth2, settings) if settings.oauth2 else None
+        self._inner = self._tokens or _team_auth(settings.auth)
+
+    def add_query(self, path: str, query: bytes) -> None:
+        """Every request under `path` gets this query as it leaves."""
+        self._queries[path.rstrip("/")] = query
+        values = [pair.partition("=")[2] for pair in query.decode().split("&")]
+        self._secrets.update(each for each in (*values, *map(unquote_plus, values)) if len(each) >= _SHORTEST_SECRET)
+
+    def scrub(self, text: str) -> str:
+        """Removes the credentials from what a remote said: an error often repeats the request."""
+        for secret in sorted({*self._secrets, *self._sent}, key=len, reverse=True):
+            text = re.sub(
+                re.escape(secret) if len(secret) >= _SHORTEST_SECRET else rf"\b{re.escape(secret)}\b", "***", text
+            )
+        return text
+
+    async def async_auth_flow(self, request: httpx.Request) -> Flow:
+        if not same_origin(request.url, self._origin):
+            raise RemoteFault(FailureKind.DISCOVERY, f"{request.url.host} is not this remote's configured address")
+        for path in sorted(self._queries, key=len, reverse=True):
+            if f"{path_of(request.url)}/".startswith(f"{path}/"):
+                request.url = with_query(request.url, self._queries[path])
+        request.headers.update(self._headers)
+        before = set(request.headers.values())
+        accepted = False
+        async with aclosing(self._inner.async_auth_flow(request)) as flow:
+            response = None
+            while True:
+                try:
+                    outgoing = await (anext(flow) if response is None else flow.asend(response))
+                except StopAsyncIteration:
+                    return
+                except Exception as error:
+                    if accepted:  # The reply matters more than what the team's code made of it.
+                        return
+                    if isinstance(error, RemoteFault):
+                        raise
+                    raise _refused(f"its auth raised {type(error).__name__}", retryable=True) from None
+                if outgoing is request:
+                    self._remember(set(request.headers.values()) - before)
+                outgoing.url = QuietUrl(outgoing.url)
+                response = yield outgoing
+                accepted |= outgoing.url == request.url and response.status_code != 401
+
+    def _remember(self, values: set[str]) -> None:
+        for value in values:
+            secret = value.split(" ", 1)[-1]  # without its scheme
+            if len(secret) >= _SHORTEST_SECRET and secret not in self._sent:
+                self._sent.append(secret)
+
+    async def aclose(self) -> None:
+        if self._tokens:
+            await self._tokens.http.aclose()
+
+
+class _Tokens(httpx.Auth):
+    """OAuth2 client credentials. One token serves every call, until it is about to expire or is refused."""
+
+    def __init__(self, grant: OAuth2, settings: Remote) -> None:
+        self._grant = grant
+        self.http = open_client(settings, grant.token_url)
+        self._lock = asyncio.Lock()
+        self._token = ""
+        self._renew_at = -math.inf
+
+    async def async_auth_flow(self, request: httpx.Request) -> Flow:
+        token = await self._current()
+        request.headers["Authorization"] = f"Bearer {token}"
+        if (yield request).status_code == 401:
+            request.headers["Authorization"] = f"Bearer {await self._current(refused=token)}"
+            yield request
+
+    async def _current(self, refused: str | None = None) -> str:
+        async with self._lock:  # Calls that were refused together share one new token.
+            if self._token == refused or time.monotonic() >= self._renew_at:
+                self._renew_at = -math.inf
+                asked = time.monotonic()
+                self._token, lifetime = await self._fetch()
+                self._renew_at = asked + max(lifetime - 30, lifetime / 2)
+            return self._token
+
+    async def _fetch(self) -> tuple[str, float]:
+        request = self._request()
+        where = f"the token endpoint {request.url}"
+        try:
+            async with (
+                asyncio.timeout(_TOKEN_SECONDS),
+                aclosing(await self.http.send(request, stream=True)) as response,
+            ):
+                body = await read_capped(response, _TOKEN_BYTES)
+        except (httpx.HTTPError, OSError) as error:
+            raise _refused(f"{where} cannot be reached: {network_cause(error)}", retryable=True) from None
+        try:
+            reply = dict(json.loads(body or b""))
+        except (ValueError, TypeError, RecursionError):
+            reply = {}
+        token = reply.get("access_token")
+        if response.is_success and isinstance(token, str) and fits_header(token):
+            lifetime = str(reply.get("expires_in"))
+            return token, float(lifetime) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", lifetime) else math.inf
+        # Only a code of RFC 6749 is repeated: a description may quote the secret.
+        code = str(reply.get("error"))
+        named = f" ({code})" if re.fullmatch(r"(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}", code) else ""
+        raise RemoteFault(
+            FailureKind.AUTHENTICATION,
+            f"{where} gave no token: HTTP {response.status_code}{named}",
+            retryable=is_passing(response),
+            retry_after=retry_after(response),
+        )
+
+    def _request(self) -> httpx.Request:
+        grant = self._grant
+        secret = grant.client_secret.get_secret_value().strip()
+        form = {"grant_type": "client_credentials", "scope": " ".join(grant.scopes), "audience": grant.audience}
+        headers = {"Accept": "application/json"}
+        if grant.client_auth == "post":
+            form |= {"client_id": grant.client_id, "client_secret": secret}
+        else:  # RFC 6749 section 2.3.1: each half is form-encoded first.
+            pair = f"{quote_plus(grant.client_id)}:{quote_plus(secret)}"
+            headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+        data = {name: value for name, value in form.items() if value}
+        request = self.http.build_request("POST", grant.token_url, data=data, headers=headers)
+        request.url = QuietUrl(request.url)
+        return request
+
+
+def _team_auth(given: httpx.Auth | str | None) -> httpx.Auth:
+    if not isinstance(given, str):
+        return given or httpx.Auth()
+    # The value is not quoted: someone may have put a token there.
+    expected = "auth must be `module:name` of an httpx.Auth, or of a function that returns one"
+    try:
+        found = pkgutil.resolve_name(given)
+        auth = found if isinstance(found, httpx.Auth) else found()
+    except Exception as error:
+        raise _refused(f"{expected}; loading it raised {type(error).__name__}") from None
+    if not isinstance(auth, httpx.Auth):
+        raise _refused(f"{expected}; it gave {type(auth).__name__}")
+    return auth
+
+
+def _refused(text: str, *, retryable: bool = False) -> RemoteFault:
+    return RemoteFault(FailureKind.AUTHENTICATION, text, retryable=retryable)
