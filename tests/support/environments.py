@@ -1,0 +1,67 @@
+"""Side environments for programs that cannot share ours: other releases of the A2A SDK, other frameworks, Node.
+
+Each is built once for its list of packages and kept in `.pytest_cache/environments`. Pin every version. The installers
+use whatever registry the machine is set up for.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import uv
+
+CACHE = Path(__file__).resolve().parents[2] / ".pytest_cache" / "environments"
+
+
+def python_environment(*packages):
+    """The interpreter of a virtual environment with these requirements. Run it with `-I`, to keep our path out."""
+
+    def build(folder):
+        _run([uv.find_uv_bin(), "venv", "--no-project", "--python", sys.executable, "venv"], folder)
+        _run([uv.find_uv_bin(), "pip", "install", "--python", "venv/bin/python", *packages], folder)
+
+    return _built("python", [sys.base_prefix, sys.version, *sorted(packages)], build) / "venv" / "bin" / "python"
+
+
+def node_environment(*packages):
+    """A folder whose `node_modules` has these packages, each given as NAME@VERSION. See `with_node_modules`."""
+
+    def build(folder):
+        (folder / "package.json").write_text('{"private": true}')
+        _run(["npm", "install", "--no-audit", "--no-fund", "--no-package-lock", "--prefer-offline", *packages], folder)
+
+    return _built("node", [_run(["node", "--version"]), *sorted(packages)], build)
+
+
+def with_node_modules(environment, folder, *files):
+    """Copies scripts into `folder` beside a link to the packages, which is where Node looks. Gives `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "node_modules").symlink_to(environment / "node_modules")
+    for file in files:
+        shutil.copy(file, folder)
+    return folder
+
+
+def _built(kind, identity, build):
+    folder = CACHE / f"{kind}-{hashlib.sha256(repr([str(CACHE), *identity]).encode()).hexdigest()[:16]}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build left
+            folder.mkdir()
+            build(folder)
+            (folder / "complete").touch()
+    return folder
+
+
+def _run(command, folder=None):
+    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"`{' '.join(command)}` failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
