@@ -1,0 +1,183 @@
+"""Follows a task live until it ends or waits, through dropped streams and restarts of the bridge."""
+
+import contextlib
+import sys
+import time
+
+import typer
+
+from ...journal.parts import Json
+from ...journal.states import ENDINGS, State
+from . import prompts
+from .connection import TASK_NOT_FOUND, UNSUPPORTED_OPERATION, Bridge, BridgeError, Unreachable
+from .output import note, print_json, say
+from .wording import content, extension, state_of, status_line, status_text
+
+_PATIENCE_SECONDS = 120
+_PAUSE_SECONDS = 0.5
+
+_INTERRUPTED = 130
+_STALLED = 7
+_STATUSES = {
+    State.COMPLETED: 0,
+    State.INPUT_REQUIRED: 3,
+    State.AUTH_REQUIRED: 3,
+    State.FAILED: 4,
+    State.REJECTED: 5,
+    State.CANCELED: 6,
+}
+
+
+class Follower:
+    def __init__(self, bridge: Bridge, agent: str, task_id: str, *, as_json: bool, asks: bool, to_end: bool) -> None:
+        """`asks` puts questions to the terminal. `to_end` outwaits those that it does not, and stalls."""
+        self._bridge, self._agent, self._id = bridge, agent, task_id
+        self._as_json, self._asks, self._to_end = as_json, asks, to_end
+        # A retried step replaces what it published, which a pipe cannot take back.
+        self._live = sys.stdout.isatty() and not as_json
+        self._printed: dict[str, str] = {}
+        self._open_artifact: str | None = None
+        self._last_line = ""
+        self._settled: set[str] = set()
+        self._after = 0
+        self._lost_at: float | None = None
+
+    def run(self, after: int, *, answered: str | None = None) -> typer.Exit:
+        """Prints what follows the entry `after`, then the outcome, and gives the exit status for it."""
+        self._after = after
+        self._settled = {answered} if answered else set()
+        try:
+            task = self._until_at_rest()
+        except KeyboardInterrupt:
+            note(f"\nThe task goes on. Follow it with: a2a-temporal show {self._id} --follow")
+            return typer.Exit(_INTERRUPTED)
+        self._conclude(task)
+        stalled = extension(task).get("stalled") and state_of(task) not in ENDINGS
+        return typer.Exit(_STALLED if stalled else _STATUSES[state_of(task)])
+
+    def _until_at_rest(self) -> Json:
+        while True:
+            task = self._next_stop()
+            question = extension(task).get("question")
+            if state_of(task) in ENDINGS or not question or extension(task).get("stalled"):
+                return task
+            self._report(task)
+            if not (self._is_mine(question) and self._answer(task)) and not self._to_end:
+                return task
+            self._settled.add(question["id"])
+
+    def _is_mine(self, question: Json) -> bool:
+        """An owner never answers an assigned question, except on an open bridge."""
+        return self._asks and (self._bridge.anonymous or "assignee" not in question)
+
+    def _answer(self, task: Json) -> bool:
+        try:
+            answered = prompts.ask(self._bridge, self._agent, task)
+        except BridgeError as error:
+            if error.code != UNSUPPORTED_OPERATION:
+                raise
+            note(f"Your answer was not used. {error}")
+            return True
+        self._asks = answered is not None
+        return self._asks
+
+    def _next_stop(self) -> Json:
+        while True:
+            try:
+                if task := self._listen():
+                    return task
+            except Unreachable as error:
+                if self._lost_at is None:
+                    self._lost_at = time.monotonic()
+                    self._end_line()
+                    note("The connection was lost. Resuming...")
+                if time.monotonic() - self._lost_at > _PATIENCE_SECONDS:
+                    raise BridgeError(f"{error} The task goes on: a2a-temporal show {self._id} --follow") from None
+            time.sleep(_PAUSE_SECONDS)
+
+    def _listen(self) -> Json | None:
+        """Shows the events of one subscription. None if it closes before the task comes to a stop."""
+        try:
+            with contextlib.closing(self._bridge.events(self._agent, self._id, self._after)) as events:
+                for sequence, event in events:
+                    self._after, self._lost_at = sequence, None
+                    if chunk := event.get("artifactUpdate"):
+                        self._show_chunk(chunk["artifact"], append=chunk.get("append", False))
+                        continue
+                    update = event.get("statusUpdate") or event["task"]
+                    if "statusUpdate" in event or not self._last_line:
+                        self._report(update)
+                    # A replay passes questions that are closed by now, so the task itself has the last word.
+                    if self._stops(update) and _halt(task := self._get()) == _halt(update):
+                        return task
+        except BridgeError as error:
+            if error.code == UNSUPPORTED_OPERATION:  # It has ended, and no event is left to send.
+                return self._get()
+            if error.code == TASK_NOT_FOUND:
+                raise BridgeError(f"Task {self._id} is no longer yours to see.", error.code) from None
+            raise
+        return None
+
+    def _stops(self, task: Json) -> bool:
+        ours = extension(task)
+        if state_of(task) in ENDINGS:
+            return True
+        if ours.get("stalled"):
+            return not self._to_end
+        return "question" in ours and ours["question"]["id"] not in self._settled
+
+    def _get(self) -> Json:
+        return self._bridge.call(self._agent, "GetTask", {"id": self._id})
+
+    def _report(self, task: Json) -> None:
+        question = extension(task).get("question")
+        if state_of(task) in ENDINGS or (question and question["id"] in self._settled and not self._last_line):
+            return
+        if (line := status_line(task)) != self._last_line:
+            self._end_line()
+            note(line)
+            self._last_line = line
+
+    def _show_chunk(self, artifact: Json, *, append: bool) -> None:
+        if not self._live:
+            return
+        key, text = artifact["artifactId"], content(artifact["parts"])
+        if not append or key != self._open_artifact or "text" not in artifact["parts"][0]:
+            self._end_line()
+        replaced = "" if append else self._printed.pop(key, "")
+        if replaced:
+            note("(The agent replaced the text above.)")
+        say(text, end="")
+        self._printed[key] = self._printed.get(key, "") + text
+        self._open_artifact = key
+
+    def _end_line(self) -> None:
+        if self._open_artifact and not self._printed[self._open_artifact].endswith("\n"):
+            say("")
+        self._open_artifact = None
+
+    def _conclude(self, task: Json) -> None:
+        self._end_line()
+        state, ours = state_of(task), extension(task)
+        if self._as_json:
+            print_json(task)
+            return
+        for artifact in task.get("artifacts", ()):
+            if (text := content(artifact["parts"])) != self._printed.get(artifact["artifactId"]):
+                say(text.removesuffix("\n"))
+        if state is State.COMPLETED:
+            if text := status_text(task):
+                say(text)
+            note("completed")
+        elif state in ENDINGS:
+            note("\n".join(filter(None, [status_line(task), ours.get("failure", {}).get("text")])))
+        elif ours.get("stalled"):
+            note("The agent's code raised an error. The task is kept, and goes on once a fixed worker is deployed.")
+        else:
+            who = f"A holder of '{role}' answers" if (role := ours["question"].get("assignee")) else "Answer"
+            note(f"{who} with: a2a-temporal answer {self._id} --question {ours['question']['id']} ANSWER")
+
+
+def _halt(task: Json) -> tuple[State, str | None, bool]:
+    ours = extension(task)
+    return state_of(task), ours.get("question", {}).get("id"), "stalled" in ours

@@ -1,0 +1,80 @@
+"""Builds a message from what was typed, and sends it."""
+
+import base64
+import json
+import mimetypes
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from ...journal.parts import EXTENSION, Json, Part
+from .connection import Bridge, Unreachable
+from .output import note
+from .wording import extension
+
+
+def parts_of(text: str | None, data: str | None, files: list[Path] | None) -> list[Part]:
+    if text == data == "-":
+        raise typer.BadParameter("only one of TEXT and --data can come from standard input.")
+    parts: list[Part] = []
+    if text is not None:
+        parts.append({"text": _piped_text() if text == "-" else text})
+    if data is not None:
+        parts.append({"data": _json(data)})
+    for path in files or ():
+        kind, compression = mimetypes.guess_type(path.name)
+        media_type = kind if kind and not compression else "application/octet-stream"
+        parts.append(
+            {"raw": base64.b64encode(path.read_bytes()).decode(), "filename": path.name, "mediaType": media_type}
+        )
+    return parts
+
+
+def deliver(bridge: Bridge, agent: str, parts: list[Part], message_id: str | None = None, **fields: Any) -> Json:
+    """Returns once the bridge has the message. It is never sent twice unasked: the bridge may not deduplicate."""
+    message_id = message_id or str(uuid.uuid4())
+    message = {"messageId": message_id, "role": "ROLE_USER", "parts": parts}
+    message |= {name: value for name, value in fields.items() if value}
+    try:
+        return bridge.call(agent, "SendMessage", {"message": message, "configuration": {"returnImmediately": True}})
+    except Unreachable as error:
+        if error.undelivered:
+            raise
+        question = fields.get("metadata", {}).get(EXTENSION, {}).get("questionId")
+        option = f"--question {question}" if question else f"--message-id {message_id}"
+        raise Unreachable(f"{error} The message may have arrived. To repeat it safely, add {option}.") from None
+
+
+def reply(bridge: Bridge, agent: str, task_id: str, question_id: str, parts: list[Part]) -> Json:
+    """Names the question, so that the answer cannot land on a later one."""
+    named = {EXTENSION: {"questionId": question_id}}
+    task: Json = deliver(bridge, agent, parts, taskId=task_id, metadata=named)["task"]
+    if extension(task).get("queued"):
+        note("No worker has taken the answer yet. It is kept, and counts if it is valid and the first.")
+    return task
+
+
+def _piped_text() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").removesuffix("\n").removesuffix("\r")
+    except UnicodeDecodeError:
+        raise typer.BadParameter("standard input is not UTF-8 text. Attach it with --file.") from None
+
+
+def _json(data: str) -> Any:
+    try:
+        source: str | bytes = data
+        if data == "-" or data.startswith("@"):
+            source = sys.stdin.buffer.read() if data == "-" else Path(data[1:]).expanduser().read_bytes()
+        value = json.loads(source)
+        json.dumps(value, allow_nan=False)
+    except OSError as error:
+        raise typer.BadParameter(f"cannot read {data[1:]}: {error.strerror}.", param_hint="--data") from None
+    except (ValueError, RecursionError) as error:
+        raise typer.BadParameter(
+            f"it is not JSON: {error}. To read a file, write @FILE.", param_hint="--data"
+        ) from None
+    return value

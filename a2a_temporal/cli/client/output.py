@@ -1,0 +1,59 @@
+"""Writes to the terminal. Whatever a bridge sends is somebody else's text, and passes through `harmless`."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any
+
+import typer
+
+# Controls that a terminal acts on, marks that reorder text, and halves of characters that cannot be written.
+_HARMFUL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNLIMITED = 10_000
+
+
+def harmless(text: str) -> str:
+    """Keeps lines and tabs, and spells out every other control character."""
+    return _HARMFUL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """For a place where a line break would let the text pass for another row."""
+    line = " ".join(harmless(text).split())
+    return line if limit is None or len(line) <= limit else f"{line[: limit - 3]}..."
+
+
+def say(text: str, *, end: str = "\n") -> None:
+    """Results go to standard output."""
+    typer.echo(harmless(text) + end, nl=False)
+
+
+def note(text: str, *, end: str = "\n") -> None:
+    """Progress, questions and errors go to standard error."""
+    typer.echo(harmless(text) + end, nl=False, err=True)
+
+
+def print_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=2))  # In ASCII, which escapes every control character and loses nothing.
+
+
+def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]]) -> None:
+    """Only the last column wraps, and only at a terminal, so that an id can always be copied whole."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[Text(harmless(cell)) for cell in row] for row in rows]
+    table = Table(*(headers or ()), box=None, show_header=bool(headers), pad_edge=False)
+    for row in cells:
+        table.add_row(*row)
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    table.columns[-1].overflow = "fold"
+    console = Console()
+    lines: list[Sequence[Sized]] = [*cells, *([headers] if headers else [])]
+    fixed = sum(max(len(line[index]) for line in lines) + 2 for index in range(len(table.columns) - 1))
+    console.width = max(console.width, fixed + 20) if console.is_terminal else _UNLIMITED
+    with console.capture() as capture:
+        console.print(table)
+    typer.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))
