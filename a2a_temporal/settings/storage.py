@@ -1,9 +1,33 @@
 """Where payloads too large for a history are kept."""
 
 from pathlib import Path
+from typing import Annotated, Self
 
+from pydantic import AfterValidator, Field, model_validator
+
+from ..journal.stored import INLINE_BYTES
 from .section import Section
 
 
+def _bucket(text: str) -> str:
+    name = text.strip().removeprefix("s3://").removeprefix("gs://").rstrip("/")
+    if not name or ("/" in name and not name.startswith("arn:")):
+        raise ValueError("give the bucket's name, with no path")
+    return name
+
+
+_Bucket = Annotated[str, AfterValidator(_bucket)]
+
+
 class BlobStore(Section):
-    folder: Path | None = None
+    folder: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
+    s3_bucket: _Bucket | None = None
+    gcs_bucket: _Bucket | None = None
+    threshold: int = Field(default=256 * 1024, ge=0, le=INLINE_BYTES)
+    """Payloads of this many bytes or more go to the store."""
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if [self.folder, self.s3_bucket, self.gcs_bucket].count(None) != 2:
+            raise ValueError("give one of folder, s3_bucket and gcs_bucket")
+        return self
