@@ -1,0 +1,64 @@
+"""Finds the earlier tasks of a context. Visibility only suggests them: each is checked against its own history."""
+
+import asyncio
+from typing import Any
+
+from temporalio import activity
+
+from ..history.events import NotATask
+from ..history.listing import Search
+from ..history.tail import Tail
+from ..journal.errors import Refusal
+from ..journal.fold import Task
+from ..journal.stored import check_inline, stored_size
+from ..journal.views import task_view
+from ..workflows.earlier import EARLIER, Earlier
+from ..workflows.errors import limit_reached
+
+_CANDIDATES = 1_000
+_READS_AT_ONCE = 8
+_LAGS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+
+
+@activity.defn(name=EARLIER)
+async def read_earlier(plain: Any) -> Any:
+    wanted = Earlier.model_validate(plain)
+    candidates = await _candidates(wanted)
+    found: list[Task] = []
+    while candidates and len(found) < wanted.limit:
+        batch, candidates = candidates[:_READS_AT_ONCE], candidates[_READS_AT_ONCE:]
+        found += [task for task in await asyncio.gather(*map(_read, batch)) if task and _is_wanted(task, wanted)]
+    views = [task_view(task) for task in sorted(found, key=lambda task: task.created)[-wanted.limit :]]
+    if not activity.client().data_converter.external_storage:
+        try:
+            check_inline(f"earlier_tasks(limit={wanted.limit})", sum(map(stored_size, views)))
+        except Refusal as refusal:
+            raise limit_reached(refusal.message) from None
+    return views
+
+
+async def _candidates(wanted: Earlier) -> list[str]:
+    """Newest first."""
+    client, own_id = activity.client(), activity.info().workflow_id
+    query = Search(caller=wanted.caller, agents=[wanted.agent], own=True, context_id=wanted.context_id).query()
+    # Visibility lags. Once it shows this task, it has had at least as long to show the ones before.
+    for pause in _LAGS:
+        if (await client.count_workflows(f"{query} AND WorkflowId = '{own_id}'")).count:
+            break
+        await asyncio.sleep(pause)
+    started = {row.id: row.start_time async for row in client.list_workflows(query, limit=_CANDIDATES)}
+    return sorted((task_id for task_id in started if task_id != own_id), key=started.__getitem__, reverse=True)
+
+
+async def _read(task_id: str) -> Task | None:
+    try:
+        return await Tail(activity.client(), task_id).refresh()
+    except NotATask:  # Retention has just removed it.
+        return None
+
+
+def _is_wanted(task: Task, wanted: Earlier) -> bool:
+    terms, caller = task.terms, wanted.caller
+    same_caller = (terms.caller.tenant, terms.caller.name) == (caller.tenant, caller.name)
+    same_context = (terms.agent, terms.context_id) == (wanted.agent, wanted.context_id)
+    return same_caller and same_context and task.created < wanted.before

@@ -1,0 +1,62 @@
+"""Runs a2a-sdk executors. This file stays light: the SDK's server is imported only where settings name an executor."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from ...history.tail import Tail
+from ...settings.adopted import AdoptedExecutor
+from ...workflows.executor import CANCEL, EXECUTE, NOT_BEGUN, Turn
+
+if TYPE_CHECKING:
+    from .calls import Call
+
+
+class Executors:
+    def __init__(self, settings: Mapping[str, AdoptedExecutor]) -> None:
+        """Loads each executor now, so that a broken path stops the worker instead of failing its tasks."""
+        self._executors = {}
+        if settings:
+            from .loading import load_executor
+
+            self._executors = {name: load_executor(name, each.executor) for name, each in settings.items()}
+
+    def activities(self) -> list[Callable[..., Any]]:
+        return [self._execute, self._cancel]
+
+    @activity.defn(name=EXECUTE)
+    async def _execute(self, plain: Any) -> Any:
+        return await self._heartbeating(Turn.model_validate(plain), cancel=False)
+
+    @activity.defn(name=CANCEL)
+    async def _cancel(self, plain: Any) -> Any:
+        return await self._heartbeating(Turn.model_validate(plain), cancel=True)
+
+    async def _heartbeating(self, turn: Turn, *, cancel: bool) -> Any:
+        async def beat() -> None:
+            while True:
+                activity.heartbeat()  # The SDK sends only as many as the timeout needs.
+                await asyncio.sleep(0.25)
+
+        heart = asyncio.create_task(beat())
+        try:
+            call = await self._prepare(turn)
+            return (await call.run(cancel=cancel)).plain()
+        finally:
+            heart.cancel()
+
+    async def _prepare(self, turn: Turn) -> "Call":
+        task_id = activity.info().workflow_id
+        assert task_id
+        try:
+            task = await Tail(activity.client(), task_id).refresh()
+        except (Exception, asyncio.CancelledError) as error:
+            raise ApplicationError("The worker could not read the task.", type=NOT_BEGUN) from error
+        if task.terms.agent not in self._executors:
+            raise ApplicationError(f"This worker's settings have no [executors.{task.terms.agent}].", type=NOT_BEGUN)
+        from .calls import Call
+
+        return Call(self._executors[task.terms.agent], task, turn)

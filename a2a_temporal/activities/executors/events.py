@@ -1,0 +1,103 @@
+"""The event queue that an executor writes to. Progress and chunks go out at once; where it left the task is kept."""
+
+import asyncio
+import dataclasses
+import uuid
+from typing import cast
+
+from a2a import types as sdk
+from a2a.server.events import Event, EventQueue
+
+from ...journal import entries as e
+from ...journal.parts import Artifact, Message
+from ...journal.states import ENDINGS, WAITING, State
+from ...workflows.executor import STATUS, Status, Turn
+from ...workflows.values import from_sdk
+from ..publisher import TaskPublisher
+
+_RETURNS_WITHIN = 0.5  # Seconds. An executor that asks and takes longer to return is taken to wait where it is.
+
+
+class Events(TaskPublisher, EventQueue):
+    _merges_progress = False  # Some executors stream their tokens as status messages.
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__()
+        # Each attempt is an activity of its own, and replaces the one before all the same.
+        self._info = dataclasses.replace(self._info, activity_id=turn.name, attempt=turn.attempt)
+        self._turn = turn
+        self._loop = asyncio.get_running_loop()
+        self._changed = asyncio.Event()
+        self._metadata = dict(turn.status.metadata) if turn.status else {}
+        self.status: Status | None = None
+        """None until the executor has published something."""
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.status and self.status.state in ENDINGS)
+
+    async def enqueue_event(self, event: Event) -> None:
+        """Called on the executors' loop."""
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._receive(event), self._loop))
+
+    async def report_waits(self) -> None:
+        """Runs beside the turn, and tells the workflow of each wait that the executor does not return for."""
+        reported: Status | None = None
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            status = self.status
+            if status and status.state in WAITING and status is not reported:
+                await asyncio.sleep(_RETURNS_WITHIN)
+                if self.status is status:
+                    await self._report(reported := status)
+            elif status and reported and status.state not in WAITING:
+                await self._report(status)
+                reported = None
+                if status.state is State.WORKING and not self._closing.is_set():
+                    self._publish(e.Working(message=status.message))  # The open question may have hidden it.
+
+    async def _report(self, status: Status) -> None:
+        await self._workflow.signal(STATUS, args=[self._turn.number, self._turn.attempt, status.plain()])
+
+    async def _receive(self, event: Event) -> None:
+        if self.ended or self._closing.is_set():
+            return
+        match event:
+            case sdk.Message():
+                first = not (self.status or self._turn.status)
+                self.status = Status(state=State.COMPLETED, message=_message(event), reply=first)
+            case sdk.Task():
+                if not (self.status or self._turn.status):  # The SDK's handler, too, lets no task replace another.
+                    self._metadata |= from_sdk(event.metadata)
+                    for artifact in event.artifacts:
+                        self._publish(e.Chunk(artifact=_artifact(artifact), last_chunk=True))
+                    self._move(event.status)
+            case sdk.TaskStatusUpdateEvent():
+                self._metadata |= from_sdk(event.metadata)
+                self._move(event.status)
+            case sdk.TaskArtifactUpdateEvent():
+                chunk = e.Chunk(artifact=_artifact(event.artifact), append=event.append, last_chunk=event.last_chunk)
+                self._publish(chunk)
+                self.status = self.status or Status(state=State.WORKING, metadata=self._metadata)
+            case _:
+                raise TypeError(f"An executor publishes messages, tasks and their updates, not {type(event).__name__}.")
+
+    def _move(self, status: sdk.TaskStatus) -> None:
+        state = State.from_wire(sdk.TaskState.Name(status.state)) if status.state else State.WORKING
+        message = _message(status.message)
+        if state in (State.SUBMITTED, State.WORKING):
+            state = State.WORKING
+            # The step also tells the bridge that this is a task, and no longer perhaps a direct reply.
+            self._publish(e.Working(message=message, progress=e.Progress(step=self._turn.name)))
+        self.status = Status(state=state, message=message, metadata=self._metadata)
+        self._changed.set()
+
+
+def _message(message: sdk.Message) -> Message | None:
+    return cast(Message, {"messageId": ""} | from_sdk(message) | {"role": "ROLE_AGENT"}) if message.parts else None
+
+
+def _artifact(artifact: sdk.Artifact) -> Artifact:
+    # Executors often close a stream with a chunk that has no parts, which A2A does not allow.
+    return cast(Artifact, {"artifactId": str(uuid.uuid4()), "parts": [{"text": ""}]} | from_sdk(artifact))
