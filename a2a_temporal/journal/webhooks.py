@@ -1,17 +1,34 @@
 """What the journal keeps of a push notification config."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from .record import Record
+
+Events = Literal["all", "status", "decisions"]
 
 
 class Webhook(Record):
     id: str
+    """Unique in the task. It is made from the owner and `name`, so that no caller can replace another's webhook."""
+    name: str = ""
+    """The id that its owner knows it by."""
     url: str
+    """Only the origin if `sealed` is there: a path or a query is often a credential too."""
     owner: str
-    """The name of the caller who registered it."""
+    """The name of the caller who registered it. It is told what they, with the roles they had then, may read."""
+    roles: tuple[str, ...] = ()
+    trusted: bool = False
     dialect: Literal["1.0", "0.3", "0.1"] = "1.0"
+    events: Events = "all"
     scheme: str | None = None
     sealed: str | None = None
-    """The token and the credentials, sealed with `secret_key`."""
+    """The whole URL, the token and the credentials, sealed with `secret_key`."""
+    since: int = 0
+    set_at: int = 0
+    """The sequences of the entries that first and last set it, which the fold fills in."""
     gave_up: bool = False
+    """Never true in a journal, which cannot change after the ending. Readers take it from the outbox's ledger."""
+
+    def replacing(self, earlier: Self | None, sequence: int) -> Self:
+        """A webhook that is set again is still owed what it was owed before."""
+        return self.model_copy(update={"since": earlier.since if earlier else sequence, "set_at": sequence})

@@ -1,9 +1,65 @@
 """Webhook delivery."""
 
-from pydantic import Field
+import ipaddress
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
 
+from pydantic import AfterValidator, Field, PositiveFloat, SecretStr, field_validator
+
+from ..journal.webhooks import Events
 from .section import Section
 
 
+def _host(value: str) -> str:
+    host = value.strip().lower().removesuffix(".")
+    try:
+        return str(ipaddress.ip_network(host.strip("[]"), strict=False))
+    except ValueError:
+        if not re.fullmatch(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*", host):
+            raise ValueError(
+                "give a host name, *.domain, an address or a network such as 10.0.0.0/8, with no scheme or port"
+            ) from None
+    return host
+
+
+def _url(value: SecretStr) -> SecretStr:
+    url = value.get_secret_value().strip()
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+        raise ValueError("give an http or https URL with no user or password in it")
+    return SecretStr(url)
+
+
+def header_value(value: SecretStr) -> SecretStr:
+    text = value.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("must be printable ASCII, since it is sent in a header")
+    return SecretStr(text)
+
+
+class TeamWebhook(Section):
+    """Told of every task's questions, reminders and escalations."""
+
+    url: SecretStr
+    """A secret, because that is all the protection a chat service's hook has."""
+    bearer_token: SecretStr | None = None
+
+    _check_url = field_validator("url")(_url)
+
+    @field_validator("bearer_token")
+    @classmethod
+    def _check_token(cls, value: SecretStr | None) -> SecretStr | None:
+        return header_value(value) if value else None
+
+
 class Push(Section):
-    allow_hosts: list[str] = Field(default_factory=list)
+    enabled: bool = True
+    allow_hosts: list[Annotated[str, AfterValidator(_host)]] = Field(default_factory=list)
+    """Private, loopback and link-local targets are refused unless they are listed here."""
+    events: Events = "all"
+    timeout: float = Field(default=10, gt=0, le=60)
+    """Seconds for one post, from looking up the host to the reply."""
+    retry_for: PositiveFloat = 12 * 3600
+    """Seconds for which a webhook may fail without a break before it is given up."""
+    team: TeamWebhook | None = None

@@ -1,0 +1,1 @@
+"""Everything that reaches out to a webhook."""

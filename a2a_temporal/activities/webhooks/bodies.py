@@ -1,0 +1,74 @@
+"""What a webhook is sent. Each body shows the task as it was at its entry, so a retry sends the same bytes."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from ...dialects import v03
+from ...history.updates import Feed
+from ...journal import access, notices, views
+from ...journal import entries as e
+from ...journal.callers import OPERATORS
+from ...journal.fold import Task, apply
+from ...journal.parts import Json, text_of
+from ...journal.record import timestamp
+from ...journal.states import State
+from ...journal.webhooks import Webhook
+
+Writer = Callable[[Task, e.Entry, State], Json | None]
+
+
+def bodies(feed: Feed, after: int, write: Writer) -> Iterator[tuple[int, Json | None]]:
+    """Every sequence past `after`, with its body if it has one. Use each body before asking for the next."""
+    task = feed.as_of(max(after, feed.earliest))
+    yield task.sequence, None
+    for entry in feed.tail.entries:
+        before = task.state
+        if apply(task, entry):
+            yield entry.sequence, write(task, entry, before)
+
+
+def for_caller(webhook: Webhook) -> Writer:
+    return partial(_for_caller, webhook)
+
+
+def for_team(public_url: str | None) -> Writer:
+    return partial(_for_team, public_url)
+
+
+def _for_caller(webhook: Webhook, task: Task, entry: e.Entry, before: State) -> Json | None:
+    if not notices.concerns(webhook, task, entry, before):
+        return None
+    full = access.operates(notices.reader(webhook, task), task)
+    if webhook.dialect == "1.0":
+        return views.event(task, entry, full=full)
+    view = views.task_view(task, full=full)
+    return v03.write_task(view)
+
+
+def _for_team(public_url: str | None, task: Task, entry: e.Entry, before: State) -> Json | None:
+    if not (event := notices.team_event(entry)):
+        return None
+    body: Json = {
+        "event": event,
+        "agent": task.terms.agent,
+        "taskId": task.id,
+        "sequence": task.sequence,
+        "at": timestamp(entry.at),
+        "owner": task.terms.caller.name,
+        "tenant": task.terms.caller.tenant,
+    }
+    # A chat service renders `text` as markup, so it holds nothing that a caller or a remote agent wrote.
+    text = "was flagged"
+    if question := task.question:
+        assignee = OPERATORS if question.escalation else question.assignee
+        body["question"] = {"id": question.id, "prompt": text_of(question.prompt["parts"]), "assignee": assignee}
+        if question.escalation:
+            body["escalation"] = views.extension(task)["escalation"]
+        if event != "flag":
+            waits = {"question": "waits", "reminder": "still waits", "escalation": "was escalated and waits"}[event]
+            text = f"{waits} for {assignee or 'its owner'}"
+    if isinstance(entry, e.Flagged):
+        body["flagged"] = {"by": entry.by, "reason": entry.reason}
+    if public_url:
+        body["url"] = f"{public_url.rstrip('/')}/console/tasks/{task.id}"
+    return body | {"text": f"A task of {task.terms.agent} {text}: {body.get('url', task.id)}"}
