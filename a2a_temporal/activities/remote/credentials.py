@@ -29,18 +29,27 @@ _SHORTEST_SECRET = 6
 """Shorter values, such as the 1 of `?v=1`, would be found in any text."""
 
 
+class NoCredentials(RemoteFault):
+    """The worker could not get what it signs in with, so the remote was not asked."""
+
+    def __init__(self, text: str, *, retryable: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(FailureKind.AUTHENTICATION, text, retryable=retryable, retry_after=retry_after)
+
+
 def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
     """Has the remote's TLS settings and no credentials. Reads files, so call it off the event loop."""
     try:
         tls = ssl.create_default_context(cafile=settings.ca_cert) if settings.ca_cert else httpx.create_ssl_context()
     except OSError as error:
-        raise _refused(f"ca_cert {settings.ca_cert} cannot be read as PEM certificates: {error.strerror}") from None
+        raise NoCredentials(
+            f"ca_cert {settings.ca_cert} cannot be read as PEM certificates: {error.strerror}"
+        ) from None
     if settings.client_cert:
         try:  # With no password given, OpenSSL would ask for one on the worker's terminal.
             tls.load_cert_chain(settings.client_cert, settings.client_key, password="")
         except OSError as error:
             files = f"client_cert {settings.client_cert} and its key"
-            raise _refused(f"{files} cannot be read as a PEM pair with no password: {error.strerror}") from None
+            raise NoCredentials(f"{files} cannot be read as a PEM pair with no password: {error.strerror}") from None
     return httpx.AsyncClient(
         verify=tls,
         timeout=httpx.Timeout(30, connect=10),
@@ -72,7 +81,7 @@ class Credentials(httpx.Auth):
         self._secrets: set[str] = set()
         self._sent: deque[str] = deque(maxlen=32)
         self._queries: dict[str, bytes] = {}
-        self.add_query("", self._origin.query)
+        self._note_secrets(self._origin.query)
         if settings.bearer_token:
             token = re.sub(r"(?i)^bearer +", "", settings.bearer_token.get_secret_value())
             self._headers["Authorization"] = f"Bearer {token}"
@@ -84,8 +93,11 @@ class Credentials(httpx.Auth):
         self._inner = self._tokens or _team_auth(settings.auth)
 
     def add_query(self, path: str, query: bytes) -> None:
-        """Every request under `path` gets this query as it leaves."""
+        """Every request under `path` gets this query as it leaves, after the configured one."""
         self._queries[path.rstrip("/")] = query
+        self._note_secrets(query)
+
+    def _note_secrets(self, query: bytes) -> None:
         values = [pair.partition("=")[2] for pair in query.decode().split("&")]
         self._secrets.update(each for each in (*values, *map(unquote_plus, values)) if len(each) >= _SHORTEST_SECRET)
 
@@ -100,6 +112,7 @@ class Credentials(httpx.Auth):
     async def async_auth_flow(self, request: httpx.Request) -> Flow:
         if not same_origin(request.url, self._origin):
             raise RemoteFault(FailureKind.DISCOVERY, f"{request.url.host} is not this remote's configured address")
+        request.url = with_query(request.url, self._origin.query)
         for path in sorted(self._queries, key=len, reverse=True):
             if f"{path_of(request.url)}/".startswith(f"{path}/"):
                 request.url = with_query(request.url, self._queries[path])
@@ -118,7 +131,7 @@ class Credentials(httpx.Auth):
                         return
                     if isinstance(error, RemoteFault):
                         raise
-                    raise _refused(f"its auth raised {type(error).__name__}", retryable=True) from None
+                    raise NoCredentials(f"its auth raised {type(error).__name__}", retryable=True) from None
                 if outgoing is request:
                     self._remember(set(request.headers.values()) - before)
                 outgoing.url = QuietUrl(outgoing.url)
@@ -172,7 +185,7 @@ class _Tokens(httpx.Auth):
             ):
                 body = await read_capped(response, _TOKEN_BYTES)
         except (httpx.HTTPError, OSError) as error:
-            raise _refused(f"{where} cannot be reached: {network_cause(error)}", retryable=True) from None
+            raise NoCredentials(f"{where} cannot be reached: {network_cause(error)}", retryable=True) from None
         try:
             reply = dict(json.loads(body or b""))
         except (ValueError, TypeError, RecursionError):
@@ -184,8 +197,7 @@ class _Tokens(httpx.Auth):
         # Only a code of RFC 6749 is repeated: a description may quote the secret.
         code = str(reply.get("error"))
         named = f" ({code})" if re.fullmatch(r"(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}", code) else ""
-        raise RemoteFault(
-            FailureKind.AUTHENTICATION,
+        raise NoCredentials(
             f"{where} gave no token: HTTP {response.status_code}{named}",
             retryable=is_passing(response),
             retry_after=retry_after(response),
@@ -195,7 +207,7 @@ class _Tokens(httpx.Auth):
         grant = self._grant
         secret = grant.client_secret.get_secret_value().strip()
         form = {"grant_type": "client_credentials", "scope": " ".join(grant.scopes), "audience": grant.audience}
-        headers = {"Accept": "application/json"}
+        headers = {"Accept": "application/json", "Connection": "close"}
         if grant.client_auth == "post":
             form |= {"client_id": grant.client_id, "client_secret": secret}
         else:  # RFC 6749 section 2.3.1: each half is form-encoded first.
@@ -216,11 +228,7 @@ def _team_auth(given: httpx.Auth | str | None) -> httpx.Auth:
         found = pkgutil.resolve_name(given)
         auth = found if isinstance(found, httpx.Auth) else found()
     except Exception as error:
-        raise _refused(f"{expected}; loading it raised {type(error).__name__}") from None
+        raise NoCredentials(f"{expected}; loading it raised {type(error).__name__}") from None
     if not isinstance(auth, httpx.Auth):
-        raise _refused(f"{expected}; it gave {type(auth).__name__}")
+        raise NoCredentials(f"{expected}; it gave {type(auth).__name__}")
     return auth
-
-
-def _refused(text: str, *, retryable: bool = False) -> RemoteFault:
-    return RemoteFault(FailureKind.AUTHENTICATION, text, retryable=retryable)

@@ -13,7 +13,7 @@ from ...journal.states import FailureKind
 from ...settings.remotes import Remote
 from .addresses import WELL_KNOWN, QuietUrl, at_path, path_of, prefix_of, same_origin
 from .cards import advertised_url, looks_like_card, read_card
-from .credentials import read_capped
+from .credentials import NoCredentials, read_capped
 from .faults import RemoteFault, is_passing, network_cause, retry_after
 
 CARD_BYTES = 1024 * 1024
@@ -47,7 +47,7 @@ async def fetch_card(http: httpx.AsyncClient, settings: Remote, known: Fetched |
                 try:
                     fetched = await _get(http, url, configured, known if known and url == known.url else None)
                 except RemoteFault as fault:
-                    if fault.retry_after is not None or (known and fault.retryable):
+                    if isinstance(fault, NoCredentials) or fault.retry_after is not None or (known and fault.retryable):
                         raise
                     faults.append(fault)
                 else:
@@ -80,7 +80,9 @@ def _is_about(fetched: Fetched, configured: httpx.URL) -> bool:
 async def _get(http: httpx.AsyncClient, url: httpx.URL, configured: httpx.URL, known: Fetched | None) -> Fetched | None:
     """None if there is no card at this address."""
     shown = target = QuietUrl(url)
-    headers = {"Accept": "application/json", "A2A-Version": "1.0"} | (known.conditions if known else {})
+    # Cards are fetched minutes apart, and a bridge fetches nothing else, so no socket is kept for the next one.
+    headers = {"Accept": "application/json", "A2A-Version": "1.0", "Connection": "close"}
+    headers |= known.conditions if known else {}
     auth = http.auth if same_origin(url, configured) else None
     for _ in range(_MOST_REDIRECTS + 1):
         request = http.build_request("GET", target, headers=headers)
