@@ -8,6 +8,7 @@ import typer
 
 from .client.options import AsJson
 from .client.output import one_line, print_json, say
+from .options import Config
 
 if TYPE_CHECKING:
     from ..activities.remote.inspection import Report
@@ -18,12 +19,7 @@ _SIGNATURES = {"unverified": "present, not verified (give --card-key)"}
 
 def check(
     url: Annotated[str, typer.Argument(metavar="URL", help="An agent's address, its card's, or a remote's name.")],
-    config: Annotated[
-        Path | None,
-        typer.Option(
-            "--config", envvar="A2A_TEMPORAL_CONFIG", metavar="FILE", help="The settings that define the remote."
-        ),
-    ] = None,
+    config: Config = None,
     # Not read from the environment: the key there is for the team's bridge, and URL may be anyone's.
     token: Annotated[str | None, typer.Option("--token", metavar="TOKEN", help="A bearer token for it.")] = None,
     card_key: Annotated[

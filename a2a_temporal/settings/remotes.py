@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import httpx
-from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, PositiveInt, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
 
 from .section import Section
 
@@ -83,6 +92,8 @@ class Remote(Section):
     session_header: _HeaderName | None = None
     """A header that gets one value for the whole of a delegation."""
     max_response_bytes: PositiveInt = 16 * 1024 * 1024
+    quiet_after: PositiveFloat = 60
+    """Seconds of silence after which a call stops holding a stream and an activity slot, and polls."""
 
     bearer_token: Annotated[SecretStr | None, AfterValidator(lambda given: given and _header_value(given))] = None
     api_key: Annotated[SecretStr | None, AfterValidator(lambda given: given and _header_value(given))] = None
@@ -123,3 +134,7 @@ class Remote(Section):
 
 class Proxy(Remote):
     """A remote that the bridge serves under its own name."""
+
+    role: str | None = None
+    """Only callers with this role may start a task."""
+    resume_by_context: bool = False
