@@ -1,1 +1,6 @@
-"""All inbound I/O: A2A requests become signals to, and reads of, workflows."""
+"""All inbound I/O. `create_app` serves agents over A2A, by itself or mounted in another app."""
+
+from ..journal.callers import Caller
+from .app import create_app
+
+__all__ = ["Caller", "create_app"]

@@ -40,17 +40,11 @@ class Handler:
         self.webhooks = Webhooks(engine, self.open)
         self._engine = engine
 
-    def id_for_alias(self, caller: Caller, alias: str) -> str:
-        return starts.id_for_alias(self.declaration.name, caller, alias)
-
     async def open(self, caller: Caller, task_id: str) -> Feed:
-        """Every id from outside comes through here. Another agent's task, or another caller's, looks like none."""
-        feed = await self._engine.read(task_id)
-        if (
-            not feed
-            or feed.tail.task.terms.agent != self.declaration.name
-            or not access.may_read(caller, feed.tail.task)
-        ):
+        """Every id from outside comes through here. It may also be one that the caller chose, in the first draft."""
+        feed = await self._visible(caller, task_id)
+        feed = feed or await self._visible(caller, starts.id_for_alias(self.declaration.name, caller, task_id))
+        if not feed:
             raise _not_found()
         return feed
 
@@ -139,6 +133,12 @@ class Handler:
             signals.judge_escalate(task, caller)
         return _view(caller, task, queued=not outcome)
 
+    async def _visible(self, caller: Caller, task_id: str) -> Feed | None:
+        """Another agent's task, or another caller's, looks like none."""
+        feed = await self._engine.read(task_id)
+        ours = feed and feed.tail.task.terms.agent == self.declaration.name
+        return feed if feed and ours and access.may_read(caller, feed.tail.task) else None
+
     async def _deliver(self, caller: Caller, request: SendMessage) -> _Sent:
         if task_id := request.message.get("taskId"):
             return await self._follow_up(caller, await self.open(caller, task_id), request)
@@ -179,7 +179,7 @@ class Handler:
         if feed := await engine.read(start.task_id):
             return feed
         if request.alias:
-            return None
+            return await self._visible(caller, request.alias)  # A task that was begun in a later dialect.
         if context_id := message.get("contextId"):
             search = Search(caller=caller, agents=[self.declaration.name], own=True, context_id=context_id)
             tasks = (await page_of(engine, search, 100)).tasks
@@ -196,6 +196,8 @@ class Handler:
         engine, task, message = self._engine, feed.tail.task, request.message
         if message.get("contextId", task.terms.context_id) != task.terms.context_id:
             raise Refusal(Cause.INVALID_PARAMS, "message.contextId: the task belongs to another context.")
+        if request.unnamed and access.owns(caller, task) and message["parts"] == task.history[0]["parts"]:
+            return _Sent(feed, 1)  # With no id to tell by, this is a retry and must not answer a question.
         if key := signalling.earlier_key(engine, task, caller, message):
             outcome = signalling.verdict(task, key)
         else:

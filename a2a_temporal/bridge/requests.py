@@ -38,6 +38,8 @@ class SendMessage(Record):
     metadata: Json = Field(default_factory=dict)
     alias: str | None = None
     """Set by the edge: the id that a first-draft client chose. The first send starts the task, later ones follow up."""
+    unnamed: bool = False
+    """Set by the edge: a first-draft message, whose id was made up from its parts and the request's id."""
 
 
 class GetTask(Record):

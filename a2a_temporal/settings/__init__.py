@@ -3,7 +3,7 @@
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 
 from .adopted import AdoptedExecutor, AdoptedWorkflow
-from .callers import ApiKey, Oidc
+from .callers import Access, Callers, Oidc
 from .edge import Cards, Grpc, Limits
 from .push import Push
 from .remotes import Proxy, Remote
@@ -34,8 +34,9 @@ class Settings(Section):
     max_long_polls: PositiveInt = 400
     max_hops: PositiveInt = 8
 
-    callers: dict[str, ApiKey] = Field(default_factory=dict)
+    callers: Callers = Field(default_factory=dict)
     oidc: Oidc | None = None
+    access: Access = Field(default_factory=Access)
     remotes: dict[str, Remote] = Field(default_factory=dict)
     proxies: dict[str, Proxy] = Field(default_factory=dict)
     workflows: dict[str, AdoptedWorkflow] = Field(default_factory=dict)

@@ -1,0 +1,63 @@
+"""The bridge's routes."""
+
+from collections.abc import Sequence
+
+from fastapi import FastAPI
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from temporalio.client import Client
+
+from ..journal.errors import Refusal
+from ..settings import Settings
+from ..workflows.declaration import Declaration, declaration_of
+from . import errors
+from .auth import Authenticate
+from .bridge import Bridge
+from .discovery import Discovery
+from .jsonrpc import JsonRpc
+from .rest import Rest
+
+
+def create_app(
+    client: Client,
+    *,
+    agents: Sequence[type] = (),
+    task_queue: str | None = None,
+    settings: Settings | None = None,
+    authenticate: Authenticate | None = None,
+) -> FastAPI:
+    """An app that serves each agent at `/agents/NAME`. It needs no lifespan, so it can be mounted in another.
+
+    Args:
+        client: Connected with `A2APlugin`, and with the same data converter as the workers.
+        agents: Classes marked with `@agent`. Those that the settings describe are served too.
+        task_queue: Where their workers poll. Default: the settings'.
+        settings: Everything that a settings file can say.
+        authenticate: The host app's own way to tell the caller from a request's headers; None refuses it.
+    """
+    settings = settings or Settings()
+    declarations = [_declared(each) for each in agents]
+    bridge = Bridge(client, task_queue or settings.task_queue, settings, declarations, authenticate)
+    app = FastAPI(title="a2a-temporal", openapi_url=None, redirect_slashes=False)
+    app.state.bridge = bridge
+
+    @app.exception_handler(Refusal)
+    async def refuse(request: Request, refusal: Refusal) -> Response:
+        return errors.rest_response(refusal, bridge.authenticator.challenge)
+
+    async def alive(request: Request) -> Response:
+        return JSONResponse({"status": "alive"})
+
+    discovery, jsonrpc = Discovery(bridge), JsonRpc(bridge)
+    # First, because routes are tried in order and this one takes nearly all requests.
+    for path in ("/agents/{agent}", "/agents/{agent}/", "/"):
+        app.add_route(path, jsonrpc.serve, methods=["POST"])
+    app.add_route("/healthz", alive)
+    app.router.routes += [*discovery.routes(), *Rest(bridge).routes()]
+    return app
+
+
+def _declared(cls: type) -> Declaration:
+    if not (declaration := declaration_of(cls)):
+        raise TypeError(f"{getattr(cls, '__name__', cls)} is not an agent. Mark it with @agent(name=...).")
+    return declaration

@@ -1,0 +1,87 @@
+"""What anyone may ask without a key: the cards, the directory, and whether the bridge is ready."""
+
+import asyncio
+import hashlib
+from functools import partial
+
+from pydantic_core import to_json
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from ..dialects.cards import for_every_version
+from ..journal.errors import Refusal
+from ..journal.parts import Json
+from .bridge import Bridge
+from .cards import card_of, url_of
+from .handler import Handler
+
+CARD_PATH = "/.well-known/agent-card.json"
+
+_OLDER_PATHS = ("/.well-known/agent.json", "/agent/getCard")
+_CORS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Headers": "*",
+    "Access-Control-Allow-Methods": "GET",
+    "Access-Control-Expose-Headers": "ETag",
+}
+_VARY = "A2A-Version, X-Forwarded-Host, X-Forwarded-Port, X-Forwarded-Prefix, X-Forwarded-Proto"
+
+
+class Discovery:
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+
+    def routes(self) -> list[Route]:
+        cards = [
+            Route(prefix + path, partial(self._card, path != CARD_PATH), methods=["GET", "OPTIONS"], name="card")
+            for prefix in ("/agents/{agent}", "")
+            for path in (CARD_PATH, *_OLDER_PATHS)
+        ]
+        directory = [Route(path, self._directory) for path in ("/agents", "/agents/")]
+        return [*cards, *directory, Route("/readyz", self._ready)]
+
+    async def _card(self, older: bool, request: Request) -> Response:
+        if request.method == "OPTIONS":
+            return Response(status_code=204, headers=_CORS)
+        bridge = self._bridge
+        card = await card_of(bridge, bridge.handler(request.path_params.get("agent")), bridge.base_url(request))
+        # A 0.3 client needs keys that a strict 1.0 client refuses, and only the 1.0 client says what it is.
+        version = request.headers.get("a2a-version") or request.query_params.get("A2A-Version", "")
+        body = to_json(card if version.startswith("1") and not older else for_every_version(card))
+        tag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+        headers = _CORS | {"ETag": tag, "Cache-Control": f"max-age={bridge.settings.cards.max_age}", "Vary": _VARY}
+        if tag in request.headers.get("if-none-match", ""):
+            return Response(status_code=304, headers=headers)
+        return Response(body, headers=headers, media_type="application/json")
+
+    async def _directory(self, request: Request) -> Response:
+        base_url = self._bridge.base_url(request)
+        try:
+            polled = await self._polled()
+        except Refusal:
+            polled = {}
+
+        async def entry(handler: Handler) -> Json:
+            url = url_of(handler, base_url)
+            listed = {"name": handler.declaration.name, "url": url, "card": url + CARD_PATH}
+            try:
+                card = await card_of(self._bridge, handler, base_url)
+            except Refusal:  # The agent behind a proxy is down, and has never shown its card.
+                return listed | {"description": "", "available": False}
+            return listed | {"description": card["description"], "available": polled.get(handler.task_queue, False)}
+
+        return JSONResponse({"agents": await asyncio.gather(*map(entry, self._bridge.handlers.values()))})
+
+    async def _ready(self, request: Request) -> Response:
+        """A queue with no worker is named, but does not make the bridge unready: it still takes and keeps tasks."""
+        engine = self._bridge.engine
+        if engine.draining:
+            return JSONResponse({"status": "draining"}, 503)
+        await engine.prepare()
+        idle = [queue for queue, polled in (await self._polled()).items() if not polled]
+        return JSONResponse({"status": "ready", "taskQueuesWithoutWorker": idle})
+
+    async def _polled(self) -> dict[str, bool]:
+        queues = sorted({handler.task_queue for handler in self._bridge.handlers.values()})
+        return dict(zip(queues, await asyncio.gather(*map(self._bridge.engine.has_worker, queues)), strict=True))

@@ -1,0 +1,69 @@
+"""A stream of updates as server-sent events."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Callable, Iterable
+
+from pydantic_core import to_json
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from sse_starlette.sse import SendTimeoutError
+from starlette.types import Receive, Scope, Send
+
+from ..history.updates import Update
+from ..journal.errors import Refusal
+from ..journal.parts import Json
+from ..settings.edge import Limits
+from .errors import as_refusal
+
+# Valid inside JSON, but some clients split lines at them.
+_LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
+
+
+def encode(value: object) -> bytes:
+    data = to_json(value)
+    if not data.isascii():
+        for character, escaped in _LINE_BREAKS.items():
+            data = data.replace(character, escaped)
+    return data
+
+
+def shared(update: Update, key: str, write: Callable[[], Json]) -> bytes:
+    """Encoded once for all the subscribers that want it the same way."""
+    if key not in update.encoded:
+        update.encoded[key] = encode(write())
+    return update.encoded[key]
+
+
+async def respond(
+    updates: AsyncGenerator[Update, None],
+    write: Callable[[Update], Iterable[bytes]],
+    write_error: Callable[[Refusal], Json],
+    limits: Limits,
+    headers: dict[str, str],
+) -> EventSourceResponse:
+    """Raises a refusal that comes before the first update."""
+    first = await anext(updates)
+
+    def frames(update: Update) -> bytes:
+        return b"".join(b"id: %d\ndata: %b\n\n" % (update.sequence, data) for data in write(update))
+
+    async def body() -> AsyncGenerator[bytes, None]:
+        try:
+            yield frames(first)
+            async for update in updates:
+                yield frames(update)
+        except Exception as error:
+            yield b"event: error\ndata: %b\n\n" % encode(write_error(as_refusal(error)))
+
+    class Events(EventSourceResponse):
+        async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+            async with contextlib.aclosing(updates):
+                with contextlib.suppress(SendTimeoutError):  # A slow subscriber is dropped, and can resume.
+                    await super().__call__(scope, receive, send)
+
+    return Events(
+        body(),
+        headers=headers,
+        ping=limits.keep_alive_seconds,  # type: ignore[arg-type]
+        ping_message_factory=lambda: ServerSentEvent(comment="keep-alive", sep="\n"),
+        send_timeout=limits.slow_subscriber_seconds,
+    )

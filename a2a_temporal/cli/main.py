@@ -1,0 +1,14 @@
+"""The table of commands. Each module imports what is slow only when its command runs."""
+
+import typer
+
+app = typer.Typer(
+    help="Durable A2A agents: every task is a Temporal workflow.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    app(prog_name="a2a-temporal")

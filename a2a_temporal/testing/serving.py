@@ -1,0 +1,79 @@
+"""A worker and a bridge inside the test's own process."""
+
+import contextlib
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client, Plugin
+from temporalio.converter import DataConverter
+from temporalio.worker import Worker
+
+from ..bridge import create_app
+from ..bridge.listening import listening
+from ..plugin import A2APlugin
+from ..settings import Settings
+from ..settings.remotes import Remote
+
+
+@dataclass(frozen=True)
+class Served:
+    url: str
+    """The bridge's address."""
+    client: Client
+    task_queue: str
+    worker: Callable[[], Worker]
+    """Makes another worker for the same queue. Run it with `async with`."""
+
+    def url_of(self, agent: str) -> str:
+        return f"{self.url}/agents/{agent}"
+
+
+@contextlib.asynccontextmanager
+async def serve(
+    address: str,
+    *agents: type,
+    workflows: Sequence[type] = (),
+    activities: Sequence[Callable[..., Any]] = (),
+    remotes: Mapping[str, str | Remote] | None = None,
+    settings: Settings | None = None,
+    task_queue: str | None = None,
+    data_converter: DataConverter = DataConverter.default,
+    plugins: Sequence[Plugin] = (),
+    start_worker: bool = True,
+) -> AsyncIterator[Served]:
+    """Serves the agents on a free loopback port for the length of the block.
+
+    Args:
+        address: Of the Temporal server.
+        agents: Classes marked with `@agent`.
+        workflows: Other workflows for the worker.
+        activities: Async activities for the worker.
+        remotes: The agents that workflows may call, by name.
+        settings: For the worker and the bridge. Its `task_queue` is not used.
+        task_queue: Default: a new one, so that tests can share a server.
+        data_converter: The team's own.
+        plugins: Other Temporal plugins for the client.
+        start_worker: False leaves that to `Served.worker`.
+    """
+    queue = task_queue or f"test-{uuid.uuid4().hex[:12]}"
+    settings = (settings or Settings()).model_copy(update={"task_queue": queue})
+    plugin = A2APlugin(remotes=remotes, settings=settings)
+    client = await Client.connect(address, data_converter=data_converter, plugins=[*plugins, plugin])
+
+    def worker() -> Worker:
+        if not (agents or workflows):
+            return plugin.side_worker(client, queue)
+        return Worker(
+            client,
+            task_queue=queue,
+            workflows=[*agents, *workflows],
+            activities=activities,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        )
+
+    app = create_app(client, agents=agents, settings=settings)
+    async with worker() if start_worker else contextlib.nullcontext(), listening(app) as url:
+        yield Served(url, client, queue, worker)
