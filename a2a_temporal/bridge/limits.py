@@ -87,4 +87,6 @@ class Limiter:
 
     def _too_deep(self) -> Refusal:
         limit = self._limits.nesting
-        return Refusal(Cause.INVALID_PARAMS, f"The request is nested deeper than the limit (limits.nesting) of {limit}.")
+        return Refusal(
+            Cause.INVALID_PARAMS, f"The request is nested deeper than the limit (limits.nesting) of {limit}."
+        )

@@ -21,7 +21,9 @@ class _Server(uvicorn.Server):
 @contextlib.asynccontextmanager
 async def listening(app: ASGIApp, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[str]:
     """Gives the address. Leaving the block drains: waits return their task as it stands, and streams end."""
-    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048)
+    listener = socket.create_server(
+        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+    )
     # Accepted sockets inherit it. asyncio sets it only on a socket that was made with an explicit protocol.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
