@@ -12,6 +12,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
+from . import side
 from .activities.journal import LOCAL_ACTIVITIES
 from .converter import PayloadConverter
 from .journal.stored import side_queue_of
@@ -29,8 +30,6 @@ _PASSTHROUGH = (
     "annotated_types",
     "typing_extensions",
 )
-
-_BUILT_IN_WORKFLOWS: list[type] = []
 
 
 class A2APlugin(SimplePlugin):
@@ -68,7 +67,7 @@ class A2APlugin(SimplePlugin):
     def configure_replayer(self, config: workers.ReplayerConfig) -> workers.ReplayerConfig:
         """See base class."""
         config = super().configure_replayer(config)
-        config["workflows"] = [*config.get("workflows", ()), *_BUILT_IN_WORKFLOWS]
+        config["workflows"] = [*config.get("workflows", ()), *side.WORKFLOWS]
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
@@ -78,13 +77,13 @@ class A2APlugin(SimplePlugin):
             await next(worker)
             return
         deployment = config.get("deployment_config")
-        side = self.side_worker(
+        alongside = self.side_worker(
             worker.client,
             worker.task_queue,
             build_id=deployment.version.build_id if deployment else config.get("build_id"),
             graceful_shutdown_timeout=config.get("graceful_shutdown_timeout", timedelta()),
         )
-        async with side:
+        async with alongside:
             await next(worker)
 
     def side_worker(self, client: Client, task_queue: str, **options: Any) -> Worker:
@@ -92,15 +91,14 @@ class A2APlugin(SimplePlugin):
         return Worker(
             client,
             task_queue=side_queue_of(task_queue),
-            workflows=_BUILT_IN_WORKFLOWS,
-            activities=self._activities() or LOCAL_ACTIVITIES,
+            workflows=side.WORKFLOWS,
+            activities=side.activities(self._settings),
             plugins=[] if self in client.config()["plugins"] else [self],
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+            # A cancel reaches an activity only in the reply to a heartbeat.
+            max_heartbeat_throttle_interval=timedelta(seconds=1),
             **options,
         )
-
-    def _activities(self) -> list[Callable[..., Any]]:
-        return []
 
     def _after_later_plugins(self, config: WorkerConfig) -> WorkerConfig:
         """What the worker will hold in the end: a plugin after this one may add workflows and activities."""

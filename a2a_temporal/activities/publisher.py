@@ -25,6 +25,8 @@ _BATCHES_BETWEEN_CHECKS = 20
 class TaskPublisher:
     """Get it from `task_publisher()`. Leaving the block sends whatever is left, ahead of the activity's result."""
 
+    _merges_progress = True
+
     def __init__(self) -> None:
         self._info = activity.info()
         if self._info.is_local or not self._info.workflow_id:
@@ -105,7 +107,8 @@ class TaskPublisher:
                 check_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
             except Refusal as refusal:
                 raise limit_reached(refusal.message) from None
-        if isinstance(entry, e.Working) and self._pending and self._pending[-1][0]["kind"] == entry.kind:
+        merges = self._merges_progress and isinstance(entry, e.Working)
+        if merges and self._pending and self._pending[-1][0]["kind"] == entry.kind:
             self._pending.pop()
         self._pending.append((plain, size))
         self._woken.set()

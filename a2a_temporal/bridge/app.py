@@ -10,7 +10,7 @@ from temporalio.client import Client
 from ..journal.errors import Refusal
 from ..settings import Settings
 from ..workflows.declaration import Declaration, declaration_of
-from . import errors
+from . import adopted, errors
 from .auth import Authenticate
 from .bridge import Bridge
 from .discovery import Discovery
@@ -36,7 +36,7 @@ def create_app(
         authenticate: The host app's own way to tell the caller from a request's headers; None refuses it.
     """
     settings = settings or Settings()
-    declarations = [_declared(each) for each in agents]
+    declarations = [_declared(each) for each in agents] + adopted.declarations(client, settings)
     bridge = Bridge(client, task_queue or settings.task_queue, settings, declarations, authenticate)
     app = FastAPI(title="a2a-temporal", openapi_url=None, redirect_slashes=False)
     app.state.bridge = bridge

@@ -249,6 +249,7 @@ class Handler:
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
+        await self.webhooks.terminated(await self.open(caller, task.id))
         return await self.get(caller, GetTask(id=task.id))
 
 

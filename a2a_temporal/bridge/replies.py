@@ -61,7 +61,7 @@ class Replies:
         draft = v01.write_task(task) | {"id": self._asked_for}
         if self._call.dialect == "0.1":
             return draft
-        later = v03.write_task(task | {"id": self._asked_for})
+        later: Json = v03.write_task(task | {"id": self._asked_for})
         if task["id"] != self._asked_for and self._shared:
             later["status"]["state"] = draft["status"]["state"]
         return dict(v01.for_both(later, draft)) if self._shared else later
@@ -84,7 +84,7 @@ class Replies:
             if not self._shared:
                 yield draft
                 continue
-            later = v03.write_event(event, final=update.final) | {"taskId": self._asked_for}
+            later: Json = v03.write_event(event, final=update.final) | {"taskId": self._asked_for}
             if self._draft_shape and not chunk:
                 later["status"]["state"] = draft["status"]["state"]
             yield v01.for_both(later, draft)

@@ -63,7 +63,7 @@ async def respond(
     return Events(
         body(),
         headers=headers,
-        ping=limits.keep_alive_seconds,  # type: ignore[arg-type]
+        ping=limits.keep_alive_seconds,
         ping_message_factory=lambda: ServerSentEvent(comment="keep-alive", sep="\n"),
         send_timeout=limits.slow_subscriber_seconds,
     )

@@ -117,6 +117,7 @@ class Start:
             offload_above=storage.payload_size_threshold if storage else None,
             max_history_events=engine.settings.max_history_events,
             max_history_bytes=engine.settings.max_history_bytes,
+            team_webhook=engine.settings.push.team is not None,
         )
         indexed = [SearchAttributePair(key, value) for key, value in attributes(begin(opened)).items()]
         await engine.prepare()

@@ -111,7 +111,7 @@ class EventReader:
             case "workflow_execution_signaled_event_attributes":
                 signal = event.workflow_execution_signaled_event_attributes
                 if not opened:
-                    return [await self._opening(signal.signal_name, list(signal.input.payloads))]
+                    return [*await self._opening(signal.signal_name, list(signal.input.payloads))]
                 return [CancelQueued(True)] if signal.signal_name == signals.CANCEL else []
             case "workflow_execution_cancel_requested_event_attributes":
                 return [CancelQueued(True)]
@@ -149,14 +149,17 @@ class EventReader:
             header = (await self._converter.decode([header], [RawValue]))[0].payload
         return [Carried.model_validate(await unpack(self._client, self._id, header.data)).task]
 
-    async def _opening(self, name: str, payloads: list[Payload]) -> e.Opened:
+    async def _opening(self, name: str, payloads: list[Payload]) -> list[e.Entry]:
         try:
             first = signals.Input.model_validate((await self._converter.decode(payloads))[0], extra="ignore")
         except (ValidationError, IndexError):
             raise NotATask(self._id) from None
         if name != signals.INPUT or not (opened := signals.opening(self._id, first, self._started_at)):
             raise NotATask(self._id)
-        return opened
+        if not first.webhook:
+            return [opened]
+        # As the workflow will record it, so that the webhook is there to be read, and told, with no worker.
+        return [opened, e.WebhookSet(sequence=2, at=opened.at, by=opened.by, webhook=first.webhook)]
 
     async def _entries(self, marker: MarkerRecordedEventAttributes) -> list[e.Entry]:
         if marker.marker_name != "core_local_activity" or "result" not in marker.details:

@@ -57,6 +57,7 @@ class Task(Record):
     effects: list[str] = Field(default_factory=list)
     delegations: dict[str, Delegated] = Field(default_factory=dict)
     webhooks: dict[str, Webhook] = Field(default_factory=dict)
+    had_webhooks: bool = False
     attestation: e.Attestation | None = None
 
     # Set by whoever reads the history, from events that the workflow cannot journal.
@@ -70,7 +71,14 @@ class Task(Record):
     @property
     def untouched(self) -> bool:
         """Nothing has happened that a caller could see, so a message may still stand in for the whole task."""
-        seen = (self.artifacts, self.status_message, self.delegations, self.cancel_requested, self.flagged)
+        seen = (
+            self.artifacts,
+            self.status_message,
+            self.progress,
+            self.delegations,
+            self.cancel_requested,
+            self.flagged,
+        )
         return len(self.history) <= 1 and not any(seen)
 
 
@@ -164,8 +172,9 @@ def _change(task: Task, entry: e.Entry) -> None:
             task.effects.append(entry.step)
         case e.DelegationStep():
             task.delegations[entry.delegation.id] = entry.delegation
-        case e.WebhookSet():
-            task.webhooks[entry.webhook.id] = entry.webhook
+        case e.WebhookSet(webhook=webhook):
+            task.webhooks[webhook.id] = webhook.replacing(task.webhooks.get(webhook.id), entry.sequence)
+            task.had_webhooks = True
         case e.WebhookDeleted():
             task.webhooks.pop(entry.webhook_id, None)
         case e.Attested():

@@ -29,6 +29,7 @@ class Mark(Record):
     """Payloads from this size go to a blob store; absent when there is none."""
     max_history_events: int = 45_000
     max_history_bytes: int = 40_000_000
+    team_webhook: bool = False
 
 
 def batch_seconds(history_length: int) -> float:

@@ -9,9 +9,11 @@ from ..journal.parts import Message
 from ..journal.states import State
 from ..journal.stored import Mark
 from ..journal.views import agent_message
+from ..telemetry.tasks import Transitions
 from .details import Details
 from .errors import limit_reached
 from .inbox import Inbox
+from .nudges import Nudges
 from .questions import Questions
 from .recorder import Recorder
 from .stopping import Stopper
@@ -26,11 +28,14 @@ class LiveTask:
         self.running = False
         """The agent's code has started and not yet finished."""
         self.questions = Questions(self.recorder)
+        self.nudges = Nudges(self.recorder, mark)
         self.stopper = Stopper(self.recorder)
         self.inbox = Inbox(self, unread)
         # If the journal cannot be written, the run must fail its workflow task instead of going on unseen.
         self.recorder.writer.add_done_callback(lambda _: self.stopper.interrupt())
-        self.recorder.on_flush.append(Details(self.task).show)
+        transitions = Transitions(self.task)
+        self.recorder.on_entry.append(transitions.note)
+        self.recorder.on_flush += [Details(self.task).show, transitions.report]
 
     def start(self) -> None:
         self.running = self.recorder.writing = True

@@ -163,6 +163,7 @@ class Run:
         held: list[signals.Input] = []
         while True:
             await live.recorder.drain()
+            await live.nudges.settle()
             if live.stopper.cause:
                 raise asyncio.CancelledError("The task was stopped before it continued.")
             held += live.inbox.hand_over()
@@ -191,6 +192,8 @@ class Run:
     async def _end(self, live: LiveTask, ending: e.Ended) -> None:
         live.record(ending)
         await regardless(live.recorder.drain())
+        if live.nudges.sending:
+            await regardless(live.nudges.settle())
 
 
 def current_run() -> Run:

@@ -1,7 +1,7 @@
 """`current_task()`: what an agent's code sees of its task."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar, overload
@@ -17,6 +17,7 @@ from ..journal.digests import digest
 from ..journal.parts import Json, Message
 from ..journal.states import FailureKind
 from ..journal.stored import CARRY_HEADER, MEMO
+from . import earlier, locks
 from .errors import TaskFailure
 from .live import LiveTask
 from .questions import Answer, Asking
@@ -250,6 +251,14 @@ class AgentTask:
     async def receive(self) -> sdk.Message:
         """Waits for the owner's next message. One that arrives while nothing waits for it is refused."""
         return to_sdk(await self._live.inbox.receive())
+
+    async def earlier_tasks(self, *, limit: int = 20) -> list[sdk.Task]:
+        """The latest tasks that this caller started with this agent in this context before this one, oldest first."""
+        return await earlier.earlier_tasks(self._live, limit)
+
+    def lock(self, resource: str) -> AbstractAsyncContextManager[None]:
+        """`async with`: of all the namespace's tasks one at a time holds the resource, in the order that they asked."""
+        return locks.hold(self._run, resource)
 
     @contextmanager
     def uncancelable(self, step: str = "uncancelable") -> Iterator[None]:
