@@ -18,6 +18,7 @@ from .converter import PayloadConverter
 from .journal.stored import side_queue_of
 from .settings import Settings
 from .settings.remotes import Remote
+from .storage import with_blob_store
 from .workflows.interceptor import TaskInterceptor
 
 # Deterministic, and either slow to import again for every run or, with protobuf, unable to be.
@@ -48,7 +49,7 @@ class A2APlugin(SimplePlugin):
         self._settings = settings.model_copy(update={"remotes": settings.remotes | given})
         super().__init__(
             "a2a-temporal",
-            data_converter=_with_our_types,
+            data_converter=lambda given: with_blob_store(_with_our_types(given), settings.blob_store),
             interceptors=[TaskInterceptor()],
             workflow_runner=_with_passthrough,
         )

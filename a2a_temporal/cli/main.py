@@ -3,6 +3,10 @@
 import typer
 
 from . import client
+from .bridge import bridge
+from .check import check
+from .setup import setup
+from .worker import worker
 
 app = typer.Typer(
     help="Durable A2A agents: every task is a Temporal workflow.",
@@ -10,7 +14,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (client.send, client.tasks, client.show, client.answer, client.cancel, client.escalate):
+for process in (worker, bridge, setup):
+    app.command(rich_help_panel="Run")(process)
+for command in (client.send, client.tasks, client.show, client.answer, client.cancel, client.escalate, check):
     app.command(rich_help_panel="Talk to a bridge")(command)
 
 

@@ -1,5 +1,8 @@
 """Settings: a TOML file, overridden by `A2A_TEMPORAL_*` environment variables."""
 
+import os
+from pathlib import Path
+
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 
 from .adopted import AdoptedExecutor, AdoptedWorkflow
@@ -21,6 +24,8 @@ class Settings(Section):
     data_converter: str | None = None
     """`module:function` that returns the team's own data converter."""
     temporal_ui_url: str | None = None
+    temporal_executable: Path | None = None
+    """The `temporal` program for `dev` and `demo`."""
 
     dedupe: bool = True
     max_blocking_wait: PositiveFloat = 60
@@ -46,3 +51,10 @@ class Settings(Section):
     cards: Cards = Field(default_factory=Cards)
     grpc: Grpc = Field(default_factory=Grpc)
     blob_store: BlobStore | None = None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | None = None) -> "Settings":
+        """The TOML file, if one is given, overridden by `A2A_TEMPORAL_*` environment variables."""
+        from .loading import load_settings  # It imports this module.
+
+        return load_settings(path)
