@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
+from starlette.requests import Request
 from starlette.responses import Response
 
 from ..history.attributes import KEYWORDS
@@ -31,7 +32,7 @@ class Metrics:
         self._counted = -math.inf
         self._counting = asyncio.Lock()
 
-    async def page(self) -> Response:
+    async def serve(self, request: Request) -> Response:
         async with self._counting:
             if time.monotonic() - self._counted > _FRESH_SECONDS:
                 self._counts = await self._count_all()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ...dialects import v03
+from ...dialects import v01, v03
 from ...history.updates import Feed
 from ...journal import access, notices, views
 from ...journal import entries as e
@@ -42,7 +42,7 @@ def _for_caller(webhook: Webhook, task: Task, entry: e.Entry, before: State) -> 
     if webhook.dialect == "1.0":
         return views.event(task, entry, full=full)
     view = views.task_view(task, full=full)
-    return v03.write_task(view)
+    return v03.write_task(view) if webhook.dialect == "0.3" else v01.write_task(view)
 
 
 def _for_team(public_url: str | None, task: Task, entry: e.Entry, before: State) -> Json | None:
