@@ -9,6 +9,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from .running import Failure
+
 VERSION = "1.7.0"
 _PROGRAM = "temporal.exe" if sys.platform == "win32" else "temporal"
 
@@ -31,7 +33,7 @@ async def _from_conda_forge(staging: Path) -> Path | None:
         import rattler
         from rattler.exceptions import SolverError
     except ImportError:
-        raise RuntimeError(
+        raise Failure(
             "No `temporal` program is on PATH. Install Temporal's CLI, or: pip install 'a2a-temporal[dev-server]'"
         ) from None
     with contextlib.suppress(SolverError):

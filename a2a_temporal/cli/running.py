@@ -36,6 +36,11 @@ class Stop:
 
 
 def run(command: Callable[[Stop], Coroutine[Any, Any, None]], log_level: str = "warning") -> None:
+    if sys.platform == "win32":
+        from asyncio import run as run_loop
+    else:
+        from uvloop import run as run_loop
+
     from ..imports import BrokenPath
     from ..settings.loading import SettingsError
     from ..storage.buckets import MissingExtra
@@ -44,7 +49,7 @@ def run(command: Callable[[Stop], Coroutine[Any, Any, None]], log_level: str = "
     # It logs every address that it calls, and a webhook's or a remote's may hold a key.
     logging.getLogger("httpx").setLevel(logging.WARNING)
     try:
-        asyncio.run(_until_stopped(command))
+        run_loop(_until_stopped(command))
     except (Failure, BrokenPath, SettingsError, MissingExtra) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(1) from None

@@ -14,7 +14,9 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from .children import tether
 from .executable import temporal_executable
+from .running import Failure
 
 _START_SECONDS = 60
 _STOP_SECONDS = 10
@@ -25,7 +27,7 @@ _DYNAMIC_CONFIG = (
 )
 
 
-class ServerError(Exception):
+class ServerError(Failure):
     """The server did not start. The message says why."""
 
 
@@ -53,6 +55,7 @@ class TemporalServer:
         self._ui_port = ui_port
         self._executable = executable
         self._process: asyncio.subprocess.Process | None = None
+        self._tether = contextlib.ExitStack()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -68,7 +71,13 @@ class TemporalServer:
 
     async def start(self) -> None:
         """Returns once the `default` namespace can be used."""
-        program = self._executable or shutil.which("temporal") or await temporal_executable()
+        if self._executable and not shutil.which(self._executable.expanduser()):
+            raise ServerError(f"temporal_executable: {self._executable} is not a program that can be run.")
+        program = shutil.which(self._executable.expanduser() if self._executable else "temporal")
+        program = program or str(await temporal_executable())
+        # Otherwise whichever server holds the port would answer, and pass for ours.
+        if taken := next((port for port in (self.port, self._ui_port) if port and free_port(port) != port), None):
+            raise ServerError(f"Temporal's server cannot start: port {taken} is taken.")
         with tempfile.TemporaryFile() as log:
             self._process = await asyncio.create_subprocess_exec(
                 program,
@@ -81,6 +90,7 @@ class TemporalServer:
                 # Ctrl-C must reach only its owner, who stops the server after whatever still needs it.
                 start_new_session=True,
             )
+            self._tether.enter_context(tether(self._process.pid))
             try:
                 ready = await self._ready(self._process)
             except BaseException:
@@ -96,12 +106,14 @@ class TemporalServer:
         process, self._process = self._process, None
         if not process:
             return
-        with contextlib.suppress(ProcessLookupError):
-            if self._data_dir and not kill:
-                process.terminate()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), _STOP_SECONDS)
-            process.kill()
+        with self._tether, contextlib.suppress(ProcessLookupError):
+            try:
+                if self._data_dir and not kill:
+                    process.terminate()
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(process.wait(), _STOP_SECONDS)
+            finally:
+                process.kill()
         await process.wait()
 
     def _arguments(self) -> list[str]:
@@ -129,6 +141,8 @@ class TemporalServer:
         return False
 
 
-def free_port() -> int:
+def free_port(preferred: int = 0) -> int:
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", preferred)) as taken:
+        return int(taken.getsockname()[1])
     with socket.create_server(("127.0.0.1", 0)) as taken:
         return int(taken.getsockname()[1])

@@ -1,6 +1,7 @@
 """What every table of the settings has in common."""
 
 import os
+import re
 from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, SecretStr, model_validator
@@ -23,6 +24,8 @@ class Section(BaseModel):
                 if name in values:
                     raise ValueError(f"give {name} or {name}_env, not both")
                 if not os.environ.get(variable):
+                    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable):  # Perhaps the secret itself, so not quoted.
+                        raise ValueError(f"{name}_env must be the name of an environment variable that is set")
                     raise ValueError(f"{name}_env names the environment variable {variable}, which is not set")
                 values[name] = os.environ[variable]
         return values
