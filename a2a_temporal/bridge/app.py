@@ -15,6 +15,7 @@ from .auth import Authenticate
 from .bridge import Bridge
 from .discovery import Discovery
 from .jsonrpc import JsonRpc
+from .metrics import Metrics
 from .rest import Rest
 
 
@@ -53,6 +54,7 @@ def create_app(
     for path in ("/agents/{agent}", "/agents/{agent}/", "/"):
         app.add_route(path, jsonrpc.serve, methods=["POST"])
     app.add_route("/healthz", alive)
+    app.add_route("/metrics", Metrics(bridge.engine, list(bridge.handlers), lambda: bridge.limiter.open_streams).serve)
     app.router.routes += [*discovery.routes(), *Rest(bridge).routes()]
     return app
 
