@@ -18,6 +18,7 @@ import httpx
 
 from ...journal.states import FailureKind
 from ...settings.remotes import OAuth2, Remote, fits_header, is_loopback
+from ...telemetry.tracing import trace_headers
 from .addresses import QuietUrl, path_of, same_origin, with_query
 from .faults import RemoteFault, is_passing, network_cause, retry_after
 
@@ -59,7 +60,12 @@ def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         # An HTTP_PROXY would take what was meant for this machine to another.
         trust_env=not is_loopback(httpx.URL(address)),
+        event_hooks={"request": [_continue_trace]},
     )
+
+
+async def _continue_trace(request: httpx.Request) -> None:
+    request.headers.update(trace_headers())
 
 
 async def read_capped(response: httpx.Response, limit: int) -> bytes | None:
