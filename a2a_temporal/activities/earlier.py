@@ -23,18 +23,23 @@ _LAGS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 @activity.defn(name=EARLIER)
 async def read_earlier(plain: Any) -> Any:
     wanted = Earlier.model_validate(plain)
-    candidates = await _candidates(wanted)
-    found: list[Task] = []
-    while candidates and len(found) < wanted.limit:
-        batch, candidates = candidates[:_READS_AT_ONCE], candidates[_READS_AT_ONCE:]
-        found += [task for task in await asyncio.gather(*map(_read, batch)) if task and _is_wanted(task, wanted)]
-    views = [task_view(task) for task in sorted(found, key=lambda task: task.created)[-wanted.limit :]]
+    views = [task_view(task) for task in await find_earlier(wanted)]
     if not activity.client().data_converter.external_storage:
         try:
             check_inline(f"earlier_tasks(limit={wanted.limit})", sum(map(stored_size, views)))
         except Refusal as refusal:
             raise limit_reached(refusal.message) from None
     return views
+
+
+async def find_earlier(wanted: Earlier) -> list[Task]:
+    """Oldest first. For an activity of the task that asks."""
+    candidates = await _candidates(wanted)
+    found: list[Task] = []
+    while candidates and len(found) < wanted.limit:
+        batch, candidates = candidates[:_READS_AT_ONCE], candidates[_READS_AT_ONCE:]
+        found += [task for task in await asyncio.gather(*map(_read, batch)) if task and _is_wanted(task, wanted)]
+    return sorted(found, key=lambda task: task.created)[-wanted.limit :]
 
 
 async def _candidates(wanted: Earlier) -> list[str]:

@@ -7,7 +7,7 @@ from a2a import types as sdk
 from google.protobuf import json_format
 from temporalio.client import Client
 
-from ..imports import load
+from ..imports import BrokenPath, load
 from ..journal import answers
 from ..journal.errors import Cause, Refusal
 from ..journal.modes import JSON, TEXT
@@ -137,9 +137,9 @@ def _card(name: str, path: str) -> Json:
         if isinstance(found, Mapping):
             found = json_format.ParseDict(dict(found), sdk.AgentCard(), ignore_unknown_fields=True)
     except (TypeError, json_format.ParseError) as error:
-        raise ValueError(f"{where} does not give an AgentCard: {error}") from error
+        raise BrokenPath(f"{where} does not give an AgentCard: {error}") from error
     if not isinstance(found, sdk.AgentCard):
-        raise ValueError(f"{where} gives a {type(found).__name__}, not an AgentCard.")
+        raise BrokenPath(f"{where} gives a {type(found).__name__}, not an AgentCard.")
     return from_sdk(found)
 
 

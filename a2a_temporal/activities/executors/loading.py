@@ -12,7 +12,7 @@ from typing import Any
 
 from a2a.server.agent_execution import AgentExecutor
 
-from ...imports import load
+from ...imports import BrokenPath, load
 
 
 @functools.cache
@@ -29,10 +29,10 @@ def load_executor(name: str, path: str) -> AgentExecutor:
         try:
             inspect.signature(found).bind()
         except TypeError as error:
-            raise ValueError(f"{where} takes arguments ({error}). Name a function that makes the executor.") from None
+            raise BrokenPath(f"{where} takes arguments ({error}). Name a function that makes the executor.") from None
         found = asyncio.run_coroutine_threadsafe(_make(found), executor_loop()).result()
     if not _is_executor(found):
-        raise ValueError(f"{where} gives a {type(found).__name__}, not an AgentExecutor.")
+        raise BrokenPath(f"{where} gives a {type(found).__name__}, not an AgentExecutor.")
     return found  # type: ignore[no-any-return]
 
 

@@ -1,0 +1,64 @@
+"""Fixtures for pytest and pytest-asyncio. In conftest.py: `pytest_plugins = ["a2a_temporal.testing.fixtures"]`."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any
+
+import pytest
+import pytest_asyncio
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from ..cli.server import TemporalServer
+from ..history import attributes
+from ..journal.stored import side_queue_of
+from ..workflows.locks import LOCK
+from .serving import Served, serve
+
+
+@pytest.fixture(scope="session")
+def a2a_server() -> Iterator[str]:
+    """The address of an embedded Temporal server, which the tests of one process share."""
+    server = TemporalServer()
+
+    async def start() -> None:
+        await server.start()
+        await attributes.register(await Client.connect(server.address))
+
+    # A loop of its own, since each test may have another.
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        try:
+            loop.run_until_complete(start())
+            yield server.address
+        finally:
+            loop.run_until_complete(server.stop())
+
+
+@pytest_asyncio.fixture
+async def a2a_stack() -> AsyncIterator[contextlib.AsyncExitStack]:
+    """Holds what `a2a_serve` starts. Enter clients and scripted remotes on it, and all close in order."""
+    async with contextlib.AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def a2a_serve(a2a_server: str, a2a_stack: contextlib.AsyncExitStack) -> Callable[..., Awaitable[Served]]:
+    """`await a2a_serve(*agents, **options)` serves them until the test ends. The options are those of `serve`."""
+
+    async def start(*agents: type, **options: Any) -> Served:
+        a2a_stack.push_async_callback(_free_locks, started := list[Served]())
+        started.append(await a2a_stack.enter_async_context(serve(a2a_server, *agents, **options)))
+        return started[0]
+
+    return start
+
+
+async def _free_locks(started: list[Served]) -> None:
+    """A lock's name is shared by the whole server, so one that a test leaves held would block the next test."""
+    for served in started:
+        queue = side_queue_of(served.task_queue)
+        async for run in served.client.list_workflows(f"WorkflowType = '{LOCK}' AND ExecutionStatus = 'Running'"):
+            if run.task_queue == queue:
+                with contextlib.suppress(RPCError):  # It has just ended by itself.
+                    await served.client.get_workflow_handle(run.id).terminate(reason="The test ended.")
