@@ -4,7 +4,9 @@ import hashlib
 
 from .digests import content, sha256
 from .fold import Task
-from .parts import Artifact, Json, media_type
+from .parts import Artifact, Json, Part, media_type
+
+OPAQUE = "application/octet-stream"
 
 
 def receipt(task: Task) -> Json:
@@ -23,12 +25,22 @@ def receipt(task: Task) -> Json:
     return result | (task.attestation.plain() if task.attestation else {})
 
 
+def content_type(parts: list[Part]) -> str:
+    """The media type of the parts end to end, which is what a digest covers."""
+    if len(parts) == 1:
+        return "text/uri-list" if "url" in parts[0] else media_type(parts[0])
+    if not (all("text" in part for part in parts) or all("raw" in part for part in parts)):
+        return OPAQUE
+    # A stream often states its type on the first chunk alone.
+    types = {media_type(part) for part in parts if part.get("mediaType")} or {media_type(parts[0])}
+    return types.pop() if len(types) == 1 else OPAQUE
+
+
 def _manifest(artifact: Artifact, producer: str) -> Json:
     data = content(artifact["parts"])
-    types = {media_type(part) for part in artifact["parts"]}
     return {
         "artifactId": artifact["artifactId"],
-        "mediaType": types.pop() if len(types) == 1 else "application/octet-stream",
+        "mediaType": content_type(artifact["parts"]),
         "size": len(data),
         "sha256": hashlib.sha256(data).hexdigest(),
         "producer": producer,

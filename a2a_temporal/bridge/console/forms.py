@@ -1,0 +1,221 @@
+"""The form for a question, made from its JSON Schema, and the answer that a filled form stands for.
+
+It only turns typing into JSON. Whether that is a valid answer is for the workflow to say.
+"""
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic_core import from_json
+
+from ...journal.errors import Cause, Refusal
+from ...journal.parts import Json, Part
+
+Filled = Mapping[str, Sequence[str]]
+Control = Literal["choice", "choices", "text", "line", "lines", "integer", "number", "decimal", "json", "group"]
+
+_ABSENT: Any = object()
+_MAX_DEPTH = 3
+_INPUT_TYPES = {"date": "date", "time": "time", "email": "email", "uri": "url"}
+_HINTS = {"date-time": "Like 2031-01-02T12:00:00Z.", "duration": "Like P2DT4H, for two days and four hours."}
+
+
+class Misfilled(Refusal):
+    def __init__(self, field: "Field", reason: str) -> None:
+        super().__init__(Cause.INVALID_PARAMS, f"{field.label}: {reason}")
+        self.field = field.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    name: str
+    """Names and option values are positions, so that no text of the schema's has to survive a browser."""
+    label: str
+    control: Control
+    schema: Json
+    required: bool
+    nullable: bool
+    options: Sequence[Any] = ()
+    fields: Mapping[str, "Field"] = dataclasses.field(default_factory=dict)
+
+    @property
+    def needed(self) -> bool:
+        return self.required and not self.nullable and self.control not in ("choices", "lines")
+
+    @property
+    def input_type(self) -> str:
+        return _INPUT_TYPES.get(self.schema.get("format", ""), "text")
+
+    @property
+    def hint(self) -> str:
+        schema = self.schema
+        bounds = {"minimum": "At least", "exclusiveMinimum": "More than", "maximum": "At most"}
+        bounds["exclusiveMaximum"] = "Less than"
+        hints = [schema.get("description"), _HINTS.get(schema.get("format", ""))]
+        hints += [f"{words} {schema[key]}." for key, words in bounds.items() if key in schema]
+        hints.append({"lines": "One a line.", "json": "As JSON."}.get(self.control))
+        return " ".join(str(hint) for hint in hints if hint)
+
+    @property
+    def option_labels(self) -> list[str]:
+        return [("Yes" if each else "No") if isinstance(each, bool) else _typed(each) for each in self.options]
+
+    def shown(self, filled: Filled | None) -> Sequence[str]:
+        """What the control holds: what was sent last, or else the default."""
+        if filled is not None:
+            return filled.get(self.name, ())
+        if (default := self.schema.get("default")) is None:
+            return ()
+        if self.options:
+            chosen = default if self.control == "choices" else [default]
+            return [str(number) for number, option in enumerate(self.options) if option in chosen]
+        if self.control == "json":
+            return [json.dumps(default, ensure_ascii=False)]
+        return ["\n".join(map(_typed, default)) if self.control == "lines" else _typed(default)]
+
+
+def form_for(schema: Json | None) -> Field:
+    return _field("answer", "Your answer", schema or {"type": "string"}, schema or {}, required=True, depth=0)
+
+
+def answer_from(form: Field, filled: Filled) -> list[Part]:
+    value = _value(form, filled)
+    return [{"text": value}] if form.control == "text" and value is not None else [{"data": value}]
+
+
+def text_in(filled: Filled, name: str) -> str:
+    """A browser sends every line break as CRLF."""
+    return next(iter(filled.get(name, ())), "").replace("\r\n", "\n").strip()
+
+
+def json_or_text(typed: str) -> Any:
+    try:
+        return from_json(typed, allow_inf_nan=False)
+    except ValueError:
+        return typed
+
+
+def _field(name: str, label: str, stated: Any, root: Json, *, required: bool, depth: int) -> Field:
+    schema, nullable = _resolved(stated, root)
+    kind, items = schema.get("type"), _resolved(schema.get("items"), root)[0]
+    options: Sequence[Any] = _options(schema)
+    fields: dict[str, Field] = {}
+    control: Control = "json"
+    if options:
+        control = "choice"
+    elif kind == "string":
+        control = "line" if depth or "format" in schema else "text"
+    elif kind in ("integer", "number", "decimal"):
+        control = kind
+    elif kind == "array" and (options := _options(items)):
+        control = "choices"
+    elif kind == "array" and items.get("type") == "string":
+        control = "lines"
+    elif kind == "object" and schema.get("properties") and depth < _MAX_DEPTH:
+        control = "group"
+        for number, (key, each) in enumerate(schema["properties"].items()):
+            title = (each.get("title") if isinstance(each, dict) else None) or key.replace("_", " ").capitalize()
+            needed = key in schema.get("required", ())
+            fields[key] = _field(f"{name}.{number}", title, each, root, required=needed, depth=depth + 1)
+    return Field(
+        name=name,
+        label=label,
+        control=control,
+        schema=schema,
+        required=required,
+        nullable=nullable,
+        options=options,
+        fields=fields,
+    )
+
+
+def _resolved(schema: Any, root: Json) -> tuple[Json, bool]:
+    """Follows a reference and takes `null` out of a union. What is left unresolved is asked for as JSON."""
+    if not isinstance(schema, dict):
+        return {}, False
+    members = [each for each in schema.get("anyOf", ()) if isinstance(each, dict)]
+    others = [each for each in members if each.get("type") != "null"]
+    if len(others) == 1:
+        schema = others[0] | schema
+    elif [each.get("type") for each in others] == ["number", "string"]:  # How pydantic writes a Decimal.
+        schema = others[0] | schema | {"type": "decimal"}
+    if isinstance(reference := schema.get("$ref"), str):
+        schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {}) | schema
+    return schema, len(others) < len(members)
+
+
+def _options(schema: Json) -> Sequence[Any]:
+    if "const" in schema:
+        return [schema["const"]]
+    return schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else [])
+
+
+def _value(field: Field, filled: Filled) -> Any:
+    if _untouched(field, filled):
+        if field.control in ("choices", "lines") and (field.required or field.schema.get("default")):
+            return []
+        if field.nullable and (field.required or field.schema.get("default") is not None):
+            return None
+        if not field.required:
+            return _ABSENT
+        if field.control != "group":
+            raise Misfilled(field, "choose one." if field.control == "choice" else "fill this in.")
+    typed = text_in(filled, field.name)
+    match field.control:
+        case "group":
+            values = {key: _value(each, filled) for key, each in field.fields.items()}
+            return {key: value for key, value in values.items() if value is not _ABSENT}
+        case "choice" | "choices":
+            offered = {str(number): option for number, option in enumerate(field.options)}
+            if not offered.keys() >= set(filled[field.name]):
+                raise Misfilled(field, "choose from the options.")
+            chosen = [offered[each] for each in filled[field.name]]
+            return chosen if field.control == "choices" else chosen[0]
+        case "lines":
+            return [line.strip() for line in typed.split("\n") if line.strip()]
+        case "integer" | "number" | "decimal":
+            return _number(field, typed)
+        case "json":
+            return _json(field, typed)
+    return typed
+
+
+def _untouched(field: Field, filled: Filled) -> bool:
+    if field.control != "group":
+        return not text_in(filled, field.name)
+    # The defaults that an optional group shows are not a wish to send it.
+    return not field.required and all(
+        _untouched(each, filled) or list(filled.get(each.name, ())) == list(each.shown(None))
+        for each in field.fields.values()
+    )
+
+
+def _number(field: Field, typed: str) -> Any:
+    # No separators: 1,200 is two different amounts in two countries.
+    if re.fullmatch(r"[+-]?\d{1,300}", typed):
+        return int(typed)
+    if field.control == "integer":
+        raise Misfilled(field, "give a whole number in digits alone, like 1200.")
+    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", typed[:400]) or len(typed) > 400:
+        raise Misfilled(field, "give a number with a point for decimals and no other separator, like 1200.50.")
+    if not math.isfinite(float(typed)):
+        raise Misfilled(field, "the number is too large.")
+    return typed if field.control == "decimal" else float(typed)
+
+
+def _json(field: Field, typed: str) -> Any:
+    try:
+        return from_json(typed, allow_inf_nan=False)
+    except ValueError as error:
+        if typed.startswith(("{", "[")) or field.schema.get("type") in ("object", "array"):
+            raise Misfilled(field, f"this is not JSON: {error}.") from None
+        return typed
+
+
+def _typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,88 @@
+"""Renders a page. Every address in it is relative, so that the console works under any prefix without knowing it."""
+
+import hashlib
+import re
+from datetime import UTC, datetime
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse, Response
+from markupsafe import Markup
+
+from ...journal.lineage import RELATIONS
+from ...journal.record import timestamp
+from ...journal.report import duration
+from . import contents
+from .timeline import standing
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",  # With no-referrer, a browser would post forms with a null Origin.
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+_ASSETS = {
+    name: (files(__package__).joinpath("static", name).read_bytes(), kind)
+    for name, kind in {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}.items()
+}
+_ASSET_VERSION = hashlib.sha256(b"".join(body for body, _ in _ASSETS.values())).hexdigest()[:12]
+
+# Controls, and the overrides that can make "pay 001" read as "pay 100".
+_MISLEADING = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _legible(value: Any) -> Any:
+    return _MISLEADING.sub("\ufffd", value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _age(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    return "under a minute" if seconds < 60 else duration(seconds // 60 * 60)
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    finalize=_legible,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(
+    age=_age, timestamp=timestamp, headline=contents.headline, blocks=contents.blocks, standing=standing
+)
+_templates.globals.update(asset_version=_ASSET_VERSION, relations=RELATIONS)
+
+
+def place(request: Request) -> str:
+    """The request's path within the console."""
+    path: str = request.scope["path"]
+    return path.rpartition("/console")[2].removeprefix("/")
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    shared = {"root": _root(request), "caller": None, "section": "", "notice": None, "signed_in": False}
+    return HTMLResponse(_templates.get_template(template).render(shared | values), status, HEADERS)
+
+
+def redirect(request: Request, to: str) -> Response:
+    return RedirectResponse(_root(request) + to, 303, HEADERS)
+
+
+def asset(name: str) -> Response | None:
+    if name not in _ASSETS:
+        return None
+    body, kind = _ASSETS[name]
+    return Response(body, media_type=kind, headers=HEADERS | {"Cache-Control": "max-age=86400"})
+
+
+def _root(request: Request) -> str:
+    if request.scope["path"].endswith("/console"):
+        return "console/"
+    return "../" * place(request).count("/") or "./"

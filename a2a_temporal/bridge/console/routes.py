@@ -1,0 +1,157 @@
+"""The console's addresses, and what every request to them goes through."""
+
+import math
+import re
+from collections.abc import Awaitable, Callable
+from urllib.parse import parse_qs, urlencode
+
+from fastapi import APIRouter, Request, Response
+
+from ...journal.errors import Cause, Refusal
+from ..bridge import Bridge
+from ..errors import CODES, as_refusal
+from . import actions, lists, pages, task
+from .forms import Filled, text_in
+from .sessions import Sessions
+from .visits import Visit
+
+View = Callable[[Visit], Awaitable[Response]]
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+MAX_FORM_BYTES = 1_000_000
+_MAX_FIELDS = 2_000
+_RETURN_TO = re.compile(r"tasks(/[0-9a-fA-F-]{36})?(\?[\w%&=+.~-]*)?", re.ASCII)
+
+
+def console(bridge: Bridge) -> APIRouter:
+    router, door = APIRouter(include_in_schema=False), _Door(bridge)
+    reads: dict[str, Endpoint] = {
+        "": door.to(lists.inbox),
+        "/": door.to(lists.inbox),
+        "/tasks": door.to(lists.tasks),
+        "/tasks/{task_id}": door.to(task.page),
+        "/tasks/{task_id}/download": door.to(task.download),
+        "/sign-in": door.sign_in_page,
+        "/static/{name}": _asset,
+    }
+    posts: dict[str, Endpoint] = {"/sign-in": door.sign_in, "/sign-out": door.to(door.sign_out)}
+    for action in (actions.answer, actions.message, actions.cancel, actions.escalate):
+        path = f"/tasks/{{task_id}}/{action.__name__}"
+        posts[path], reads[path] = door.to(action), _to_task
+    for path, endpoint in posts.items():
+        router.add_api_route(f"/console{path}", endpoint, methods=["POST"])
+    for path, endpoint in (reads | {"/{rest:path}": _no_such_page}).items():
+        router.add_api_route(f"/console{path}", endpoint, methods=["GET"])
+    return router
+
+
+class _Door:
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+        self._sessions = Sessions(bridge)
+
+    def to(self, view: View) -> Endpoint:
+        async def endpoint(request: Request) -> Response:
+            try:
+                visit = await self._admit(request)
+            except Exception as error:
+                return self._turn_away(request, as_refusal(error))
+            try:
+                return await _serve(visit, view)
+            except Exception as error:
+                refusal = as_refusal(error)
+                return _with_retry(visit.render("error.html", CODES[refusal.cause].http, refusal=refusal), refusal)
+
+        return endpoint
+
+    async def sign_in_page(self, request: Request) -> Response:
+        if self._bridge.authenticator.open:
+            return pages.redirect(request, "")
+        return pages.render(request, "sign-in.html", refusal=None, next=request.query_params.get("next", ""))
+
+    async def sign_in(self, request: Request) -> Response:
+        wanted = ""
+        try:
+            self._sessions.check_origin(request)
+            filled = await _read_form(request)
+            wanted = text_in(filled, "next")
+            response = pages.redirect(request, wanted if _RETURN_TO.fullmatch(wanted) else "")
+            await self._sessions.sign_in(request, text_in(filled, "credential"), response)
+        except Refusal as refusal:
+            return self._ask_to_sign_in(request, CODES[refusal.cause].http, refusal, wanted)
+        return response
+
+    async def sign_out(self, visit: Visit) -> Response:
+        response = visit.redirect("sign-in")
+        self._sessions.sign_out(visit.request, response)
+        return response
+
+    async def _admit(self, request: Request) -> Visit:
+        sessions, posted = self._sessions, request.method == "POST"
+        if posted:
+            sessions.check_origin(request)
+        caller = await sessions.caller(request)
+        filled = await _read_form(request) if posted else {}
+        if posted:
+            sessions.check_token(request, caller, text_in(filled, "token"))
+        signed_in = sessions.credential(request) is not None
+        return Visit(self._bridge, request, caller, sessions.form_token(request, caller), signed_in, filled)
+
+    def _turn_away(self, request: Request, refusal: Refusal) -> Response:
+        status = CODES[refusal.cause].http
+        if refusal.cause is not Cause.UNAUTHENTICATED:
+            return _with_retry(pages.render(request, "error.html", status, refusal=refusal), refusal)
+        task_id = request.path_params.get("task_id")
+        query = urlencode(request.query_params.multi_items())
+        wanted = f"tasks/{task_id}" if task_id else f"{pages.place(request)}?{query}"
+        if request.method == "POST":
+            ended = Refusal(refusal.cause, "Your sign-in has ended, so nothing was done. Sign in and try again.")
+            return self._ask_to_sign_in(request, status, ended, wanted)
+        return self._ask_to_sign_in(request, status, refusal if self._sessions.credential(request) else None, wanted)
+
+    def _ask_to_sign_in(self, request: Request, status: int, refusal: Refusal | None, wanted: str) -> Response:
+        response = pages.render(request, "sign-in.html", status, refusal=refusal, next=wanted)
+        if status == 401:
+            response.headers["WWW-Authenticate"] = self._bridge.authenticator.challenge
+        return _with_retry(response, refusal)
+
+
+async def _serve(visit: Visit, view: View) -> Response:
+    try:
+        return await view(visit)
+    except Refusal as refusal:
+        if visit.request.method != "POST" or refusal.cause in (Cause.TASK_NOT_FOUND, Cause.UNAVAILABLE):
+            raise
+        return await task.show(visit, CODES[refusal.cause].http, refusal)
+
+
+async def _read_form(request: Request) -> Filled:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_FORM_BYTES:
+            raise Refusal(Cause.TOO_LARGE, f"A form holds at most {MAX_FORM_BYTES:,} bytes.")
+    try:
+        return parse_qs(body.decode(), max_num_fields=_MAX_FIELDS, errors="strict")
+    except ValueError:
+        raise Refusal(Cause.INVALID_REQUEST, f"A form is UTF-8, with at most {_MAX_FIELDS:,} fields.") from None
+
+
+def _with_retry(response: Response, refusal: Refusal | None) -> Response:
+    if refusal and refusal.retry_after:
+        response.headers["Retry-After"] = str(math.ceil(refusal.retry_after))
+    return response
+
+
+async def _asset(request: Request) -> Response:
+    return pages.asset(request.path_params["name"]) or await _no_such_page(request)
+
+
+async def _to_task(request: Request) -> Response:
+    """A refused form leaves its own address in the address bar, from where people copy it."""
+    return pages.redirect(request, "tasks?" + urlencode({"id": request.path_params["task_id"]}))
+
+
+async def _no_such_page(request: Request) -> Response:
+    refusal = Refusal(Cause.METHOD_NOT_FOUND, "The console has no page at this address.")
+    return pages.render(request, "error.html", 404, refusal=refusal)
