@@ -5,11 +5,11 @@ import uuid
 import pytest
 from temporalio.client import Client
 
-from a2a_temporal import testing
+from a2a_temporal import Settings, testing
 from a2a_temporal.history import attributes
 
 from .support.processes import Processes
-from .support.rpc import Rpc
+from .support.rpc import PATIENCE, Rpc
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +38,15 @@ async def stack():
 @pytest.fixture
 def serve(temporal, stack):
     """`await serve(*agents, **options)`, as `a2a_temporal.testing.serve`, until the test ends."""
-    return lambda *agents, **options: stack.enter_async_context(testing.serve(temporal, *agents, **options))
+
+    def start(*agents, settings=None, **options):
+        settings = settings or Settings()
+        if options.get("start_worker", True):  # On a busy machine a worker is slow, and must not pass for absent.
+            waits = {"max_queued_wait", "max_cancel_wait"} - settings.model_fields_set
+            settings = settings.model_copy(update=dict.fromkeys(waits, PATIENCE))
+        return stack.enter_async_context(testing.serve(temporal, *agents, settings=settings, **options))
+
+    return start
 
 
 @pytest.fixture
