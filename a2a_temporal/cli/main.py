@@ -5,6 +5,8 @@ import typer
 from . import client
 from .bridge import bridge
 from .check import check
+from .demo import demo
+from .dev import dev
 from .setup import setup
 from .worker import worker
 
@@ -14,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for process in (worker, bridge, setup):
+for process in (demo, dev, worker, bridge, setup):
     app.command(rich_help_panel="Run")(process)
 for command in (client.send, client.tasks, client.show, client.answer, client.cancel, client.escalate, check):
     app.command(rich_help_panel="Talk to a bridge")(command)
