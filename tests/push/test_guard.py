@@ -1,0 +1,115 @@
+"""Names are looked up by a fake resolver, and the only sockets are those of the tests' own loopback receivers."""
+
+import socket
+
+import pytest
+from pydantic import ValidationError
+
+from a2a_temporal.activities.webhooks import guard
+from a2a_temporal.settings.push import Push
+
+from ..support.rpc import eventually, refusal
+from .agents import Echo
+from .receivers import all_sent, settings
+
+
+@pytest.fixture(autouse=True)
+def names(monkeypatch):
+    """The addresses of each name."""
+    answers = {}
+
+    async def resolve(host):
+        if host not in answers:
+            raise socket.gaierror("unknown name")
+        return answers[host]
+
+    monkeypatch.setattr(guard, "resolve", resolve)
+    return answers
+
+
+def judge(*allow_hosts):
+    """Only judges: it opens no socket."""
+    return guard.Guard(Push(allow_hosts=allow_hosts).allow_hosts).addresses
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *("127.0.0.1", "127.9.9.9", "0.0.0.0", "10.1.2.3", "172.16.0.9", "192.168.1.1", "169.254.7.7", "100.64.0.1"),
+        *("224.0.0.9", "255.255.255.255", "::1", "::", "fe80::7", "fd00::7", "fec0::7", "ff0e::7", "::10.1.2.3"),
+        *("::ffff:127.0.0.1", "::ffff:10.1.2.3", "64:ff9b::10.1.2.3", "2002:a01:203::"),
+    ],
+)
+async def test_an_address_that_is_not_public_is_refused_under_any_name(names, address):
+    names["hook.test"] = [address]
+    for host in (address, "hook.test"):
+        with pytest.raises(guard.Forbidden):
+            await judge()(host)
+
+
+async def test_of_a_names_addresses_only_the_public_ones_are_used(names):
+    names["hook.test"] = ["10.1.2.3", "11.1.2.3", "::1", "2a00::7", "64:ff9b::b01:203"]
+    assert await judge()("hook.test") == ["11.1.2.3", "2a00::7", "64:ff9b::b01:203"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "allowed"),
+    [
+        *((each, True) for each in ("10.1.2.3", "10.0.0.0/8", "a.corp.test", " A.Corp.Test. ", "*.corp.test")),
+        *((each, False) for each in ("10.1.2.4", "10.2.0.0/16", "corp.test", "*.orp.test", "[::1]")),
+    ],
+)
+async def test_allow_hosts_takes_addresses_networks_names_and_wildcards(names, listed, allowed):
+    names["a.corp.test"] = ["10.1.2.3"]
+    if allowed:
+        assert await judge(listed)("a.corp.test") == ["10.1.2.3"]
+    else:
+        with pytest.raises(guard.Forbidden):
+            await judge(listed)("a.corp.test")
+
+
+@pytest.mark.parametrize("entry", ["http://hook.test", "hook.test:8080", "*", ""])
+def test_an_entry_that_could_never_match_is_an_error(entry):
+    with pytest.raises(ValidationError, match="no scheme or port"):
+        Push(allow_hosts=[entry])
+
+
+async def test_loopback_is_refused_unless_it_is_listed(serve, rpc, receiver, names):
+    served, hook = await serve(Echo, settings=settings({"allow_hosts": []})), await receiver()
+    names["hook.test"] = ["127.0.0.1"]
+    for url in (hook.url, hook.url.replace("127.0.0.1", "hook.test")):
+        error = await refusal(rpc(served.url).send("hi", configuration=hook.on_send(url=url)))
+        assert (error.code, "push.allow_hosts" in error.message) == (-32602, True)
+
+
+async def test_a_name_that_turns_private_after_it_was_registered_is_not_connected_to(
+    serve, rpc, receiver, names, caplog
+):
+    served, hook = await serve(Echo, settings=settings({"allow_hosts": []})), await receiver()
+    await rpc(served.url).send("hi", configuration=hook.on_send(url=hook.url.replace("127.0.0.1", "hook.test")))
+    await eventually(lambda: "does not resolve" in caplog.text)
+    names["hook.test"] = ["127.0.0.1"]
+    await eventually(lambda: "not listed in push.allow_hosts" in caplog.text)
+    assert not hook.tried
+
+
+async def test_the_address_that_was_judged_is_the_one_that_is_used(serve, rpc, receiver, names):
+    served, hook = await serve(Echo, settings=settings()), await receiver()
+    names["hook.test"] = ["127.0.0.1"]  # No real resolver knows it, so a second lookup would fail.
+    url = hook.url.replace("127.0.0.1", "hook.test")
+    await rpc(served.url).send("hi", configuration=hook.on_send(url=url))
+    await hook.hears("completed")
+    assert hook.taken[0].headers["host"] == url.split("/")[2]
+
+
+async def test_a_redirect_is_not_followed(serve, rpc, receiver, caplog):
+    served, hook, elsewhere = (
+        await serve(Echo, settings=settings({"retry_for": 0.3})),
+        await receiver(307),
+        await receiver(),
+    )
+    hook.reply_headers = {"Location": elsewhere.url}
+    await all_sent(served, await rpc(served.url).send("hi", configuration=hook.on_send(token="t")))
+    assert hook.tried
+    assert not elsewhere.tried
+    assert "redirects are not followed" in caplog.text
