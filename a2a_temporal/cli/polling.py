@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from ..plugin import A2APlugin
@@ -23,6 +25,7 @@ async def polling(
     client: Client, plugin: A2APlugin, settings: Settings, served: Served, *, grace: float
 ) -> AsyncIterator[str]:
     """Gives the name of the queue. Leaving the block lets running activities finish, for `grace` seconds."""
+    await _check_namespace(client)
     graceful = timedelta(seconds=grace)
     workers: list[Worker] = []
     try:
@@ -49,3 +52,12 @@ async def polling(
         while not all(worker.is_running for worker in workers):
             await asyncio.sleep(0.01)
         yield workers[0].task_queue
+
+
+async def _check_namespace(client: Client) -> None:
+    """A worker checks this too, but only after it counts as running, and it answers with a traceback."""
+    try:
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise Failure(f"Temporal has no namespace {client.namespace}. TEMPORAL_NAMESPACE sets it.") from None

@@ -34,10 +34,11 @@ def load_settings(path: str | os.PathLike[str] | None = None, overrides: Mapping
     """The file, then the `A2A_TEMPORAL_*` variables, then `overrides`; a later one wins, key by key."""
     values = _read_file(Path(path).expanduser()) if path else {}
     try:
-        values = _overlay(values, pydantic_settings.EnvSettingsSource(_Environment)())
+        variables = pydantic_settings.EnvSettingsSource(_Environment)()
     except pydantic_settings.SettingsError as error:
         raise SettingsError(f'A list or table in a {PREFIX}* variable is JSON, such as ["a"]: {error}.') from None
-    values = _overlay(values, _stray_variables(set(_named_variables(values))))
+    variables |= _stray_variables({*_named_variables(values), *_named_variables(variables)})
+    values = _overlay(values, variables)
     try:
         return Settings.model_validate(_overlay(values, overrides or {}))
     except ValidationError as error:
