@@ -14,6 +14,7 @@ def bridge(
     port: options.Port = 8000,
     allow_anonymous: options.AllowAnonymous = False,
     log_level: options.LogLevel = options.Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
 ) -> None:
     """Serve the agents of each TARGET over A2A."""
 
@@ -34,4 +35,4 @@ def bridge(
             await stop.requested()
             say("Draining")
 
-    run(command, log_level)
+    run(command, log_level, log_format)

@@ -13,6 +13,7 @@ from ..imports import BrokenPath, load
 from ..plugin import A2APlugin
 from ..settings import Settings
 from ..storage import with_blob_store
+from ..telemetry.tracing import export_traces
 from .running import Failure
 
 logger = logging.getLogger("a2a_temporal")
@@ -34,12 +35,17 @@ class Connection:
         self.plugin = A2APlugin(settings=settings)
         self._converter = with_blob_store(converter, settings.blob_store)
         self._config = ClientConnectConfig(target_host=address) if address else _standard_configuration()
+        self._interceptors = export_traces("a2a-temporal")
+        self._config["plugins"] = [self.plugin]
         self.address = self._config["target_host"]
 
     async def open(self, *, lazy: bool = False) -> Client:
         try:
             return await Client.connect(
-                **self._config, data_converter=self._converter, plugins=[self.plugin], lazy=lazy
+                **self._config,
+                data_converter=self._converter,
+                interceptors=self._interceptors,
+                lazy=lazy,
             )
         except ValueError as error:
             raise Failure(f"Temporal's client configuration is not valid (is it HOST:PORT?): {error}") from None

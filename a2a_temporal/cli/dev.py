@@ -26,6 +26,7 @@ def dev(
         int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Default: 8233, or a free one if it is taken.")
     ] = None,
     log_level: options.LogLevel = options.Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
 ) -> None:
     """Run Temporal, its UI, a worker and a bridge together. With no TARGET, serve the bundled example."""
 
@@ -38,4 +39,4 @@ def dev(
         places = Places(data_dir.expanduser().absolute(), host, port, allow_anonymous, temporal_port, ui_port)
         await develop(served if targets or options.names_agents(settings) else None, settings, places, stop)
 
-    run(command, log_level)
+    run(command, log_level, log_format)

@@ -20,6 +20,11 @@ class Level(enum.StrEnum):
     ERROR = "error"
 
 
+class Format(enum.StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
 Targets = Annotated[
     list[str] | None, typer.Argument(metavar="[TARGET]...", help="Module names or .py files.", show_default=False)
 ]
@@ -39,6 +44,7 @@ AllowAnonymous = Annotated[
     bool, typer.Option("--allow-anonymous", help="Listen beyond loopback although no callers are configured.")
 ]
 LogLevel = Annotated[Level, typer.Option("--log-level", case_sensitive=False, help="The least that is logged.")]
+LogFormat = Annotated[Format, typer.Option("--log-format", case_sensitive=False, help="json: one object a line.")]
 
 
 def settings_from(

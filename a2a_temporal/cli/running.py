@@ -35,7 +35,9 @@ class Stop:
             self._task.cancel()
 
 
-def run(command: Callable[[Stop], Coroutine[Any, Any, None]], log_level: str = "warning") -> None:
+def run(
+    command: Callable[[Stop], Coroutine[Any, Any, None]], log_level: str = "warning", log_format: str = "text"
+) -> None:
     if sys.platform == "win32":
         from asyncio import run as run_loop
     else:
@@ -46,6 +48,10 @@ def run(command: Callable[[Stop], Coroutine[Any, Any, None]], log_level: str = "
     from ..storage.buckets import MissingExtra
 
     logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    if log_format == "json":
+        from ..telemetry.logs import JsonFormatter
+
+        logging.getLogger().handlers[0].setFormatter(JsonFormatter())
     # It logs every address that it calls, and a webhook's or a remote's may hold a key.
     logging.getLogger("httpx").setLevel(logging.WARNING)
     try:

@@ -17,7 +17,12 @@ def worker(
     grace: Annotated[
         float, typer.Option(min=0, max=86_400, metavar="SECONDS", help="How long activities may run on after SIGTERM.")
     ] = 20,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Serve Prometheus metrics. 0 picks a free one.")
+    ] = None,
+    metrics_host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where they are served.")] = "127.0.0.1",
     log_level: options.LogLevel = options.Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
 ) -> None:
     """Run the workflows and activities of each TARGET."""
 
@@ -30,6 +35,8 @@ def worker(
         settings = options.settings_from(config, task_queue, remote, proxy)
         if not targets and not options.names_agents(settings):
             raise Failure("There is nothing to run. Give a TARGET, such as agents.py, or --proxy NAME=URL.")
+        if metrics_port is not None:
+            _serve_metrics(metrics_host, metrics_port)
         connection = Connection(settings, await team_converter(settings))
         client = await connection.open_when_reachable()
         async with polling(client, connection.plugin, settings, served, grace=grace) as queue:
@@ -37,4 +44,15 @@ def worker(
             await stop.requested()
             say("Draining")
 
-    run(command, log_level)
+    run(command, log_level, log_format)
+
+
+def _serve_metrics(host: str, port: int) -> None:
+    from prometheus_client import start_http_server
+
+    try:
+        server, _ = start_http_server(port, host)
+    except OSError as error:
+        reason = error.strerror or error
+        raise Failure(f"Cannot listen on {host}:{port}: {reason}. Give another --metrics-port.") from None
+    say(f"Metrics on http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics")

@@ -33,7 +33,8 @@ class FolderDriver(StorageDriver):
 
     async def store(self, context: StorageDriverStoreContext, payloads: Sequence[Payload]) -> list[StorageDriverClaim]:
         target = context.target
-        owner = f"{_segment(target.namespace if target else context.namespace)}/{_segment(target and target.id)}"
+        namespace, workflow_id = (target.namespace, target.id) if target else (context.namespace, None)
+        owner = f"{_segment(namespace)}/{_segment(workflow_id)}"
         return [await asyncio.to_thread(self._write, owner, payload) for payload in payloads]
 
     async def retrieve(
