@@ -13,9 +13,11 @@ from ..workflows.declaration import Declaration, declaration_of
 from . import adopted, errors
 from .auth import Authenticate
 from .bridge import Bridge
+from .console import console
 from .discovery import Discovery
 from .jsonrpc import JsonRpc
 from .metrics import Metrics
+from .records import records
 from .rest import Rest
 
 
@@ -56,6 +58,8 @@ def create_app(
     app.add_route("/healthz", alive)
     app.add_route("/metrics", Metrics(bridge.engine, list(bridge.handlers), lambda: bridge.limiter.open_streams).serve)
     app.router.routes += [*discovery.routes(), *Rest(bridge).routes()]
+    app.router.routes += records(bridge)
+    app.include_router(console(bridge))
     return app
 
 
