@@ -65,7 +65,7 @@ class Authenticator:
 
     def _unmistakable(self, caller: Caller) -> Caller:
         """Whoever could choose their name at the issuer would otherwise own another caller's tasks."""
-        if caller.name == TEMPORAL.name or (caller.tenant, caller.name) in self._taken:
+        if caller.name in (TEMPORAL.name, ANONYMOUS.name) or (caller.tenant, caller.name) in self._taken:
             raise Refusal(Cause.UNAUTHENTICATED, "The token names a caller whose name is taken on this bridge.")
         return caller
 

@@ -1,7 +1,10 @@
 """Reads what people send as the type that the agent asked for."""
 
 import enum
+import re
 import typing
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -29,9 +32,12 @@ def read(parts: list[Part], returns: Any, what: str, adapter: TypeAdapter[Any] |
         raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: it has {len(data)} data parts, and one is expected.")
     if not data and not has_text:
         raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: it has neither a text part nor a data part.")
-    candidates = _readings_of_data(data[0]) if data else _readings_of_text(text_of(parts), returns)
-    if returns is bool:
+    kind = typing.get_args(returns)[0] if typing.get_origin(returns) is typing.Annotated else returns
+    candidates = _readings_of_data(data[0]) if data else _readings_of_text(text_of(parts), kind)
+    if kind is bool:
         return _yes_or_no(candidates, what)
+    if advice := next(filter(None, (_misleading(candidate, kind) for candidate in candidates)), None):
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: {advice}.")
     adapter = adapter or TypeAdapter(returns)
     errors: list[ValidationError] = []
     for candidate in candidates:
@@ -56,6 +62,8 @@ def _readings_of_data(data: Any) -> list[Any]:
 
 def _readings_of_text(text: str, returns: Any) -> list[Any]:
     text = text.removeprefix("\ufeff").strip()
+    if returns is Decimal and not text.startswith(("{", '"')):
+        return [text]  # As a JSON number it would be rounded to a float.
     if typing.get_origin(returns) is typing.Literal:
         choices = list(typing.get_args(returns))
     else:
@@ -68,6 +76,18 @@ def _readings_of_text(text: str, returns: Any) -> list[Any]:
         return [*_readings_of_data(from_json(unfenced, allow_inf_nan=False)), text]
     except ValueError:
         return [text]
+
+
+def _misleading(candidate: Any, kind: Any) -> str | None:
+    """Advice for a value that pydantic would take, as something that its sender hardly meant."""
+    word = str(candidate).strip().casefold()
+    if kind in (int, float) and (isinstance(candidate, bool) or word.lstrip("+-") in ("nan", "inf", "infinity")):
+        return "give a number"  # NaN would pass every test of the form `amount > limit`.
+    if kind is int and re.fullmatch(r"[+-]?\d{1,3}\.\d{3}", word):
+        return "write a whole number with no separators"
+    if kind in (date, datetime) and re.fullmatch(r"[\d.]{1,8}", word):
+        return "write a date as YYYY-MM-DD"  # Not as seconds since 1970.
+    return None
 
 
 def _yes_or_no(candidates: list[Any], what: str) -> bool:

@@ -42,6 +42,10 @@ class Asking:
     remind_every: timedelta | None = None
     timeout: timedelta | None = None
 
+    def __post_init__(self) -> None:
+        if self.remind_every is not None and self.remind_every <= timedelta(0):
+            raise ValueError("remind_every must be longer than zero. For no reminders, leave it out.")
+
 
 @dataclass
 class _Open:
@@ -71,7 +75,7 @@ class Questions:
                 prompt=agent_message(task, asking.parts),
                 purpose=asking.purpose,
                 answer_schema=asking.schema,
-                assignee=asking.assignee,
+                assignee=asking.assignee or None,
                 escalation=asking.escalation,
             )
             self._recorder.record(e.Asked(question=question))
@@ -106,9 +110,11 @@ class Questions:
         expires = current.assigned_at + asking.timeout if asking.timeout is not None else None
         while not current.answer:
             roles_left = len(current.roles_above)
-            moves = current.assigned_at + asking.escalate_after if asking.escalate_after and roles_left else None
+            patience = asking.escalate_after if roles_left else None
+            moves = current.assigned_at + patience if patience is not None else None
             reminding = asking.remind_every and not self._recorder.full()
-            reminds = reminded_at + asking.remind_every if asking.remind_every and reminding else None
+            quiet_since = max(reminded_at, current.assigned_at)  # A new assignee has only just been told.
+            reminds = quiet_since + asking.remind_every if asking.remind_every and reminding else None
             due = min(filter(None, (expires, moves, reminds)), default=None)
             wait = max((due - workflow.now()).total_seconds(), 0.001) if due else None
             await until(lambda left=roles_left: current.answer or len(current.roles_above) != left, wait)  # type: ignore[misc]
