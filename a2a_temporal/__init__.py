@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .settings import Settings
     from .settings.remotes import Remote
     from .workflows.declaration import agent
-    from .workflows.delegation import Delegation, RemoteAgent, RemoteTaskFailed
+    from .workflows.delegation import Delegation, RemoteAgent, RemoteQuestion, RemoteTaskFailed
     from .workflows.errors import Rejected
     from .workflows.questions import Answer
     from .workflows.task import AgentTask, Decision, current_task
@@ -22,6 +22,7 @@ __all__ = [
     "Rejected",
     "Remote",
     "RemoteAgent",
+    "RemoteQuestion",
     "RemoteTaskFailed",
     "Settings",
     "TaskPublisher",
@@ -39,6 +40,7 @@ _HOMES = {
     "Rejected": "workflows.errors",
     "Remote": "settings.remotes",
     "RemoteAgent": "workflows.delegation",
+    "RemoteQuestion": "workflows.delegation",
     "RemoteTaskFailed": "workflows.delegation",
     "Settings": "settings",
     "TaskPublisher": "activities.publisher",

@@ -14,6 +14,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from . import side
 from .activities.journal import LOCAL_ACTIVITIES
+from .activities.remote.calls import RemoteCalls
 from .converter import PayloadConverter
 from .journal.stored import side_queue_of
 from .settings import Settings
@@ -47,6 +48,7 @@ class A2APlugin(SimplePlugin):
         settings = settings or Settings()
         given = {name: Remote(url=each) if isinstance(each, str) else each for name, each in (remotes or {}).items()}
         self._settings = settings.model_copy(update={"remotes": settings.remotes | given})
+        self._calls = RemoteCalls(self._settings)
         super().__init__(
             "a2a-temporal",
             data_converter=lambda given: with_blob_store(_with_our_types(given), settings.blob_store),
@@ -74,7 +76,11 @@ class A2APlugin(SimplePlugin):
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         """See base class."""
         config = worker.config(active_config=True)
-        if not config.get("workflows") or worker.task_queue == side_queue_of(worker.task_queue):
+        if worker.task_queue == side_queue_of(worker.task_queue):
+            async with self._calls.in_use():
+                await next(worker)
+            return
+        if not config.get("workflows"):
             await next(worker)
             return
         deployment = config.get("deployment_config")
@@ -93,12 +99,13 @@ class A2APlugin(SimplePlugin):
             client,
             task_queue=side_queue_of(task_queue),
             workflows=side.WORKFLOWS,
-            activities=side.activities(self._settings),
+            activities=[*side.activities(self._settings), *self._calls.activities],
             plugins=[] if self in client.config()["plugins"] else [self],
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             # A cancel reaches an activity only in the reply to a heartbeat.
             max_heartbeat_throttle_interval=timedelta(seconds=1),
-            **options,
+            # Following a remote is waiting. At Temporal's 100, a wide fan-out would hold up sends and cancels.
+            **{"max_concurrent_activities": 2_000} | options,
         )
 
     def _after_later_plugins(self, config: WorkerConfig) -> WorkerConfig:

@@ -7,6 +7,8 @@ from .bridge import bridge
 from .check import check
 from .demo import demo
 from .dev import dev
+from .records.export import export
+from .records.report import report
 from .setup import setup
 from .worker import worker
 
@@ -20,6 +22,8 @@ for process in (demo, dev, worker, bridge, setup):
     app.command(rich_help_panel="Run")(process)
 for command in (client.send, client.tasks, client.show, client.answer, client.cancel, client.escalate, check):
     app.command(rich_help_panel="Talk to a bridge")(command)
+for record in (export, report):
+    app.command(rich_help_panel="Show what happened")(record)
 
 
 def main() -> None:

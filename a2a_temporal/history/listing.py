@@ -45,10 +45,16 @@ class Search:
     since: datetime | None = None
     parent: str = ""
     waiting_for_caller: bool = False
+    open_between: tuple[datetime, datetime] | None = None
+    """Every run that was open at some time in this range, so that a continued task is found once for each."""
 
     def query(self) -> str:
         caller = self.caller
-        clauses = ["ExecutionStatus != 'ContinuedAsNew'", f"{STATE.name} IS NOT NULL"]
+        runs = "ExecutionStatus != 'ContinuedAsNew'"
+        if self.open_between:
+            since, until = map(timestamp, self.open_between)
+            runs = f"StartTime < '{until}' AND ({_RUNNING} OR CloseTime >= '{since}')"
+        clauses = [runs, f"{STATE.name} IS NOT NULL"]
         if self.agents:
             clauses.append(_has("agent", *self.agents))
         if self.own or not caller.trusted:

@@ -42,6 +42,8 @@ class Run:
         self.unfinished: dict[str, Callable[[], Awaitable[object]]] = {}
         """Work outside this run that it must not leave behind, such as a delegation: a description, and how to
         call it off. Each is called off, and awaited, before any ending, and rules out continue-as-new."""
+        self.placements = 0
+        """How often this run has offered work to a remote. Outgoing message ids derive from it."""
         self._early: list[tuple[str, signals.Signal | Refusal]] = []
         self._main: asyncio.Task[object] | None = None
         self._finishing = False

@@ -1,6 +1,7 @@
 """Journals that a workflow could have written."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from hypothesis import strategies as st
 
@@ -30,11 +31,11 @@ artifacts = st.fixed_dictionaries(
 )
 endings = st.builds(e.Ended, state=st.sampled_from(sorted(ENDINGS)), message=st.none() | messages)
 anytime = st.one_of(
-    st.builds(e.Chunk, artifact=artifacts, append=st.booleans(), last_chunk=st.booleans()),
+    st.builds(e.Chunk, artifact=artifacts, append=st.booleans(), lastChunk=st.booleans()),
     st.builds(e.Working, message=st.none() | messages),
     st.builds(e.Accepted, message=messages, key=st.none() | names),
     st.builds(e.Refused, cause=st.just(Cause.INVALID_PARAMS), reason=names, key=names),
-    st.builds(e.Retracted, artifact_id=names),
+    st.builds(e.Retracted, artifactId=names),
     st.builds(e.CancelRequested),
     st.builds(e.Flagged, reason=names),
     st.builds(e.Guarded, uncancelable=st.booleans()),
@@ -63,10 +64,10 @@ def journals(draw, ended=False):
     for _ in range(draw(st.integers(0, 12))):
         choices = [anytime]
         if task.question:
-            about = {"question_id": st.just(task.question.id)}
+            about = {"questionId": task.question.id}
             choices += [
-                st.builds(e.Accepted, message=messages, by=names, **about),
-                st.builds(e.Withdrawn, **about) | st.builds(e.Reassigned, assignee=names, **about),
+                st.builds(partial(e.Accepted, **about), message=messages, by=names),
+                st.builds(partial(e.Withdrawn, **about)) | st.builds(partial(e.Reassigned, **about), assignee=names),
             ]
         elif task.state is State.WORKING:
             choices.append(st.builds(e.Asked, question=questions))
