@@ -44,20 +44,20 @@ def signed_part(card: Json, key_file: Path) -> Json:
 def _forms(card: Json) -> Iterator[Json]:
     """Signers differ in what they canonicalize: the JSON as served, that without empty values, or the 1.0 message."""
     yield card
-    yield _without_empty(card)
+    yield without_empty(card)
     try:
         message = parse_agent_card(copy.deepcopy(card))
     except (ParseError, ValueError):
         return
-    yield _without_empty(MessageToDict(message))
+    yield without_empty(MessageToDict(message))
 
 
-def _without_empty(value: Any) -> Any:
+def without_empty(value: Any) -> Any:
     empty: tuple[Any, ...] = (None, "", [], {})
     if isinstance(value, dict):
-        return {name: kept for name, item in value.items() if (kept := _without_empty(item)) not in empty}
+        return {name: kept for name, item in value.items() if (kept := without_empty(item)) not in empty}
     if isinstance(value, list):
-        return [kept for item in value if (kept := _without_empty(item)) not in empty]
+        return [kept for item in value if (kept := without_empty(item)) not in empty]
     return value
 
 
