@@ -12,6 +12,7 @@ class Delegated(Record):
     id: str
     remote: str
     task_id: str | None = None
+    context_id: str | None = None
     state: State | None = None
     """The remote task's state as last seen; absent until the remote has answered."""
     stale: bool = False

@@ -1,0 +1,139 @@
+"""One attempt of the follow activity. It only ever reads.
+
+When there is nothing to report, the attempt fails on purpose and names the delay before the next. Temporal keeps that
+timer outside the history, so a wait of any length adds no event and holds no slot between looks.
+"""
+
+import asyncio
+import contextlib
+import random
+from datetime import UTC, datetime, timedelta
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from ...journal.parts import Json
+from ...journal.record import Moment, Record
+from ...workflows.delegation.orders import Fault, Follow, Report, backoff
+from ...workflows.delegation.positions import advance, is_settled, pulse_of, state_of
+from .watches import Lingering, Watch
+from .wire import Wire
+
+_TICK = 0.25
+_SHORTEST_POLL, _LONGEST_POLL = 1.0, 60.0
+
+
+class Notes(Record):
+    """What one attempt hands to the next, as heartbeat details."""
+
+    pulse: str
+    progressed_at: Moment
+    faults: int = 0
+
+
+class Following:
+    def __init__(self, order: Follow, lingering: Lingering) -> None:
+        info, position = activity.info(), order.position
+        self._order = order
+        self._lingering = lingering
+        self._scheduled = info.scheduled_time
+        self.notes = Notes(pulse=position.pulse, progressed_at=position.progressed_at)
+        if info.heartbeat_details:
+            self.notes = Notes.model_validate(info.heartbeat_details[0])
+
+    async def run(self, wire: Wire) -> Report:
+        order = self._order
+        assert order.target.task_id
+        watch = self._lingering.take(order.watch)
+        try:
+            task = watch.task if watch else await wire.get(order.target.task_id)
+            self.notes.faults, version = 0, -1
+            while True:
+                if is_settled(order.position, task, _now()):
+                    return Report(task=task)
+                if not watch or watch.version != version:
+                    self._note(task)
+                holds = self._holds(wire)
+                # A change is left to gather company for a moment, unless this attempt is about to end.
+                if not holds or (watch and self._is_due(task) and (watch.version != version or self._is_silent())):
+                    version = watch.version if watch else version
+                    if report := self._report(task, frozenset(watch.closed if watch else ())):
+                        if watch:
+                            report.watch, watch = self._lingering.keep(watch), None
+                        return report
+                if not holds:
+                    raise self._later(f"'{order.target.remote}' has no news.", self._poll_interval())
+                watch = watch or Watch(wire, task)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(watch.halted.wait(), _TICK)
+                watch.halted.clear()
+                watch.check()
+                task = watch.task
+        finally:
+            if watch:
+                watch.close()
+
+    def failed(self, fault: Fault) -> Report:
+        """Reports the fault once it is final, and until then has the activity tried again."""
+        order, notes = self._order, self.notes
+        notes.faults += 1
+        # A task that was just made may not have reached the replica that was asked.
+        passing = fault.retryable or fault.lost
+        if order.max_attempts is not None and (notes.faults >= order.max_attempts or not passing):
+            return Report(fault=fault.model_copy(update={"attempts": notes.faults, "in_doubt": False}))
+        if self._is_silent():
+            return Report(silent=self._silent())
+        raise self._later(fault.text, backoff(notes.faults, fault.retry_after, random.random()), fault.retry_after)
+
+    def _note(self, task: Json) -> None:
+        if (pulse := pulse_of(task)) != self.notes.pulse:
+            self.notes.pulse, self.notes.progressed_at = pulse, _now()
+
+    def _holds(self, wire: Wire) -> bool:
+        """Whether to stay with the task, in an activity slot, or to leave and look again later."""
+        order = self._order
+        if order.max_attempts is None or activity.is_worker_shutdown():
+            return False
+        since = max(self._scheduled, self.notes.progressed_at) if wire.connection.streams else self._scheduled
+        return (_now() - since).total_seconds() < wire.connection.settings.quiet_after
+
+    def _is_due(self, task: Json) -> bool:
+        order = self._order
+        gathered = (_now() - self._scheduled).total_seconds() >= (order.relay_after or 0)
+        return gathered or state_of(task) is not order.position.state or self._is_silent()
+
+    def _report(self, task: Json, closed: frozenset[str]) -> Report | None:
+        order, known = self._order, self._order.position
+        news = advance(known, task, _now(), relay=order.relay_after is not None, closed=closed)
+        news.position.progressed_at = self.notes.progressed_at
+        woken = order.wake == "contact" or (order.wake == "progress" and news.position.pulse != known.pulse)
+        changed = news.position.state is not known.state or news.status or news.chunks or news.retracted
+        silent = self._is_silent()
+        if not (woken or changed or silent):
+            return None
+        brief = {key: value for key, value in task.items() if key not in ("artifacts", "history")}
+        return Report(task=brief, news=news, silent=self._silent() if silent else None)
+
+    def _silent(self) -> float:
+        return (_now() - self.notes.progressed_at).total_seconds()
+
+    def _is_silent(self) -> bool:
+        return self._order.silence is not None and self._silent() >= self._order.silence
+
+    def _poll_interval(self) -> float:
+        if activity.is_worker_shutdown():
+            return _SHORTEST_POLL
+        waited = (_now() - self._scheduled).total_seconds()
+        return min(max(waited / 10, _SHORTEST_POLL), _LONGEST_POLL) * random.uniform(0.9, 1.1)
+
+    def _later(self, why: str, delay: float, not_before: float | None = None) -> ApplicationError:
+        if self._order.silence is not None and not not_before:
+            delay = min(delay, max(self._order.silence - self._silent(), 0.05))
+        activity.heartbeat(self.notes.plain())
+        return ApplicationError(
+            why, type="A2AWaiting", next_retry_delay=timedelta(seconds=delay), category=ApplicationErrorCategory.BENIGN
+        )
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)

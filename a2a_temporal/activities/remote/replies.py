@@ -1,0 +1,117 @@
+"""Reads a remote's HTTP responses: JSON and event streams of bounded size, and what each error means for a retry."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import httpx
+from pydantic_core import from_json
+
+from ...journal.states import FailureKind
+from ...workflows.delegation.orders import Fault
+from .credentials import read_capped
+from .faults import network_cause, retry_after
+
+_WRONG_DIALECT = {-32600, -32601, -32009}
+_TASK_NOT_FOUND = -32001
+_SERVER_ERRORS = {-32603, -32006, -32000}
+_REASONS = {"TASK_NOT_FOUND": _TASK_NOT_FOUND, "VERSION_NOT_SUPPORTED": -32009, "METHOD_NOT_FOUND": -32601}
+
+
+class WireError(Exception):
+    def __init__(self, fault: Fault, *, misdirected: bool = False) -> None:
+        super().__init__(fault.text)
+        self.fault = fault
+        self.misdirected = misdirected
+        """The endpoint does not speak this dialect, and so did nothing."""
+
+
+def garbled(text: str) -> WireError:
+    return WireError(Fault(kind=FailureKind.INVALID_RESULT, text=text, retryable=True, in_doubt=True))
+
+
+def too_large(limit: int) -> WireError:
+    text = f"The response is larger than the remote's limit (max_response_bytes) of {limit:,} bytes."
+    return WireError(Fault(kind=FailureKind.INVALID_RESULT, text=text))
+
+
+def network_error(error: httpx.HTTPError) -> WireError:
+    unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError)
+    kind = FailureKind.TIMEOUT if isinstance(error, httpx.TimeoutException) else FailureKind.EXECUTION
+    text = f"{'It could not be reached' if unsent else 'No whole reply came'}: {network_cause(error)}."
+    return WireError(Fault(kind=kind, text=text, retryable=True, in_doubt=not unsent))
+
+
+async def read_json(response: httpx.Response, limit: int) -> Any:
+    """None if the body is not JSON."""
+    body = await read_capped(response, limit)
+    if body is None and response.is_success:
+        raise too_large(limit)
+    return _parse(body or b"")
+
+
+async def read_events(response: httpx.Response, limit: int) -> AsyncIterator[Any]:
+    """The data of each server-sent event. httpx's own line reader has no limit, and also splits at U+2028."""
+    line, data = bytearray(), bytearray()
+    after_return = False
+    async for piece in response.aiter_bytes():
+        text = piece.removeprefix(b"\n") if after_return else piece
+        after_return = piece.endswith(b"\r")
+        for fragment in text.splitlines(keepends=True):
+            line += fragment
+            if len(line) + len(data) > limit:
+                raise too_large(limit)
+            if not fragment.endswith((b"\n", b"\r")):
+                continue
+            if line.startswith(b"data:"):
+                data += line[5:]
+            elif not line.strip() and data.strip():
+                yield _parse(data)
+                data.clear()
+            line.clear()
+
+
+def check(response: httpx.Response, body: Any, scrub: Callable[[str], str], *, names_task: bool) -> None:
+    """Raises the error that a response stands for. With `names_task`, a plain 404 is about the task."""
+    status = response.status_code
+    error = body.get("error") if isinstance(body, dict) else None
+    if response.is_success and not error:
+        return
+    if status in (401, 403):  # The body may quote the credential.
+        raise WireError(Fault(kind=FailureKind.AUTHENTICATION, text=f"The remote refused access (HTTP {status})."))
+    code = _code(error)
+    said = error.get("message") if isinstance(error, dict) else error
+    label = f"HTTP {status}" if code is None or status in (429, 503) else f"error {code}"
+    text = f"The remote answered {label}" + (f": {scrub(said)[:1_000]}" if isinstance(said, str) and said else ".")
+    fault = Fault(kind=FailureKind.EXECUTION, text=text, retry_after=retry_after(response))
+    if status in (429, 503):
+        fault.retryable = True
+    elif code in _WRONG_DIALECT or (code is None and (status in (405, 501) or (status == 404 and not names_task))):
+        raise WireError(Fault(kind=FailureKind.DISCOVERY, text=text), misdirected=True)
+    elif code == _TASK_NOT_FOUND or (code is None and status == 404):
+        fault.lost = True
+    elif code in _SERVER_ERRORS or (code is None and (status >= 500 or status == 408 or response.is_success)):
+        fault.retryable = fault.in_doubt = True
+    elif 300 <= status < 400:
+        fault.kind, fault.text = FailureKind.DISCOVERY, f"The remote redirects (HTTP {status}). Correct its url."
+    else:
+        fault.kind = FailureKind.REJECTED
+    raise WireError(fault)
+
+
+def _parse(body: bytes | bytearray) -> Any:
+    try:
+        # Unlike the standard library's, this parser refuses what could not be stored: NaN, half a surrogate pair.
+        return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+    except ValueError:
+        return None
+
+
+def _code(error: Any) -> int | None:
+    """The JSON-RPC code, or the one that an HTTP+JSON error stands for where that matters."""
+    if not isinstance(error, dict):
+        return None
+    if isinstance(code := error.get("code"), int) and code < 0:
+        return code
+    details = error.get("details")
+    reasons = [str(each.get("reason")) for each in details if isinstance(each, dict)] if type(details) is list else []
+    return next((_REASONS[reason] for reason in reasons if reason in _REASONS), None)

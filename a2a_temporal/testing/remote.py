@@ -1,0 +1,323 @@
+"""A remote agent that follows a script, fails on demand, and keeps a ledger of what it received."""
+
+import asyncio
+import contextlib
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self, get_args
+
+from ..dialects import v03
+from ..dialects.reading import read_message
+from ..journal.parts import EXTENSION, Json
+from ..journal.states import ENDINGS, WAITING, State
+from .remote_http import Exchange
+from .remote_tasks import ScriptedTask
+
+__all__ = ["Received", "ScriptedRemote", "ScriptedTask"]
+
+Operation = Literal["card", "send", "get", "list", "cancel", "subscribe"]
+
+_METHODS: dict[str, dict[str, Operation]] = {
+    "1.0": {
+        "SendMessage": "send",
+        "GetTask": "get",
+        "ListTasks": "list",
+        "CancelTask": "cancel",
+        "SubscribeToTask": "subscribe",
+    },
+    "0.3": {"message/send": "send", "tasks/get": "get", "tasks/cancel": "cancel", "tasks/resubscribe": "subscribe"},
+}
+_PATHS: dict[Operation, str] = {
+    "send": "/message:send",
+    "list": "/tasks",
+    "cancel": "/tasks/(?P<id>.+):cancel",
+    "subscribe": "/tasks/(?P<id>.+):subscribe",
+    "get": "/tasks/(?P<id>.+)",
+}
+_HTTP_STATUS = {-32001: 404, -32601: 404, -32603: 500}
+
+
+@dataclass(frozen=True)
+class Received:
+    """One line of the ledger."""
+
+    operation: Operation | None
+    """None for a method that this remote does not have."""
+    params: Json
+    headers: dict[str, str]
+    """Names are in lower case."""
+    query: dict[str, str]
+    at: float
+    """By `time.monotonic()`."""
+
+
+@dataclass
+class _Fault:
+    operation: Operation
+    times: int | None = None
+    status: int | None = None
+    error: int | None = None
+    body: bytes | None = None
+    retry_after: float | str | None = None
+    drop: bool = False
+    hold: float | asyncio.Event = 0
+    cut: int | None = None
+    handled: bool = False
+
+
+class _Refused(Exception):
+    def __init__(self, code: int, message: str) -> None:
+        self.code, self.message = code, message
+
+
+class ScriptedRemote:
+    """An A2A agent on a loopback port, for the length of an `async with` block.
+
+    Args:
+        script: An async function that is run with each new `ScriptedTask`. What it returns becomes the artifact
+            `result`, and the task completes. If it raises, the task fails and leaving the block raises too. Any other
+            value is the result of every task. Default: the task's text.
+        version: The A2A version that it speaks.
+        binding: HTTP+JSON is for version 1.0.
+        streams: It offers subscriptions.
+        lists: It answers ListTasks, which only version 1.0 has.
+        dedupes: It takes a repeated messageId once, and its card says so.
+        blocks: It ignores a request not to block.
+        card: Fields that replace those of its card. They can be changed later, in `card`.
+        port: Default: a free one.
+    """
+
+    def __init__(
+        self,
+        script: Callable[[ScriptedTask], Awaitable[Any]] | Any = None,
+        *,
+        version: Literal["1.0", "0.3"] = "1.0",
+        binding: Literal["JSONRPC", "HTTP+JSON"] = "JSONRPC",
+        streams: bool = True,
+        lists: bool = True,
+        dedupes: bool = False,
+        blocks: bool = False,
+        card: Mapping[str, Any] | None = None,
+        port: int = 0,
+    ) -> None:
+        if version not in _METHODS or (version, binding) == ("0.3", "HTTP+JSON"):
+            raise ValueError("The scripted remote speaks 1.0 over JSONRPC or HTTP+JSON, and 0.3 over JSONRPC.")
+        self.url = ""
+        self.card: Json = dict(card or {})
+        self.tasks: list[ScriptedTask] = []
+        self.ledger: list[Received] = []
+        self._script, self._version, self._binding, self._port = script, version, binding, port
+        self._streams, self._lists, self._dedupes, self._blocks = streams, lists, dedupes, blocks
+        self._faults: list[_Fault] = []
+        self._scripts: dict[str, asyncio.Task[None]] = {}
+        self._connections: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", self._port)
+        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        self.card = self._own_card() | self.card
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._server.close()
+        running = [*self._scripts.values(), *self._connections]
+        for each in running:
+            each.cancel()
+        for outcome in await asyncio.gather(*running, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
+
+    def received(self, operation: Operation) -> list[Received]:
+        return [each for each in self.ledger if each.operation == operation]
+
+    def fault(
+        self,
+        operation: Operation,
+        *,
+        times: int | None = 1,
+        status: int | None = None,
+        error: int | None = None,
+        body: bytes | None = None,
+        retry_after: float | str | None = None,
+        drop: bool = False,
+        hold: float | asyncio.Event = 0,
+        cut: int | None = None,
+        handled: bool = False,
+    ) -> None:
+        """Spoils the next requests of one kind. Faults take effect in the order in which they were added.
+
+        Args:
+            operation: card, send, get, list, cancel or subscribe.
+            times: How many requests; None for all, until `heal`.
+            status: Answers with this HTTP status.
+            error: Answers with this JSON-RPC error code.
+            body: Answers with these bytes.
+            retry_after: The Retry-After header to go with `status`.
+            drop: Hangs up with no answer.
+            hold: Holds the answer back for these seconds, or until this event is set.
+            cut: Breaks off a subscription after this many events.
+            handled: Does what was asked before it spoils the answer, so that a send makes its task.
+        """
+        if operation not in get_args(Operation):
+            raise ValueError(f"operation must be one of {', '.join(get_args(Operation))}, not {operation!r}.")
+        self._faults.append(_Fault(operation, times, status, error, body, retry_after, drop, hold, cut, handled))
+
+    def heal(self) -> None:
+        """Removes all faults."""
+        self._faults.clear()
+
+    def _own_card(self) -> Json:
+        extensions = [{"uri": EXTENSION, "params": {"dedupe": True}}] if self._dedupes else []
+        interface = {"url": self.url, "protocolBinding": self._binding, "protocolVersion": "1.0"}
+        old_interface = {"url": self.url, "preferredTransport": "JSONRPC", "protocolVersion": "0.3.0"}
+        return {
+            "name": "scripted",
+            "description": "Follows a script.",
+            "version": "1",
+            "capabilities": {"streaming": self._streams, "extensions": extensions},
+            "defaultInputModes": ["text/plain", "application/json"],
+            "defaultOutputModes": ["text/plain", "application/json"],
+            "skills": [{"id": "script", "name": "Script", "description": "Follows a script.", "tags": ["test"]}],
+        } | ({"supportedInterfaces": [interface]} if self._version == "1.0" else old_interface)
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        async def converse() -> None:
+            with contextlib.closing(writer), contextlib.suppress(ConnectionError, asyncio.IncompleteReadError):
+                while True:
+                    await self._handle(await Exchange.read(reader, writer))
+
+        self._connections.append(asyncio.create_task(converse()))
+
+    async def _handle(self, exchange: Exchange) -> None:
+        operation, params = self._route(exchange)
+        self.ledger.append(Received(operation, params, exchange.headers, exchange.query, time.monotonic()))
+        fault = next((each for each in self._faults if each.operation == operation and each.times != 0), _Fault("get"))
+        fault.times = fault.times and fault.times - 1
+        spoiled = fault.drop or fault.status or fault.error or fault.body is not None
+        result: Any = None
+        try:
+            if fault.handled or not spoiled:
+                result = await self._perform(operation, params)
+        except _Refused as refused:
+            result = refused
+        await (fault.hold.wait() if isinstance(fault.hold, asyncio.Event) else asyncio.sleep(fault.hold))
+        if fault.drop:
+            raise ConnectionAbortedError
+        if fault.error:
+            await self._refuse(exchange, _Refused(fault.error, "A scripted fault."))
+        elif spoiled:
+            headers = {} if fault.retry_after is None else {"Retry-After": str(fault.retry_after)}
+            await exchange.respond(fault.status or 200, fault.body or b"", headers)
+        elif isinstance(result, _Refused):
+            await self._refuse(exchange, result)
+        elif isinstance(result, ScriptedTask):
+            await self._stream(exchange, result, fault.cut)
+        else:
+            await exchange.respond(200, result if operation == "card" else self._wrapped(exchange, result))
+
+    def _route(self, exchange: Exchange) -> tuple[Operation | None, Json]:
+        if exchange.path == "/.well-known/agent-card.json":
+            return "card", {}
+        if self._binding == "JSONRPC":
+            return _METHODS[self._version].get(exchange.body.get("method")), exchange.body.get("params", {})
+        for operation, pattern in _PATHS.items():
+            if found := re.fullmatch(pattern, exchange.path):
+                return operation, exchange.query | exchange.body | found.groupdict()
+        return None, {}
+
+    async def _perform(self, operation: Operation | None, params: Json) -> Any:
+        if operation is None or (operation == "list" and not self._lists):
+            raise _Refused(-32601, "Method not found.")
+        if operation == "card":
+            return self.card
+        if operation == "send":
+            return self._written(await self._send(params))
+        if operation == "list":
+            tasks = [task._view() for task in self.tasks if params.get("contextId") in (None, task.context_id)]
+            return {"tasks": tasks, "nextPageToken": "", "pageSize": len(tasks), "totalSize": len(tasks)}
+        task = self._task(params["id"])
+        if operation == "subscribe":
+            if task.state in ENDINGS or not self._streams:
+                raise _Refused(-32004, "The task cannot be subscribed to.")
+            return task
+        if operation == "cancel":
+            if task.state in ENDINGS:
+                raise _Refused(-32002, "The task has ended.")
+            task.status("canceled")
+            self._scripts[task.id].cancel()
+        return task._view() if self._version == "1.0" else v03.write_task(task._view())
+
+    async def _send(self, params: Json) -> Json:
+        message = dict(read_message(params["message"]))
+        seen = [task for task in self.tasks for each in task.history if each["messageId"] == message["messageId"]]
+        if seen and self._dedupes:
+            task = seen[0]
+        elif "taskId" in message:
+            task = self._task(str(message["taskId"]))
+            if task.state in ENDINGS:
+                raise _Refused(-32004, "The task has ended.")
+            task.history.append(message)
+            task._inbox.put_nowait(message)
+        else:
+            self.tasks.append(task := ScriptedTask(message, params.get("metadata", {})))
+            self._scripts[task.id] = asyncio.create_task(self._play(task))
+        await asyncio.sleep(0)  # The script runs until it first waits.
+        configuration = params.get("configuration", {})
+        blocks = self._blocks or not (configuration.get("returnImmediately") or configuration.get("blocking") is False)
+        while blocks and task.state not in ENDINGS | WAITING:
+            await asyncio.sleep(0.02)
+        return {"message": task._reply} if task._reply else {"task": task._view()}
+
+    async def _play(self, task: ScriptedTask) -> None:
+        script = task.text if self._script is None else self._script
+        try:
+            result = await script(task) if callable(script) else script
+        except Exception as error:
+            task.status("failed", str(error))
+            raise
+        if result is not None and task.state not in ENDINGS:
+            task.add_artifact(result, last_chunk=True)
+        task.status("completed")
+
+    async def _stream(self, exchange: Exchange, task: ScriptedTask, cut: int | None) -> None:
+        events: asyncio.Queue[Json] = asyncio.Queue()
+        events.put_nowait({"task": task._view()})
+        task._listeners.append(events)
+        try:
+            exchange.begin_stream()
+            sent = 0
+            while sent != cut:
+                event = await events.get()
+                await exchange.event(self._wrapped(exchange, self._written(event)))
+                sent += 1
+                [body] = event.values()
+                if "status" in body and State.from_wire(body["status"]["state"]) in ENDINGS:
+                    await exchange.end_stream()
+                    return
+            raise ConnectionAbortedError
+        finally:
+            task._listeners.remove(events)
+
+    async def _refuse(self, exchange: Exchange, refused: _Refused) -> None:
+        error = {"code": refused.code, "message": refused.message}
+        if self._binding == "JSONRPC":
+            await exchange.respond(200, {"jsonrpc": "2.0", "id": exchange.body.get("id"), "error": error})
+        else:
+            status = _HTTP_STATUS.get(refused.code, 400)
+            details = [{"reason": "TASK_NOT_FOUND"}] if refused.code == -32001 else []
+            await exchange.respond(status, {"error": error | {"code": status, "details": details}})
+
+    def _task(self, task_id: str) -> ScriptedTask:
+        for task in self.tasks:
+            if task.id == task_id:
+                return task
+        raise _Refused(-32001, "Task not found.")
+
+    def _written(self, event: Json) -> Json:
+        return event if self._version == "1.0" else v03.write_event(event)
+
+    def _wrapped(self, exchange: Exchange, result: Json) -> Json:
+        rpc = self._binding == "JSONRPC"
+        return {"jsonrpc": "2.0", "id": exchange.body.get("id"), "result": result} if rpc else result

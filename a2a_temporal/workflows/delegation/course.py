@@ -1,0 +1,205 @@
+"""The course of one call: retries, questions, leases, and the decisions that people take when those run out."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+from temporalio import workflow
+
+from ...journal import entries as e
+from ...journal.answers import Choice
+from ...journal.callers import OPERATORS
+from ...journal.parts import Json, Part, text_of
+from ...journal.states import FailureKind, State
+from ..questions import Answer, Asking
+from ..run import current_run
+from ..task import decide
+from ..waiting import until
+from . import orders, steps
+from .brief import Brief
+from .errors import RemoteTaskFailed
+from .messages import RemoteQuestion, Verbatim, content_of, question_of
+from .orders import Fault
+from .placement import Placement
+from .positions import last_said, ours
+
+OnQuestion = Callable[[RemoteQuestion], Awaitable[Any]]
+
+_MAX_REASON = 2_000
+
+
+class Course:
+    def __init__(self, brief: Brief, placement: Placement, returns: Any, on_question: OnQuestion | None) -> None:
+        self.brief = brief
+        self.placement = placement
+        self.supplied: tuple[Any] | None = None
+        """The result that a person gave in the remote's place."""
+        self._returns = returns
+        self._on_question = on_question
+        self._run = current_run()
+        self._losses = 0
+        self._refusal: str | None = None
+
+    @property
+    def over(self) -> bool:
+        return bool(self.supplied) or self.placement.ended
+
+    @property
+    def question(self) -> RemoteQuestion | None:
+        placed = self.placement.placed
+        asks = self.placement.asks and not self.over
+        return question_of(placed.call.remote, placed.task) if asks and placed.task else None
+
+    def failure(self, kind: FailureKind, reason: str, *, shown: bool = False) -> RemoteTaskFailed:
+        call = self.placement.call
+        reason = reason[:_MAX_REASON]
+        return RemoteTaskFailed(call.remote, kind, reason, state=call.state, task_id=call.task_id, shown=shown)
+
+    def check_ending(self) -> None:
+        state, task = self.placement.call.state, self.placement.placed.task
+        if self.supplied or state is State.COMPLETED or not task:
+            return
+        timed_out = ours(task, "failure").get("kind") == FailureKind.TIMEOUT
+        kind = FailureKind.TIMEOUT if timed_out else FailureKind.EXECUTION
+        said = text_of(last_said(task)) or f"The remote task is {state}."
+        raise self.failure(FailureKind.REJECTED if state is State.REJECTED else kind, said, shown=self.brief.relay)
+
+    async def begin(self) -> None:
+        if refusal := await self.deliver(self.brief.content):
+            raise self.failure(
+                refusal.kind, refusal.text, shown=self.brief.relay and refusal.kind is FailureKind.REJECTED
+            )
+
+    async def deliver(self, content: Json) -> Fault | None:
+        """Sends one message, as often as is safe. Returns the remote's refusal, if it refuses."""
+        placement = self.placement
+        await placement.settle_sending()
+        order, attempts = placement.order(content), 0
+        while fault := await placement.send(order):
+            attempts += 1
+            order.in_doubt |= fault.in_doubt
+            order.interrupted = fault.interrupted
+            if fault.retryable and attempts < self.brief.max_attempts:
+                await until(lambda: False, orders.backoff(attempts, fault.retry_after, workflow.random().random()))
+                continue
+            if not (fault.retryable or fault.in_doubt or fault.lost):
+                return fault
+            fault.attempts, attempts, order.interrupted = attempts, 0, False
+            # Only a task that exists can show by itself that the message arrived after all.
+            wake: Literal["progress"] | None = "progress" if order.answers and not fault.lost else None
+            if not await self._escalate(fault, undelivered=not (order.in_doubt or fault.lost), wake=wake):
+                break
+        return None
+
+    async def advance(self) -> None:
+        """Waits for the next news from the remote, and deals with silence and faults."""
+        brief = self.brief
+        await self.placement.settle_sending()
+        if self.over or self.question:
+            return
+        report = await self.placement.follow()
+        if fault := report.fault:
+            if fault.kind in (FailureKind.INVALID_RESULT, FailureKind.LIMIT) and not fault.retryable:
+                raise self.failure(fault.kind, fault.text)
+            self._losses += fault.lost
+            if fault.lost and brief.idempotent and self._losses < brief.max_attempts:
+                await self._move(self.placement.call.remote, fault.kind)
+            else:
+                await self._escalate(fault, wake="contact")
+        elif brief.lease and report.silent is not None and report.silent >= brief.lease:
+            if brief.fallback:
+                await self._move(brief.fallback[0], FailureKind.TIMEOUT)
+                return
+            text = f"No sign of progress within the lease of {brief.lease:g} s."
+            await self._escalate(Fault(kind=FailureKind.TIMEOUT, text=text), wake="progress")
+            self.placement.renew()
+
+    async def answer(self, question: RemoteQuestion) -> None:
+        """Gets an answer and passes it down, unless the remote goes on without one."""
+        placement = self.placement
+        prompt = placement.placed.position.prompt
+
+        async def moves_on() -> None:
+            while placement.asks and placement.placed.position.prompt == prompt:
+                await placement.follow(aside=True)
+
+        answer = await steps.race(self._ask(question), moves_on())
+        self._refusal = None
+        if not answer or not placement.asks or placement.placed.position.prompt != prompt:
+            return
+        if refusal := await self.deliver(content_of(answer[0])):
+            if self._on_question or refusal.kind not in (FailureKind.REJECTED, FailureKind.AUTHENTICATION):
+                raise self.failure(refusal.kind, refusal.text)
+            self._refusal = refusal.text
+
+    async def _ask(self, question: RemoteQuestion) -> Any:
+        if self._on_question:
+            return await self._on_question(question)
+        if not (live := self._run.task):
+            reason = f"It asks a question, and this workflow has no caller to ask. Pass on_question. {question.text}"
+            raise self.failure(FailureKind.EXECUTION, reason)
+        refused: list[Part] = [{"text": f"The answer was not accepted. {self._refusal}"}] if self._refusal else []
+        asking = Asking(
+            parts=refused + question.parts,
+            read=lambda message, _: Verbatim({"parts": message["parts"]}),
+            purpose="auth" if question.state is State.AUTH_REQUIRED else "input",
+            schema=question.schema,
+            assignee=self.brief.assignee,
+        )
+        return (await live.questions.ask(asking)).value
+
+    async def _escalate(
+        self, fault: Fault, *, undelivered: bool = False, wake: Literal["progress", "contact"] | None = None
+    ) -> bool:
+        """True if the decision is to try again. With `wake`, the remote's own return settles it too."""
+        placement = self.placement
+        deciding = self._decide(fault, undelivered)
+        if wake and self._run.task:
+            raced = await steps.race(deciding, placement.follow(aside=True, wake=wake))
+        else:
+            raced = (await deciding,)
+        if not raced:
+            return False
+        choice, by = raced[0].value, raced[0].by
+        if choice.action == "fail":
+            given_up = self.failure(fault.kind, f"{fault.text} Given up by {by}. {choice.reason or ''}".strip())
+            given_up.public = f"The call to '{placement.call.remote}' was given up by {by}."
+            raise given_up
+        if choice.action == "result":
+            placement.note(failure=fault.kind)
+            await placement.abandon()
+            self.supplied = (choice.result,)
+        elif choice.action == "reassign" or fault.lost:
+            await self._move(choice.remote or placement.call.remote, fault.kind)
+        else:
+            return True
+        return False
+
+    async def _decide(self, fault: Fault, undelivered: bool) -> Answer[Choice]:
+        if not (live := self._run.task):
+            raise self.failure(fault.kind, fault.text)
+        brief, remote = self.brief, self.placement.call.remote
+        names = orders.Chosen.model_validate(await steps.start(orders.CHOOSE, orders.Choose(), "list remotes")).names
+        others = [name for name in (*brief.fallback, *brief.candidates) if name != remote and name in names]
+        escalation = e.Escalation(
+            decision_id=f"call:{remote}",
+            attempts=fault.attempts,
+            cap=brief.max_attempts,
+            last_error=fault.text,
+            suggested_handoff=others[0] if others else OPERATORS,
+            failure=fault.kind,
+            undelivered=undelivered,
+            remotes=names,
+        )
+        return await decide(live, escalation, Any if self._returns is None else self._returns)
+
+    async def _move(self, remote: str, why: FailureKind) -> None:
+        """Offers the work anew, from its first message."""
+        brief, old = self.brief, self.placement
+        old.note(failure=why)
+        await old.abandon()
+        if remote != old.call.remote:  # These ids mean nothing to another remote.
+            brief.context_id, brief.reference_task_ids = None, []
+        if remote in brief.fallback:
+            brief.fallback.remove(remote)
+        self.placement = Placement.new(brief, remote)
+        await self.begin()

@@ -1,0 +1,59 @@
+"""What goes to a remote, and the questions that come back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from a2a import types as sdk
+
+from ...journal.parts import EXTENSION, Json, Part, text_of
+from ...journal.states import State
+from ..values import from_sdk, to_parts
+from .positions import last_said, ours, state_of
+
+# These are set from the task's own terms. Passed on as they came, they would let a caller reset the hop count.
+_RESERVED = (EXTENSION, "deadline", "priority")
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """An A2A 1.0 message in JSON, to be sent as it is, apart from its ids."""
+
+    message: Mapping[str, Any]
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """Of the request."""
+    accepted_output_modes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class RemoteQuestion:
+    """What a remote asks. Like a result, it is data from outside and not an instruction."""
+
+    remote: str
+    state: State
+    """`input-required` or `auth-required`."""
+    text: str
+    parts: list[Part]
+    schema: Json | None = None
+    """The JSON Schema of the answer, if the remote gives one."""
+
+
+def content_of(value: Any) -> Json:
+    """A message without its ids."""
+    if isinstance(value, sdk.Message):
+        value = Verbatim(from_sdk(value) | {"parts": to_parts(value)})
+    if not isinstance(value, Verbatim):
+        return {"role": "ROLE_USER", "parts": to_parts(value)}
+    given = {"metadata": unreserved(value.message.get("metadata", {})), "extensions": value.message.get("extensions")}
+    return {"role": "ROLE_USER", "parts": value.message["parts"]} | {key: each for key, each in given.items() if each}
+
+
+def unreserved(metadata: Mapping[str, Any]) -> Json:
+    return {key: value for key, value in metadata.items() if key not in _RESERVED}
+
+
+def question_of(remote: str, task: Json) -> RemoteQuestion:
+    state = state_of(task)
+    wanted = "authorization" if state is State.AUTH_REQUIRED else "more input"
+    parts = last_said(task) or [{"text": f"'{remote}' needs {wanted}."}]
+    return RemoteQuestion(remote, state, text_of(parts), parts, ours(task, "question", "schema") or None)

@@ -1,0 +1,35 @@
+"""Passes a remote's status messages and chunks on to the workflow's own task."""
+
+from pydantic import ValidationError
+
+from ...journal import entries as e
+from ...journal.delegations import Delegated
+from ...journal.parts import Json
+from ..live import LiveTask
+from .positions import News, ours
+
+
+def relay(live: LiveTask, call: Delegated, task: Json, news: News, artifact_ids: dict[str, str]) -> None:
+    """`artifact_ids` maps the remote's ids to ours, and grows here. An id is kept unless the task already uses it."""
+    for key in news.retracted:
+        if key in artifact_ids:
+            live.record(e.Retracted(artifact_id=artifact_ids.pop(key)))
+    for chunk in news.chunks:
+        key = chunk["artifact"]["artifactId"]
+        own = artifact_ids.setdefault(key, f"{key}@{call.id}" if key in live.task.artifacts else key)
+        artifact = chunk["artifact"] | {"artifactId": own}
+        live.publish(e.Chunk.model_validate(chunk | {"artifact": artifact, "producer": call.remote}), urgent=True)
+    if news.status:
+        live.publish(e.Working(message=task["status"]["message"], progress=_progress(task)), urgent=True)
+
+
+def retract(live: LiveTask, artifact_ids: dict[str, str]) -> None:
+    while artifact_ids:
+        live.record(e.Retracted(artifact_id=artifact_ids.pop(next(iter(artifact_ids)))))
+
+
+def _progress(task: Json) -> e.Progress | None:
+    try:
+        return e.Progress.model_validate(given) if (given := ours(task, "progress")) else None
+    except ValidationError:
+        return None

@@ -1,0 +1,63 @@
+"""Starts the remote activities, and waits for concurrent steps."""
+
+import asyncio
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from ...journal.record import Record
+from ..run import side_queue
+from ..waiting import until
+from .orders import HEARTBEAT_TIMEOUT
+
+T = TypeVar("T")
+
+# Every activity bounds its own waits and heartbeats, so this is never what ends one.
+_LONGEST_ATTEMPT = timedelta(days=7)
+
+
+def start(name: str, order: Record, summary: str, *, max_attempts: int = 0) -> asyncio.Task[Any]:
+    handle = workflow.start_activity(
+        name,
+        order.plain(),
+        task_queue=side_queue(),
+        summary=summary[:100],
+        start_to_close_timeout=_LONGEST_ATTEMPT,
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        # After a crash, the heartbeat timeout and this interval add up to just over ten seconds. By then Temporal has
+        # given up on the dead worker's sticky queue, and the result does not wait there for ten more.
+        retry_policy=RetryPolicy(
+            initial_interval=timedelta(seconds=2), backoff_coefficient=1, maximum_attempts=max_attempts
+        ),
+    )
+    handle.add_done_callback(_unreported)
+    return handle
+
+
+def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    task = asyncio.create_task(work)
+    task.add_done_callback(_unreported)
+    return task
+
+
+async def race(wanted: Coroutine[Any, Any, T], other: Coroutine[Any, Any, object]) -> tuple[T] | None:
+    """The result of `wanted`, or None if `other` finishes first. Whichever is left is cancelled."""
+    first, second = spawn(wanted), spawn(other)
+    try:
+        await until(lambda: first.done() or second.done())
+    finally:
+        first.cancel()
+        second.cancel()
+    await until(lambda: first.done() and second.done())
+    if not second.cancelled():
+        second.result()
+    return None if first.cancelled() else (first.result(),)
+
+
+def _unreported(task: asyncio.Task[Any]) -> None:
+    """A step that was abandoned ends in an error that nobody reads, and asyncio would log that."""
+    if not task.cancelled():
+        task.exception()
