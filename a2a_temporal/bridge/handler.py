@@ -188,7 +188,7 @@ class Handler:
             found = [each.tail.task for each in feeds if each]
             tasks = [task for task in found if task.terms.agent == self.declaration.name and access.owns(caller, task)]
         # A retry must find the task that took it, not start another or answer the next question.
-        retried = [task for task in tasks if signalling.earlier_key(engine, task, caller, message)]
+        retried = [task for task in tasks if signalling.earlier_key(engine, task, caller, request)]
         waiting = [task for task in tasks if task.question and access.may_answer(caller, task, task.question)]
         return await engine.read((retried or waiting)[0].id) if retried or len(waiting) == 1 else None
 
@@ -198,7 +198,7 @@ class Handler:
             raise Refusal(Cause.INVALID_PARAMS, "message.contextId: the task belongs to another context.")
         if request.unnamed and access.owns(caller, task) and message["parts"] == task.history[0]["parts"]:
             return _Sent(feed, 1)  # With no id to tell by, this is a retry and must not answer a question.
-        if key := signalling.earlier_key(engine, task, caller, message):
+        if key := signalling.earlier_key(engine, task, caller, request):
             outcome = signalling.verdict(task, key)
         else:
             starts.check_media(self.declaration, message, first=False)

@@ -6,6 +6,7 @@ from ..history.updates import Feed
 from ..journal import signals
 from ..journal.answers import read, read_choice
 from ..journal.callers import Caller
+from ..journal.digests import digest
 from ..journal.errors import Cause, Refusal
 from ..journal.fold import Outcome, Task
 from ..journal.parts import EXTENSION, Message
@@ -45,9 +46,9 @@ def verdict(task: Task, key: str) -> Outcome | None:
     return outcome
 
 
-def earlier_key(engine: Engine, task: Task, caller: Caller, message: Message) -> str | None:
+def earlier_key(engine: Engine, task: Task, caller: Caller, request: SendMessage) -> str | None:
     """The key under which the task has settled this very message before."""
-    keys = (message_key(caller, message, dedupe=engine.settings.dedupe), _withheld_key(engine, caller, message))
+    keys = (_key(engine, caller, request), _key(engine, caller, request, withheld=True))
     return next((key for key in keys if key in task.outcomes), None)
 
 
@@ -59,7 +60,7 @@ def follow_up(
     named = _question_named(request)
     asked = signals.Input(
         by=caller,
-        key=message_key(caller, message, dedupe=engine.settings.dedupe),
+        key=_key(engine, caller, request),
         message=message,
         # Stamped, so that it cannot answer a later question if this one closes while the signal is on its way.
         question_id=named or (task.question.id if task.question else None),
@@ -71,7 +72,7 @@ def follow_up(
         if not task.listens and task.state is not State.SUBMITTED:
             raise signals.unexpected_message()
     elif question.purpose == "auth":
-        asked.key = _withheld_key(engine, caller, message)
+        asked.key = _key(engine, caller, request, withheld=True)
         asked.message = {"messageId": message["messageId"], "role": message["role"], "parts": signals.WITHHELD}
     elif question.escalation:
         read_choice(task, question.escalation, message["parts"], caller)
@@ -80,9 +81,12 @@ def follow_up(
     return asked
 
 
-def _withheld_key(engine: Engine, caller: Caller, message: Message) -> str:
-    """Leaves the parts out: even a digest of a credential is better not stored."""
-    return message_key(caller, {**message, "parts": []}, dedupe=engine.settings.dedupe)
+def _key(engine: Engine, caller: Caller, request: SendMessage, *, withheld: bool = False) -> str:
+    """`withheld` leaves the parts out: even a digest of a credential is better not stored."""
+    message: Message = {**request.message, "parts": []} if withheld else request.message
+    key = message_key(caller, message, dedupe=engine.settings.dedupe)
+    # The same "yes" to another question is no retry, even under a message id that was typed again.
+    return f"{key}:{digest(named)[:8]}" if (named := _question_named(request)) else key
 
 
 def _question_named(request: SendMessage) -> str | None:

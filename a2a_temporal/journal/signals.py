@@ -106,6 +106,8 @@ def judge_input(task: Task, request: Input) -> Question | None:
             raise unexpected_message()
         return None
     who = f"a holder of the role '{question.assignee}' other than its owner" if question.assignee else "its owner"
+    if question.purpose == "decision":
+        who = "its owner or an operator"
     access.require(access.may_answer(request.by, task, question), f"The task's question can be answered only by {who}.")
     return question
 
