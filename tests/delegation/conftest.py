@@ -9,6 +9,12 @@ from a2a_temporal.testing.remote import ScriptedRemote
 from ..support.rpc import data, extension, state
 from .agents import Caller, Job, Plain
 
+CALLERS = {
+    "owner": {"api_key": "owner-key"},
+    "manager": {"api_key": "manager-key", "roles": ["managers"]},
+    "operator": {"api_key": "operator-key", "roles": ["operators"]},
+}
+
 
 class Gated:
     """A script that works until it is let through."""

@@ -28,9 +28,9 @@ async def in_many_ways(task):
             await asyncio.sleep(0.2)
             task.add_artifact("2", append=True)
         case "data":
-            return 42
+            task.add_artifact(42)
         case _:
-            return "42"
+            task.add_artifact("42")
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

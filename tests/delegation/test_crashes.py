@@ -1,0 +1,85 @@
+"""Workers that die or stop in mid-call."""
+
+import asyncio
+from pathlib import Path
+
+from temporalio.worker import Replayer
+
+from a2a_temporal import A2APlugin
+
+from ..support.rpc import data, eventually, extension, text
+from .agents import Caller, Fan, Job
+from .conftest import Gated, shows
+
+
+async def test_calls_resume_after_the_worker_is_killed_and_none_makes_a_second_remote_task(
+    scripted, serve, rpc, processes
+):
+    script = Gated()
+    remotes = {
+        "followed": await scripted(script),
+        "listing": await scripted(script),
+        "deduplicating": await scripted(script, lists=False, dedupes=True),
+        "neither": await scripted(script, lists=False),
+    }
+    for name in ("listing", "deduplicating", "neither"):
+        remotes[name].fault("send", hold=asyncio.Event())
+    command = [
+        Path(__file__).with_name("agents.py"),
+        *(f"--remote={name}={each.url}" for name, each in remotes.items()),
+    ]
+    worker = await processes.worker(*command)
+    served = await serve(
+        Caller,
+        task_queue=processes.task_queue,
+        remotes={name: each.url for name, each in remotes.items()},
+        start_worker=False,
+    )
+    client = rpc(served.url)
+    tasks = {name: await client.send(Job(remote=name).model_dump(), wait=False) for name in remotes}
+    await eventually(lambda: all(each.tasks for each in remotes.values()) and remotes["followed"].received("subscribe"))
+
+    await worker.kill()
+    script.gate.set()
+    async with served.worker():
+        for name in ("followed", "listing", "deduplicating"):
+            assert data(await client.until(tasks[name], "completed")) == {"result": "42"}
+        in_doubt = await client.until(tasks["neither"], "input-required")
+    assert "may have arrived" in extension(in_doubt)["escalation"]["lastError"]
+    assert [len(each.tasks) for each in remotes.values()] == [1, 1, 1, 1]
+    assert [len(each.received("send")) for each in remotes.values()] == [1, 1, 2, 1]
+
+
+async def test_a_worker_that_shuts_down_finishes_its_send_and_cancels_nothing(scripted, serve, rpc):
+    script = Gated()
+    remote = await scripted(script, lists=False)
+    served = await serve(Caller, remotes={"remote": remote.url}, start_worker=False)
+    client = rpc(served.url)
+    async with served.worker():
+        followed = await client.until(await client.send(Job().model_dump(), wait=False), shows(state="working"))
+        remote.fault("send", hold=1)
+        sending = await client.send(Job().model_dump(), wait=False)
+        await eventually(lambda: len(remote.tasks) == 2)
+    script.gate.set()
+    async with served.worker():
+        for task in (followed, sending):
+            assert data(await client.until(task, "completed")) == {"result": "42"}
+    assert len(remote.received("send")) == 2
+    assert not remote.received("cancel")
+
+
+async def test_a_history_of_retries_questions_and_relayed_chunks_replays(desk, scripted):
+    async def busy(task):
+        task.add_artifact("<", append=True)
+        await asyncio.sleep(0.3)
+        answer = await task.ask("Well?")
+        task.add_artifact(answer["parts"][0]["text"], append=True)
+
+    remote = await scripted(busy)
+    remote.fault("send", status=503)
+    caller = await desk(remote, agent=Fan)
+    task = await caller.rpc.send("a b")
+    for _ in range(2):
+        task = await caller.rpc.answer(task, "x")
+    assert text(task).endswith("<x <x")
+    await Replayer(workflows=[Fan], plugins=[A2APlugin()]).replay_workflow(await caller.handle(task).fetch_history())
