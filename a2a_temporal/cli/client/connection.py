@@ -98,6 +98,12 @@ class Bridge:
         result: Json = self._read(response, "result")
         return result
 
+    def get(self, path: str, field: str, *, params: dict[str, str] | None = None, timeout: float = 90) -> Any:
+        """One field of what a route outside A2A gives."""
+        with self._reaching():
+            response = self._http.get(f"{self.url}{path}", params=params, timeout=httpx.Timeout(timeout, connect=10))
+        return self._read(response, field)
+
     def find(self, task_id: str, *, among: list[str] | None = None) -> tuple[str, Json]:
         """The agent that has the task, and the task. Raises `BridgeError` with the code TASK_NOT_FOUND."""
         for agent in among or self.agents():

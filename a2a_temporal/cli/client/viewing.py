@@ -10,6 +10,7 @@ from ...journal.parts import Json
 from ...journal.states import State
 from .connection import connect
 from .following import Follower
+from .lineage import lineage_of, record_rows
 from .options import DEFAULT_URL, Agent, AsJson, Key, TaskId, Url
 from .output import note, one_line, print_json, print_table
 from .wording import content, delegation, expected, extension, local_time, standing, status_text
@@ -76,10 +77,11 @@ def show(
         if follow:
             follower = Follower(bridge, agent, task["id"], as_json=as_json, asks=False, to_end=True)
             raise follower.run(extension(task)["sequence"])
+        tree = lineage_of(bridge, task["id"])
         if as_json:
-            print_json(task)
+            print_json(task | ({"lineage": tree.plain()} if tree.links else {}))
         else:
-            print_table(None, _facts(agent, task))
+            print_table(None, [*_facts(agent, task), *record_rows(extension(task).get("receipt"), tree)])
 
 
 def _row(task: Json) -> tuple[str, ...]:
@@ -108,7 +110,8 @@ def _facts(agent: str, task: Json) -> Iterator[tuple[str, str]]:
     if failure := ours.get("failure"):
         yield "Failure", ": ".join(filter(None, [failure["kind"], failure.get("text")]))
     for call in ours.get("delegations", ()):
-        yield "Delegation", f"{delegation(call)} {call.get('taskId', '')}"
+        if call.get("stale"):  # The lineage lists the others.
+            yield "Delegation", delegation(call)
     for message in task.get("history", ()):
         if message != task["status"].get("message"):
             yield "Agent said" if message["role"] == "ROLE_AGENT" else "Received", content(message["parts"], "\n")
