@@ -11,7 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..history.updates import Feed
 from ..journal.fold import Task
-from ..journal.outbox import CHANGE, LEDGER_MEMO, OUTBOX, TEAM, Change, Ledger, check_room, outbox_id
+from ..journal.outbox import CHANGE, LEDGER_MEMO, NUDGE, OUTBOX, TEAM, Change, Ledger, check_room, outbox_id
 from ..journal.stored import side_queue_of
 from ..journal.webhooks import Webhook
 from .engine import Engine
@@ -39,7 +39,7 @@ async def change(engine: Engine, feed: Feed, *, set: Webhook | None = None, dele
         ledger, running = await _read(engine, task)
         ledger.take(asked)
         async with engine.reaching_temporal():
-            if running and await _signal(engine, task, asked):
+            if running and await _signal(engine, task, CHANGE, asked.plain()):
                 break
             if not running and await _start(engine, feed, ledger):
                 return
@@ -53,10 +53,14 @@ async def change(engine: Engine, feed: Feed, *, set: Webhook | None = None, dele
         await asyncio.sleep(_POLL_SECONDS)
 
 
-async def start_if_missing(engine: Engine, feed: Feed) -> None:
-    ledger, running = await _read(engine, feed.tail.task)
-    if not (running or ledger.lanes):
-        async with engine.reaching_temporal():
+async def wake(engine: Engine, feed: Feed) -> None:
+    """Starts it if the task never did."""
+    task = feed.tail.task
+    ledger, running = await _read(engine, task)
+    async with engine.reaching_temporal():
+        if running:
+            await _signal(engine, task, NUDGE, task.sequence)
+        elif not ledger.lanes:
             await _start(engine, feed, ledger)
 
 
@@ -75,9 +79,9 @@ async def _read(engine: Engine, task: Task) -> tuple[Ledger, bool]:
     return ledger if ledger.created == task.created else blank, described.status == WorkflowExecutionStatus.RUNNING
 
 
-async def _signal(engine: Engine, task: Task, asked: Change) -> bool:
+async def _signal(engine: Engine, task: Task, name: str, value: object) -> bool:
     try:
-        await engine.client.get_workflow_handle(outbox_id(task.id)).signal(CHANGE, asked.plain())
+        await engine.client.get_workflow_handle(outbox_id(task.id)).signal(name, value)
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise

@@ -84,9 +84,9 @@ class Webhooks:
         return {}
 
     async def terminated(self, feed: Feed) -> None:
-        """A task that never got through a workflow task has not started its outbox."""
+        """A run that never got through a workflow task has no child that would learn of it."""
         if feed.tail.task.ended and feed.tail.task.webhooks:
-            await outboxes.start_if_missing(self._engine, feed)
+            await outboxes.wake(self._engine, feed)
 
     async def _open(self, caller: Caller, task_id: str) -> Feed:
         self._require_enabled()

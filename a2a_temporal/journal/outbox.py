@@ -104,6 +104,8 @@ class Survey(Record):
     ended: bool = False
     gone: bool = False
     """Temporal no longer retains the task."""
+    linked: bool = False
+    """The task's current run has a child that will pass on its close."""
     lanes: dict[str, Lane] = Field(default_factory=dict)
     """Each webhook's lane as it would begin."""
 

@@ -6,7 +6,7 @@ sleeps until the task nudges it. A cancel is a nudge too: it is how Temporal tel
 
 import asyncio
 import contextlib
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from temporalio import workflow
@@ -35,6 +35,8 @@ class Outbox:
         self._seen = Survey()
         self._nudged = True
         self._close_noted = False
+        self._doubts = 0
+        self._recheck_at: datetime | None = None
         self._posting: dict[str, asyncio.Task[None]] = {}
         self._shown = _trouble(self._ledger)
 
@@ -83,7 +85,7 @@ class Outbox:
 
     def _has_news(self) -> bool:
         closed = workflow.cancellation_reason() is not None and not self._close_noted
-        return self._nudged or closed or (self._seen.sequence < self._ledger.sequence and not self._seen.ended)
+        return self._nudged or closed or bool(self._recheck_at and self._recheck_at <= workflow.now())
 
     def _owed(self) -> dict[str, Lane]:
         lanes = self._ledger.lanes.items()
@@ -97,11 +99,12 @@ class Outbox:
         self._nudged, self._close_noted = False, workflow.cancellation_reason() is not None
         found = await workflow.execute_local_activity(
             names.SURVEY,
-            args=[ledger.task_id, ledger.sequence],
+            ledger.task_id,
             start_to_close_timeout=timedelta(minutes=2),
             retry_policy=_ACTIVITY_RETRIES,
         )
         self._seen = Survey.model_validate(found)
+        self._plan_recheck()
         if self._seen.gone:
             for lane_id, lane in ledger.lanes.items():
                 if lane.failures and not lane.gave_up:
@@ -109,6 +112,19 @@ class Outbox:
         else:
             self._match(self._seen.lanes if ledger.webhooks is None else lanes_for(ledger.webhooks))
         self._publish_if_changed()
+
+    def _plan_recheck(self) -> None:
+        """Only while no nudge can be counted on.
+
+        A continued run may stall, or have no worker, before it has started its lookout. And a nudge comes before its
+        entries if the task's workflow task was renewed between the two.
+        """
+        seen = self._seen
+        if seen.ended or (seen.linked and seen.sequence >= self._ledger.sequence):
+            self._doubts, self._recheck_at = 0, None
+        else:
+            self._recheck_at = workflow.now() + timedelta(seconds=_delay(self._doubts))
+            self._doubts += 1
 
     def _match(self, current: dict[str, Lane]) -> None:
         lanes = self._ledger.lanes
@@ -121,16 +137,16 @@ class Outbox:
                 lane.revive()
 
     def _start_posting(self) -> float | None:
-        """Returns the seconds until the next retry."""
-        waits = []
+        """Returns the seconds until the next retry or recheck."""
+        moments = [self._recheck_at] if self._recheck_at else []
         for lane_id, lane in self._owed().items():
             if lane_id in self._posting:
                 continue
             if lane.retry_at and lane.retry_at > workflow.now():
-                waits.append(max((lane.retry_at - workflow.now()).total_seconds(), 0.001))
+                moments.append(lane.retry_at)
             else:
                 self._posting[lane_id] = asyncio.create_task(self._post(lane_id, lane))
-        return min(waits, default=None)
+        return max((min(moments) - workflow.now()).total_seconds(), 0.001) if moments else None
 
     async def _post(self, lane_id: str, lane: Lane) -> None:
         ledger, known = self._ledger, self._seen.sequence
@@ -162,9 +178,9 @@ class Outbox:
         if left <= 0:
             self._give_up(lane_id, lane)
             return
-        delay = min(_FIRST_DELAY * 2 ** min(lane.failures, 20), _LONGEST_DELAY)
         # Spread out, so that a receiver that comes back is not met by every task at once.
-        delay = max(delay * workflow.random().uniform(0.8, 1), min(posted.retry_after, _LONGEST_RETRY_AFTER))
+        delay = _delay(lane.failures) * workflow.random().uniform(0.8, 1)
+        delay = max(delay, min(posted.retry_after, _LONGEST_RETRY_AFTER))
         lane.failures += 1
         lane.retry_at = now + timedelta(seconds=min(delay, left))
 
@@ -184,6 +200,10 @@ class Outbox:
         keywords = sorted({keyword for keyword, _ in self._shown.values()})
         if keywords != list(workflow.info().typed_search_attributes.get(KEYWORDS) or ()):
             workflow.upsert_search_attributes([KEYWORDS.value_set(keywords) if keywords else KEYWORDS.value_unset()])
+
+
+def _delay(tries: int) -> float:
+    return min(_FIRST_DELAY * 2.0 ** min(tries, 20), _LONGEST_DELAY)
 
 
 def _trouble(ledger: Ledger) -> dict[str, tuple[str, str]]:

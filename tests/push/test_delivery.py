@@ -180,6 +180,22 @@ async def test_order_holds_over_continue_as_new_and_a_later_run_can_be_terminate
     await Replayer(workflows=[Relay], plugins=[A2APlugin()]).replay_workflows(histories)
 
 
+async def test_the_termination_of_a_continued_run_that_stalled_at_once_is_delivered(serve, rpc, receiver):
+    served, hook = await serve(Relay, settings=settings({"events": "decisions"})), await receiver()
+    client = rpc(served.url)
+    task = await client.send("a", configuration=hook.on_send())
+    assert extension(await client.answer(task, "stall"))["stalled"]
+
+    async def heard_of_the_first_close():
+        events = (await outbox(served, task).fetch_history()).events
+        return any(event.HasField("timer_started_event_attributes") for event in events)
+
+    await eventually(heard_of_the_first_close)
+    await served.client.get_workflow_handle(task["id"]).terminate()
+    await all_sent(served, task)
+    assert hook.gists == ["input-required", "failed"]
+
+
 async def test_an_outbox_that_continues_as_new_keeps_its_place_and_hears_of_a_termination(
     serve, rpc, receiver, monkeypatch
 ):

@@ -1,7 +1,6 @@
 """The activities of an outbox."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from temporalio import activity
 from ...history.events import NotATask
 from ...history.tasks import Tasks
 from ...history.updates import Feed
-from ...journal.outbox import POST, SURVEY, TEAM, Post, Posted, Survey, lanes_for
+from ...journal.outbox import POST, SURVEY, TEAM, Post, Posted, Survey, lanes_for, outbox_id
 from ...settings import Settings
 from ...telemetry import webhooks as telemetry
 from . import bodies
@@ -19,7 +18,6 @@ from .guard import Guard
 from .receiver import Receiver, Undelivered
 from .sealing import Target, Unsealable, unseal
 
-_COMMIT_SECONDS = 5
 _BATCH_SECONDS = 1  # Then the position is recorded, and a webhook that was deleted or replaced is noticed.
 _HEARTBEAT_SECONDS = 2
 
@@ -40,16 +38,18 @@ class Posting:
         return self._cache
 
     @activity.defn(name=SURVEY)
-    async def survey(self, task_id: str, sequence: int) -> Any:
+    async def survey(self, task_id: str) -> Any:
         try:
-            tail = (await self._tasks.read(task_id)).tail
-            # A nudge comes before its entries if the task's workflow task was renewed between the two.
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_COMMIT_SECONDS):
-                    await tail.wait(lambda task: task.sequence >= sequence)
+            task = (await self._tasks.read(task_id)).tail.task
         except NotATask:
             return Survey(ended=True, gone=True).plain()
-        return Survey(sequence=tail.task.sequence, ended=tail.task.ended, lanes=lanes_for(tail.task.webhooks)).plain()
+        found = Survey(sequence=task.sequence, ended=task.ended, lanes=lanes_for(task.webhooks))
+        if not task.ended:
+            children = (
+                await activity.client().get_workflow_handle(task_id).describe()
+            ).raw_description.pending_children
+            found.linked = any(child.workflow_id.startswith(outbox_id(task_id)) for child in children)
+        return found.plain()
 
     @activity.defn(name=POST)
     async def post(self, request: Any) -> Any:

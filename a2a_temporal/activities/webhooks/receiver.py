@@ -7,6 +7,7 @@ environment, and does not log the URL as httpx does.
 import asyncio
 import functools
 import json
+import socket
 import ssl
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -97,7 +98,7 @@ def _fault(error: BaseException) -> str:
         if isinstance(cause, ssl.SSLCertVerificationError):
             return "its TLS certificate is not valid"
         cause = cause.__cause__ or cause.__context__
-    if isinstance(error, OSError):
+    if isinstance(error, socket.gaierror):
         return "its host name does not resolve"
     return "it could not be connected to" if isinstance(error, httpcore.ConnectError) else "the connection failed"
 
