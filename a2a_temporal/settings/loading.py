@@ -66,6 +66,8 @@ def _read_file(path: Path) -> dict[str, Any]:
 def _hint(line: str) -> str:
     if "\0" in line:
         return " It looks like UTF-16. Save it as UTF-8."
+    if line.startswith("```"):
+        return " Remove the ``` lines that were copied with it."
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return ' The line has curly quotes: use straight ones (").'
     if re.search("[\u00a0\u200b\u202f\ufeff]", line):

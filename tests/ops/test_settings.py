@@ -70,6 +70,7 @@ def test_another_encoding_is_named_as_the_cause(saved, text, encoding):
         (f'secret_key\u00a0= "{SECRET}"', "no-break"),
         (r'blob_store.folder = "C:\Users\me"', "single quotes"),
         (f"secret_key = {SECRET}", "goes in quotes"),
+        ("```toml", "Remove the ``` lines"),
     ],
 )
 def test_broken_toml_is_located_and_explained_but_not_quoted(saved, line, hint):
