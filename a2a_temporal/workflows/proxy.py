@@ -1,0 +1,125 @@
+"""Proxy mode: a task that hands its message to a remote agent and mirrors what becomes of it."""
+
+import uuid
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+
+from ..journal import entries as e
+from ..journal.digests import digest
+from ..journal.parts import Json
+from ..journal.record import Record
+from ..journal.states import State
+from ..journal.views import agent_message
+from .delegation import Delegation, RemoteAgent, RemoteTaskFailed, Verbatim
+from .delegation.messages import unreserved
+from .earlier import Earlier
+from .errors import Rejected
+from .live import LiveTask
+from .run import current_run, side_queue
+from .waiting import until
+
+PROXY = "a2a.proxy"
+RECALL = "a2a.recall"
+
+_RECALLED_TASKS = 8
+
+
+class Order(Record):
+    """The workflow's argument. The message is not repeated here: it is in the journal."""
+
+    in_conversation: bool = False
+    """The caller named a context, which earlier tasks may share."""
+    detached: Json | None = None
+    """The delegation that the previous run left."""
+
+
+class Recall(Record):
+    earlier: Earlier
+    in_conversation: bool
+    references: list[str]
+
+
+class Recalled(Record):
+    """The remote's own ids for what the caller knows by ours."""
+
+    context_id: str | None = None
+    references: list[str]
+
+
+@workflow.defn(name=PROXY)
+class ProxyTask:
+    @workflow.run
+    async def run(self, plain: Any) -> None:
+        order, live = Order.model_validate(plain), current_run().require_task()
+        try:
+            call = RemoteAgent.attach(order.detached, returns=None) if order.detached else await _start(live, order)
+            if not await call.finish(unless=lambda: _is_long(live)):
+                workflow.continue_as_new(Order(detached=call.detach()).plain())
+            await call.result()
+        except RemoteTaskFailed as failed:
+            if failed.state is State.REJECTED:
+                raise Rejected(failed.reason) from failed
+            if failed.state is State.CANCELED:
+                live.stopper.stop(e.CancelRequested(reason=failed.reason, by=failed.remote))
+                await until(lambda: False)  # The stopper unwinds this, as for any cancel.
+            raise
+        _complete(live, call)
+
+
+async def _start(live: LiveTask, order: Order) -> Delegation[None]:
+    terms, first = live.terms, live.task.first_message
+    assert first, "only a bridge starts a proxy task"
+    recalled = await _recall(live, order)
+    return await RemoteAgent(terms.agent).start(
+        Verbatim(first, metadata=terms.metadata, accepted_output_modes=terms.accepted_output_modes),
+        returns=None,
+        relay=True,
+        context_id=recalled.context_id or _own_context(terms),
+        reference_task_ids=recalled.references,
+    )
+
+
+def _own_context(terms: e.Terms) -> str:
+    """The remote sees one client, so two callers who name the same context must get different ones there."""
+    info, caller = workflow.info(), terms.caller
+    key = digest("proxy", info.namespace, info.task_queue, terms.agent, caller.tenant, caller.name, terms.context_id)
+    return str(uuid.UUID(key[:32], version=4))
+
+
+async def _recall(live: LiveTask, order: Order) -> Recalled:
+    terms = live.terms
+    if not (order.in_conversation or terms.parents):
+        return Recalled(references=[])
+    earlier = Earlier(
+        agent=terms.agent,
+        caller=terms.caller,
+        context_id=terms.context_id,
+        before=live.task.created,
+        limit=_RECALLED_TASKS,
+    )
+    wanted = Recall(earlier=earlier, in_conversation=order.in_conversation, references=terms.parents)
+    plain = await workflow.execute_activity(
+        RECALL, wanted.plain(), task_queue=side_queue(), start_to_close_timeout=timedelta(seconds=15)
+    )
+    return Recalled.model_validate(plain)
+
+
+def _is_long(live: LiveTask) -> bool:
+    """Temporal's advice, or half of a lower limit in our settings."""
+    info, mark = workflow.info(), live.mark
+    events = info.get_current_history_length()
+    return info.is_continue_as_new_suggested() or bool(mark and events * 2 >= mark.max_history_events)
+
+
+def _complete(live: LiveTask, call: Delegation[None]) -> None:
+    """Recorded here, because a result would pass through the SDK's types, which round large integers."""
+    if call.message:
+        live.publish(e.Chunk(artifact={"artifactId": "result", "parts": call.message["parts"]}, last_chunk=True))
+    said = (call.task or {}).get("status", {}).get("message")
+    if said and call.state is State.COMPLETED:
+        message = agent_message(live.task, said["parts"])
+        if metadata := unreserved(said.get("metadata", {})):
+            message["metadata"] = metadata
+        live.record(e.Ended(state=State.COMPLETED, message=message))
