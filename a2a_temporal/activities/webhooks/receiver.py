@@ -9,14 +9,13 @@ import functools
 import json
 import socket
 import ssl
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Self
 
 import httpcore
 import httpx
 
 from ...journal.parts import Json
+from ..remote.faults import retry_after
 from .guard import Forbidden, Guard
 from .sealing import Target
 
@@ -70,7 +69,7 @@ class Receiver:
         assert reply
         if not 200 <= reply.status < 300:
             note = ", and redirects are not followed" if 300 <= reply.status < 400 else ""
-            wait = _retry_after(httpx.Headers(reply.headers).get("retry-after", ""))
+            wait = retry_after(httpx.Response(reply.status, headers=reply.headers)) or 0
             raise Undelivered(f"it answered {reply.status}{note}", retry_after=wait, final=reply.status == 410)
 
     def _request(self, key: str) -> tuple[httpcore.URL, list[tuple[bytes | str, bytes | str]]]:
@@ -101,12 +100,3 @@ def _fault(error: BaseException) -> str:
     if isinstance(error, socket.gaierror):
         return "its host name does not resolve"
     return "it could not be connected to" if isinstance(error, httpcore.ConnectError) else "the connection failed"
-
-
-def _retry_after(value: str) -> float:
-    try:
-        if value.isdigit():
-            return int(value[:9])
-        return max((parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds(), 0)
-    except (ValueError, TypeError, OverflowError):
-        return 0
