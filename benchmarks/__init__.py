@@ -1,0 +1,1 @@
+"""The drill and the benchmarks. Run them with `scripts/drill` and `scripts/bench`."""

@@ -1,0 +1,1 @@
+"""Kills, cuts and refusals while tasks run, and a check of what the outside world saw."""

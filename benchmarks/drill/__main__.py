@@ -1,0 +1,29 @@
+"""Runs the drill. Exits 1 if a promise was broken."""
+
+import argparse
+import asyncio
+import logging
+import sys
+from pathlib import Path
+
+from .checks import PROMISES
+from .run import Plan, drill
+
+parser = argparse.ArgumentParser(prog="scripts/drill", description=__doc__)
+parser.add_argument("--seed", type=int, default=Plan.seed)
+parser.add_argument("--tasks", type=int, default=Plan.tasks)
+parser.add_argument("--kills", type=int, default=Plan.kills, help="SIGKILLs and SIGTERMs, one about every 4 s")
+parser.add_argument("--temporal-restarts", type=int, default=Plan.temporal_restarts)
+parser.add_argument("--stock", action="store_true", help="drill the stock a2a-sdk instead")
+parser.add_argument("--no-dedupe", dest="dedupe", action="store_false", help="shows that the checks can fail")
+parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder in which to leave the logs and databases")
+options = vars(parser.parse_args())
+folder = options.pop("keep")
+
+logging.disable(logging.ERROR)  # The remote reports every connection that the drill cuts.
+verdict = asyncio.run(drill(Plan(**options), folder and folder.resolve()))
+for title, counts in (("Troubles", verdict.troubles), ("Tasks", verdict.outcomes)):
+    print(f"{title}: " + ", ".join(f"{count} {what}" for what, count in counts.most_common()))
+for promise, jobs in verdict.faults.items():
+    print(f"{len(jobs):5}  {PROMISES[promise]}", *jobs[:3], sep="  ")
+sys.exit(any(verdict.faults.values()))

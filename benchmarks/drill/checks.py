@@ -1,0 +1,84 @@
+"""Counts broken promises, from the clients' diaries and the world's ledgers alone."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from .clients import ENDINGS, Diary, Json, at_rest, ours
+from .world import DAMAGED, World
+
+PROMISES = {
+    "lost": "Acknowledged tasks that neither ended nor wait for a decision",
+    "changed": "Endings that changed",
+    "tasks": "Messages that started more than one task",
+    "remote": "Remote tasks created twice",
+    "approved": "Approvals that counted twice",
+    "paid": "Jobs paid twice, or completed unpaid",
+    "orphan": "Remote tasks left running under a cancelled parent",
+    "damaged": "Damaged results accepted",
+    "stream": "Streams that differ from the final task",
+    "webhook": "Webhooks that differ from the final task",
+}
+
+
+def broken(diaries: list[Diary], world: World) -> dict[str, list[str]]:
+    """The names of the jobs at fault, by promise."""
+    faults: dict[str, list[str]] = {promise: [] for promise in PROMISES}
+    payments = Counter(payment["job"] for payment in world.payments.values())
+    for diary in diaries:
+        for promise in set(_broken_by(diary, world, payments[diary.job.name])):
+            faults[promise].append(diary.job.name)
+    return faults
+
+
+def assembled(events: list[Json]) -> tuple[str | None, dict[str, str]]:
+    """The state and the artifacts' texts that the events add up to: by sequence if they have one, else as they came."""
+    bodies = [next(iter(event.values())) for event in events]
+    if all("sequence" in ours(body) for body in bodies):
+        bodies = [body for _, body in sorted({ours(body)["sequence"]: body for body in bodies}.items())]
+    state, texts = None, {}
+    for body in bodies:
+        state = body["status"]["state"] if "status" in body else state
+        if "id" in body:
+            texts = {artifact["artifactId"]: _text(artifact) for artifact in body.get("artifacts", ())}
+        elif artifact := body.get("artifact"):
+            earlier = texts.get(artifact["artifactId"], "") if body.get("append") else ""
+            texts[artifact["artifactId"]] = earlier + _text(artifact)
+    return state, texts
+
+
+def _broken_by(diary: Diary, world: World, payments: int) -> Iterator[str]:
+    job = diary.job
+    remote_tasks = world.checker.tasks[job.name]
+    final = diary.finals.get(diary.task_ids[0]) if diary.task_ids else None
+    if len(diary.task_ids) > 1:
+        yield "tasks"
+    if len(remote_tasks) > 1:
+        yield "remote"
+    if len(diary.approvals | world.approvals[job.name]) > 1:
+        yield "approved"
+    if payments > 1:
+        yield "paid"
+    if not final or not at_rest(final):
+        yield "lost"
+    if not final:
+        return
+    whole = state, texts = assembled([{"task": final}])
+    posts = world.posts[final["id"]]
+    shown = {each for task_id, each in diary.states if task_id == final["id"]}
+    shown |= {assembled([event])[0] for event in diary.events + posts}
+    if shown & ENDINGS - {state}:
+        yield "changed"
+    if job.kind == "approve" and state == "TASK_STATE_COMPLETED" and not payments:
+        yield "paid"
+    if state == "TASK_STATE_CANCELED" and world.checker.running & set(remote_tasks):
+        yield "orphan"
+    if texts.get("result") == DAMAGED or (job.damaged and payments):
+        yield "damaged"
+    if diary.streams and assembled(diary.events) != whole:
+        yield "stream"
+    if diary.has_webhook and assembled(posts) != whole:
+        yield "webhook"
+
+
+def _text(artifact: Json) -> str:
+    return "".join(part["text"] for part in artifact["parts"])

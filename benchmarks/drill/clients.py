@@ -1,0 +1,144 @@
+"""Clients that retry, and note down everything that they are told."""
+
+import asyncio
+import contextlib
+import json
+import random
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from .jobs import Job
+
+Json = dict[str, Any]
+
+EXTENSION = "urn:a2a-temporal:durable-task:v1"
+ENDINGS = {f"TASK_STATE_{name}" for name in ("COMPLETED", "FAILED", "CANCELED", "REJECTED")}
+
+_INTERNAL_ERROR = -32603
+
+
+def ours(holder: Json) -> Json:
+    return dict(holder.get("metadata", {}).get(EXTENSION, {}))
+
+
+def at_rest(task: Json) -> bool:
+    """It has ended, or shows that it waits for a decision."""
+    return task["status"]["state"] in ENDINGS or "escalation" in ours(task)
+
+
+@dataclass
+class Diary:
+    job: Job
+    impatient: bool
+    """Sends its first message to both bridges at once."""
+    streams: bool
+    has_webhook: bool
+    cancels_after: float | None
+    task_ids: list[str] = field(default_factory=list)
+    states: list[tuple[str, str]] = field(default_factory=list)
+    """Each task id and state that any reply showed, in the order that they came."""
+    events: list[Json] = field(default_factory=list)
+    approvals: set[str] = field(default_factory=set)
+    """Those that a reply said were taken."""
+    finals: dict[str, Json | None] = field(default_factory=dict)
+
+
+class Client:
+    def __init__(self, http: httpx.AsyncClient, urls: list[str], diary: Diary, webhook: str, seed: float) -> None:
+        self._http, self._urls, self._diary, self._webhook = http, urls, diary, webhook
+        self._random = random.Random(seed)
+
+    async def run(self) -> None:
+        diary = self._diary
+        configuration: Json = {"returnImmediately": True}
+        if diary.has_webhook:
+            configuration["taskPushNotificationConfig"] = {"url": self._webhook}
+        message = {"messageId": diary.job.name, "role": "ROLE_USER", "parts": [{"data": diary.job.model_dump()}]}
+
+        async def send(first_url: str | None) -> None:
+            task = await self._call("SendMessage", first_url, message=message, configuration=configuration)
+            assert task, "a valid message was refused"
+            if task["id"] not in diary.task_ids:
+                diary.task_ids.append(task["id"])
+
+        await asyncio.gather(*map(send, self._urls if diary.impatient else [None]))
+        task_id = diary.task_ids[0]
+        async with asyncio.TaskGroup() as group:
+            streaming = group.create_task(self._stream(task_id)) if diary.streams else None
+            if diary.cancels_after is not None:
+                group.create_task(self._cancel(task_id, diary.cancels_after))
+            task = await self._see_through(task_id)
+            if streaming and task["status"]["state"] not in ENDINGS:
+                await asyncio.wait([streaming], timeout=30)  # A subscription to a task that waits stays open.
+                streaming.cancel()
+
+    async def read_finals(self) -> None:
+        for task_id in self._diary.task_ids:
+            self._diary.finals[task_id] = await self._call("GetTask", id=task_id)
+
+    async def _see_through(self, task_id: str) -> Json:
+        approved = False
+        while not ((task := await self._call("GetTask", id=task_id)) and at_rest(task)):
+            if task and task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED" and not approved:
+                await asyncio.sleep(self._random.uniform(0, 3))
+                await asyncio.gather(*(self._approve(task_id, url) for url in self._urls))
+                approved = True
+            await asyncio.sleep(2)
+        return task
+
+    async def _approve(self, task_id: str, first_url: str) -> None:
+        """Two approvers press the button at once, each on their own bridge."""
+        approval = f"{self._diary.job.name}/{self._urls.index(first_url)}"
+        message = {"messageId": approval, "role": "ROLE_USER", "taskId": task_id, "parts": [{"text": approval}]}
+        task = await self._call("SendMessage", first_url, message=message, configuration={"returnImmediately": True})
+        if task and not ours(task).get("queued"):
+            self._diary.approvals.add(approval)
+
+    async def _cancel(self, task_id: str, after: float) -> None:
+        await asyncio.sleep(after)
+        await self._call("CancelTask", id=task_id)
+
+    async def _call(self, method: str, url: str | None = None, **params: Any) -> Json | None:
+        """The task in the reply, or None for a refusal. Tries until it has one or the other."""
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        for attempt in range(1_000_000):
+            with contextlib.suppress(httpx.HTTPError):
+                reply = (await self._http.post(url or self._choose(), json=request)).raise_for_status().json()
+                if "result" in reply:
+                    task: Json = reply["result"].get("task", reply["result"])
+                    self._diary.states.append((task["id"], task["status"]["state"]))
+                    return task
+                if reply["error"]["code"] != _INTERNAL_ERROR or attempt > 10:
+                    return None
+            url = None
+            await asyncio.sleep(self._random.uniform(0.2, 1.5))
+        return None
+
+    async def _stream(self, task_id: str) -> None:
+        events = self._diary.events
+        request = {"jsonrpc": "2.0", "id": 1, "method": "SubscribeToTask", "params": {"id": task_id}}
+        resume: dict[str, str] = {}
+        while True:
+            with contextlib.suppress(httpx.HTTPError):
+                async with self._http.stream("POST", self._choose(), json=request, headers=resume) as response:
+                    position = dict(resume)
+                    async for line in response.raise_for_status().aiter_lines():
+                        if line.startswith("id:"):
+                            position = {"Last-Event-ID": line[3:].strip()}
+                        elif line.startswith(("data:", "{")):
+                            reply = json.loads(line.removeprefix("data:"))
+                            if reply.get("error", {}).get("code") == -32004:
+                                # It has ended. With no event ids, reading it is all that a client can do.
+                                if not resume and (task := await self._call("GetTask", id=task_id)):
+                                    events.append({"task": task})
+                                return
+                            # The events alone must make the task, so a resumed stream's snapshot is left out.
+                            if "result" in reply and not (resume and "task" in reply["result"]):
+                                events.append(reply["result"])
+                            resume = position
+            await asyncio.sleep(self._random.uniform(0.2, 1.5))
+
+    def _choose(self) -> str:
+        return self._random.choice(self._urls)

@@ -1,0 +1,110 @@
+"""One drill, from the first process to the verdict."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from a2a_temporal.bridge.listening import listening
+
+from ..rig import rig
+from . import systems
+from .chaos import SECONDS_A_KILL, Chaos
+from .checks import broken
+from .clients import ENDINGS, Client, Diary
+from .jobs import Job
+from .network import Link
+from .world import World
+
+_FOR_EVER = 86_400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    seed: int = 1
+    tasks: int = 500
+    kills: int = 50
+    temporal_restarts: int = 3
+    stock: bool = False
+    dedupe: bool = True
+    settle_seconds: float = 120
+    """How long the system has to finish its work once nothing goes wrong any more."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    faults: dict[str, list[str]]
+    outcomes: Counter[str]
+    troubles: Counter[str]
+
+
+async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
+    world, chance = World(), random.Random(plan.seed)
+    diaries = [_diary(f"job-{plan.seed}-{number}", number, chance) for number in range(plan.tasks)]
+    async with rig(folder) as setup:
+        opened = setup.stack.enter_async_context
+        to_remote = await opened(Link())
+        to_remote.to_port = httpx.URL(await opened(listening(world.remote(to_remote.url)))).port or 0
+        services = await opened(listening(world.services()))
+        setup.env |= {"DRILL_REMOTE": to_remote.url, "DRILL_WORLD": services}
+        system = await (systems.stock_sdk(setup) if plan.stock else systems.a2a_temporal(setup, dedupe=plan.dedupe))
+        to_fronts = [await opened(Link(front.port)) for front in system.fronts]
+        http = await opened(
+            httpx.AsyncClient(
+                headers={"A2A-Version": "1.0"}, timeout=30, limits=httpx.Limits(max_keepalive_connections=20)
+            )
+        )
+        urls = [link.url for link in to_fronts]
+        clients = [Client(http, urls, diary, f"{services}/webhook", chance.random()) for diary in diaries]
+
+        async def start_later(client: Client, delay: float) -> None:
+            await asyncio.sleep(delay)
+            await client.run()
+
+        span = plan.kills * SECONDS_A_KILL
+        running = [asyncio.create_task(start_later(client, chance.uniform(0, span))) for client in clients]
+        chaos = Chaos(setup, system, world, [to_remote, to_remote, *to_fronts], plan.seed)
+        try:
+            await chaos.run(plan.kills, plan.temporal_restarts)
+            deadline = time.monotonic() + plan.settle_seconds
+            finished, _ = await asyncio.wait(running, timeout=plan.settle_seconds)
+        finally:
+            for task in running:
+                task.cancel()
+        for task in finished:
+            task.result()
+        while True:  # Webhooks and cancels may still be on their way.
+            for client in clients:
+                await client.read_finals()
+            faults = broken(diaries, world)
+            if not (faults["webhook"] or faults["orphan"] or faults["lost"]) or time.monotonic() > deadline:
+                return Verdict(faults, Counter(map(_outcome, diaries)), chaos.done)
+            await asyncio.sleep(2)
+
+
+def _diary(name: str, number: int, chance: random.Random) -> Diary:
+    kind = ("stream", "delegate", "approve")[number % 3]
+    cancels_after = chance.uniform(0, 8) if chance.random() < 0.25 else None
+    # Only a cancel ends this remote task, so one that is left running stays there to be counted.
+    endless = kind != "stream" and cancels_after is not None and chance.random() < 0.6
+    seconds = _FOR_EVER if endless else chance.uniform(0.2, 4)
+    job = Job(name=name, kind=kind, remote_seconds=seconds, damaged=kind != "stream" and chance.random() < 0.08)
+    return Diary(
+        job,
+        impatient=number % 5 == 1,
+        streams=chance.random() < 0.4,
+        has_webhook=chance.random() < 0.4,
+        cancels_after=cancels_after,
+    )
+
+
+def _outcome(diary: Diary) -> str:
+    if not (final := diary.task_ids and diary.finals[diary.task_ids[0]]):
+        return "unknown"
+    state = str(final["status"]["state"])
+    word = state.removeprefix("TASK_STATE_").lower().replace("_", "-")
+    return word if state in ENDINGS else f"still {word}"

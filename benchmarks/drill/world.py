@@ -1,0 +1,99 @@
+"""Everything outside the system under test. It is never killed, and it keeps the ledgers."""
+
+import asyncio
+import hashlib
+import secrets
+import time
+from collections import defaultdict
+from typing import Any
+
+from a2a.helpers import get_data_parts, new_text_part
+from a2a.server.agent_execution import RequestContext
+from a2a.server.events import EventQueue
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ..stock import Executor, stock_app
+from .jobs import Job
+
+DAMAGED = "cleared?!"
+
+
+class Checker(Executor):
+    """A remote agent on the stock SDK. It starts a task for every message that it gets."""
+
+    def __init__(self) -> None:
+        self.tasks: dict[str, list[str]] = defaultdict(list)
+        """By job."""
+        self.running: set[str] = set()
+
+    async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
+        assert context.message
+        job = Job.model_validate(get_data_parts(context.message.parts)[0])
+        updater = await self.begin(context, event_queue)
+        self.tasks[job.name].append(updater.task_id)
+        self.running.add(updater.task_id)
+        await updater.start_work()
+        await asyncio.sleep(job.remote_seconds)
+        metadata = {"sha256": hashlib.sha256(b"cleared").hexdigest()}
+        await updater.add_artifact([new_text_part(DAMAGED if job.damaged else "cleared")], metadata=metadata)
+        await updater.complete()
+        self.running.discard(updater.task_id)
+
+    async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
+        await super().cancel(context, event_queue)
+        self.running.discard(context.task_id or "")
+
+
+class World:
+    def __init__(self) -> None:
+        self.checker = Checker()
+        self.payments: dict[str, dict[str, str]] = {}
+        """By idempotency key."""
+        self.approvals: dict[str, set[str]] = defaultdict(set)
+        """By job: every approval that a payment was asked for on."""
+        self.posts: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        """By task id: what the webhook took."""
+        self.tokens: set[str] = set()
+        self.down_until: dict[str, float] = defaultdict(float)
+
+    def is_down(self, what: str) -> bool:
+        return time.monotonic() < self.down_until[what]
+
+    def services(self) -> ASGIApp:
+        async def token(request: Request) -> Response:
+            self.tokens.add(token := secrets.token_hex(8))
+            return JSONResponse({"access_token": token, "token_type": "Bearer", "expires_in": 3600})
+
+        async def bank(request: Request) -> Response:
+            payment = await request.json()
+            self.payments.setdefault(payment["key"], payment)
+            self.approvals[payment["job"]].add(payment["approval"])
+            await asyncio.sleep(0.3)
+            return Response(status_code=500 if self.is_down("bank") else 200)  # It paid, and cannot say so.
+
+        async def webhook(request: Request) -> Response:
+            if self.is_down("webhook"):
+                return Response(status_code=503)
+            event = await request.json()
+            [body] = event.values()
+            self.posts[body.get("taskId") or body["id"]].append(event)
+            return Response()
+
+        return Starlette(routes=[Route(f"/{each.__name__}", each, methods=["POST"]) for each in (token, bank, webhook)])
+
+    def remote(self, url: str) -> ASGIApp:
+        app, _ = stock_app(self.checker, url)
+
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+            request, answer = Request(scope), app
+            if "well-known" in scope["path"]:
+                answer = Response(status_code=503) if self.is_down("card") else app
+            elif request.headers.get("authorization", "").removeprefix("Bearer ") not in self.tokens:
+                answer = Response(status_code=401, headers={"WWW-Authenticate": 'Bearer error="invalid_token"'})
+            await answer(scope, receive, send)
+
+        return guarded
