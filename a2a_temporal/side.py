@@ -7,20 +7,23 @@ from .activities.adopted import watch_child
 from .activities.earlier import read_earlier
 from .activities.executors import Executors
 from .activities.locks import join
+from .activities.recall import recall
 from .activities.webhooks.posting import Posting
 from .settings import Settings
 from .workflows.adopted import WorkflowTask
 from .workflows.executor import ExecutorTask
 from .workflows.locks import Claim, Lock
 from .workflows.outbox import OUTBOX_WORKFLOWS
+from .workflows.proxy import ProxyTask
 
-WORKFLOWS: list[type] = [Claim, ExecutorTask, Lock, WorkflowTask, *OUTBOX_WORKFLOWS]
+WORKFLOWS: list[type] = [Claim, ExecutorTask, Lock, ProxyTask, WorkflowTask, *OUTBOX_WORKFLOWS]
 
 
 def activities(settings: Settings) -> list[Callable[..., Any]]:
     return [
         join,
         read_earlier,
+        recall,
         watch_child,
         *Executors(settings.executors).activities(),
         *Posting(settings).activities,
