@@ -1,9 +1,8 @@
 """What the forms of a task page do. Each goes through the agent's handler, like any other client's request."""
 
-import uuid
-
 from fastapi import Response
 
+from ...journal.digests import digest
 from ...journal.errors import Cause, Refusal
 from ...journal.fold import Task
 from ...journal.parts import EXTENSION, Json, Message, Part
@@ -22,7 +21,7 @@ async def answer(visit: Visit) -> Response:
     named = text_in(filled, "question")
     if not question or question.id != named:
         # A double click: the first one has answered it.
-        if any(each["messageId"] == text_in(filled, "message_id") for each in task.history):
+        if any(each["messageId"] == _message_id(filled) for each in task.history):
             return await _back(visit, "answered")
         raise Refusal(Cause.UNSUPPORTED_OPERATION, "That question is no longer open, so your answer was not used.")
     if question.purpose == "auth":
@@ -66,8 +65,7 @@ async def _open(visit: Visit) -> tuple[Handler, Task]:
 
 
 async def _send(visit: Visit, handler: Handler, parts: list[Part], question_id: str = "") -> Json:
-    # The id was made with the form, so that sending the form twice is one message.
-    message_id = text_in(visit.filled, "message_id")[:64] or uuid.uuid4().hex
+    message_id = _message_id(visit.filled)
     sent: Message = {"messageId": message_id, "role": "ROLE_USER", "taskId": visit.task_id, "parts": parts}
     request = SendMessage(
         message=sent,
@@ -77,6 +75,11 @@ async def _send(visit: Visit, handler: Handler, parts: list[Part], question_id: 
     reply = await handler.send(visit.caller, request)
     view: Json = reply.get("task", {})
     return view
+
+
+def _message_id(filled: Filled) -> str:
+    """Each form holds a random value, so only the same form, filled the same way, is the same message."""
+    return digest(dict(filled))[:32]
 
 
 async def _back(visit: Visit, done: str) -> Response:

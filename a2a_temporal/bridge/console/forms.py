@@ -118,7 +118,10 @@ def _field(name: str, label: str, stated: Any, root: Json, *, required: bool, de
         control = "lines"
     elif kind == "object" and schema.get("properties") and depth < _MAX_DEPTH:
         control = "group"
-        for number, (key, each) in enumerate(schema["properties"].items()):
+        # Temporal's converter sorts keys, so only `required` still has the order that the author gave.
+        properties = schema["properties"]
+        ordered = {key: properties[key] for key in schema.get("required", ()) if key in properties} | properties
+        for number, (key, each) in enumerate(ordered.items()):
             title = (each.get("title") if isinstance(each, dict) else None) or key.replace("_", " ").capitalize()
             needed = key in schema.get("required", ())
             fields[key] = _field(f"{name}.{number}", title, each, root, required=needed, depth=depth + 1)

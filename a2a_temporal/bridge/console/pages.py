@@ -68,6 +68,7 @@ def place(request: Request) -> str:
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     shared = {"root": _root(request), "caller": None, "section": "", "notice": None, "signed_in": False}
+    values["posted"] = request.method == "POST"
     return HTMLResponse(_templates.get_template(template).render(shared | values), status, HEADERS)
 
 

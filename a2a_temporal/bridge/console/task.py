@@ -72,7 +72,7 @@ async def show(visit: Visit, status: int = 200, refusal: Refusal | None = None) 
         dead={task.id for webhook in webhooks if webhook.gave_up},
         temporal_url=ui and f"{ui.rstrip('/')}/namespaces/{namespace}/workflows/{task.id}",
         form=form_for(question.answer_schema) if question else None,
-        message_id=uuid.uuid4().hex,
+        nonce=uuid.uuid4().hex,
         refusal=refusal,
         filled=visit.filled if refusal and same_question else None,
         actions=[each for each in get_args(Action) if escalation and access.may_decide(caller, now, escalation, each)],
