@@ -1,0 +1,85 @@
+"""Tasks that wait: many of them, and after a crash."""
+
+import asyncio
+import time
+
+from a2a.server.agent_execution import RequestContext
+from a2a.server.events import EventQueue
+
+from a2a_temporal.bridge.listening import listening
+
+from ..rig import Rig, steady_port
+from ..stock import Echo, stock_app
+from .load import ROUNDS, Caller, message, p50_ms, repeat, seconds, show, temporal_calls
+
+_AGENTS = "benchmarks.speed.agents"
+_IDLE_SECONDS = 20
+
+
+async def parked(rig: Rig) -> None:
+    """10,000 parked approvals"""
+    await rig.start_temporal()
+    bridge, worker = await asyncio.gather(rig.bridge(_AGENTS), rig.worker(_AGENTS))
+    agent = Caller(bridge, "approval")
+    ids: list[str] = []
+
+    async def park() -> None:
+        ids.append((await agent.send(until="INPUT_REQUIRED"))["id"])
+
+    async def at(count: int) -> tuple[list[float], list[float]]:
+        await repeat(park, count - len(ids), 32)
+        # Starting a task is quicker than indexing it, so a burst leaves Temporal with a backlog.
+        while (await agent.call("ListTasks", status="TASK_STATE_INPUT_REQUIRED", pageSize=1))["totalSize"] < count:
+            await asyncio.sleep(1)
+        lists = [await p50_ms(lambda: agent.call("ListTasks"), 7) for _ in range(ROUNDS)]
+        return lists, [await p50_ms(lambda: agent.send("yes", taskId=ids.pop(0)), 7) for _ in range(ROUNDS)]
+
+    few, many = await at(1_000), await at(10_000)
+    for position, what in enumerate(("first list page", "answer to the oldest")):
+        show(f"ms: {what}, 1,000 parked", few[position])
+        show(f"ms: {what}, 10,000 parked", many[position], few[position])
+    show("MB resident: worker", [worker.megabytes()])
+    show("MB resident: bridge", [bridge.megabytes()])
+    before = await temporal_calls(rig)
+    await asyncio.sleep(_IDLE_SECONDS)
+    calls = await temporal_calls(rig) - before
+    show(f"calls to Temporal in {_IDLE_SECONDS} idle seconds", [calls.total()])
+    print(f"    {dict(calls)}")
+
+
+class _Held(Echo):
+    def __init__(self) -> None:
+        self.release = asyncio.Event()
+
+    async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
+        updater = await self.begin(context, event_queue)
+        await updater.start_work()
+        await self.release.wait()
+        await updater.complete()
+
+
+async def resuming(rig: Rig) -> None:
+    """Resuming after kill -9, a second worker being up"""
+    client = await rig.start_temporal()
+    held, port = _Held(), steady_port()
+    url = await rig.stack.enter_async_context(listening(stock_app(held, f"http://127.0.0.1:{port}")[0], port=port))
+    arguments = (_AGENTS, "--remote", f"remote={url}")
+    bridge, worker = await asyncio.gather(rig.bridge(_AGENTS), rig.worker(*arguments))
+    approval, errand = Caller(bridge, "approval"), Caller(bridge, "errand")
+    parked_times, delegating_times = [], []
+    for _ in range(ROUNDS):
+        held.release.clear()
+        waiting = await approval.send(until="INPUT_REQUIRED")
+        sent = await errand.call("SendMessage", message=message("hello"), configuration={"returnImmediately": True})
+        doomed = worker
+        await asyncio.sleep(2)  # The first worker takes the call before there is a second.
+        worker = await rig.worker(*arguments)
+        await asyncio.sleep(1)
+        await doomed.stop()
+        killed = time.perf_counter()
+        held.release.set()
+        parked_times.append(await seconds(lambda task_id=waiting["id"]: approval.send("yes", taskId=task_id)))
+        await client.get_workflow_handle(sent["task"]["id"]).result()
+        delegating_times.append(time.perf_counter() - killed)
+    show("s: a parked task takes its answer", parked_times)
+    show("s: a task in mid-delegation completes", delegating_times)
