@@ -1,42 +1,27 @@
-import asyncio
-import contextlib
 import uuid
 
 import pytest
-from temporalio.client import Client
 
-from a2a_temporal import Settings, testing
-from a2a_temporal.history import attributes
+from a2a_temporal import Settings
 
 from .support.processes import Processes
 from .support.rpc import PATIENCE, Rpc
 
+pytest_plugins = ["a2a_temporal.testing.fixtures"]
+
 
 @pytest.fixture(scope="session")
-def temporal():
-    """The address of a server that the tests of one process share."""
-
-    async def start(server):
-        await server.start()
-        await attributes.register(await Client.connect(server.address))
-
-    server = testing.TemporalServer()
-    with contextlib.closing(asyncio.new_event_loop()) as loop:
-        try:
-            loop.run_until_complete(start(server))
-            yield server.address
-        finally:
-            loop.run_until_complete(server.stop())
+def temporal(a2a_server):
+    return a2a_server
 
 
 @pytest.fixture
-async def stack():
-    async with contextlib.AsyncExitStack() as opened:
-        yield opened
+def stack(a2a_stack):
+    return a2a_stack
 
 
 @pytest.fixture
-def serve(temporal, stack):
+def serve(a2a_serve):
     """`await serve(*agents, **options)`, as `a2a_temporal.testing.serve`, until the test ends."""
 
     def start(*agents, settings=None, **options):
@@ -44,7 +29,7 @@ def serve(temporal, stack):
         if options.get("start_worker", True):  # On a busy machine a worker is slow, and must not pass for absent.
             waits = {"max_queued_wait", "max_cancel_wait"} - settings.model_fields_set
             settings = settings.model_copy(update=dict.fromkeys(waits, PATIENCE))
-        return stack.enter_async_context(testing.serve(temporal, *agents, settings=settings, **options))
+        return a2a_serve(*agents, settings=settings, **options)
 
     return start
 

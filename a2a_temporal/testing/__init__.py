@@ -2,6 +2,7 @@
 
 from ..cli.server import TemporalServer
 from .remote import ScriptedRemote, ScriptedTask
+from .replay import ReplayError, check_replay
 from .serving import Served, serve
 
-__all__ = ["ScriptedRemote", "ScriptedTask", "Served", "TemporalServer", "serve"]
+__all__ = ["ReplayError", "ScriptedRemote", "ScriptedTask", "Served", "TemporalServer", "check_replay", "serve"]
