@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from temporalio.client import Client
 
-from ..journal.errors import Refusal
+from ..journal.errors import Cause, Refusal
 from ..settings import Settings
 from ..workflows.declaration import Declaration, declaration_of
 from . import adopted, errors
@@ -47,6 +47,11 @@ def create_app(
     @app.exception_handler(Refusal)
     async def refuse(request: Request, refusal: Refusal) -> Response:
         return errors.rest_response(refusal, bridge.authenticator.challenge)
+
+    @app.exception_handler(404)
+    async def lost(request: Request, error: Exception) -> Response:
+        said = "Nothing is at this address. Each agent is at /agents/NAME, and /agents lists them."
+        return await refuse(request, Refusal(Cause.METHOD_NOT_FOUND, said))
 
     async def alive(request: Request) -> Response:
         return JSONResponse({"status": "alive"})

@@ -1,7 +1,9 @@
 """One bridge: its agents, and what every request passes on its way to one of them."""
 
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
@@ -10,12 +12,17 @@ from temporalio.client import Client
 from ..journal.callers import Caller
 from ..journal.errors import Cause, Refusal
 from ..settings import Settings
+from ..settings.edge import Cards
 from ..workflows.declaration import Declaration
+from . import addresses
 from .auth import Authenticate, Authenticator
 from .engine import Engine
 from .handler import Handler
 from .limits import Limiter
 from .origins import check_origin
+
+if TYPE_CHECKING:
+    from .signing import Signer
 
 
 class Bridge:
@@ -31,6 +38,12 @@ class Bridge:
         self.engine = Engine(client, task_queue, settings)
         self.authenticator = Authenticator(settings, authenticate)
         self.limiter = Limiter(settings.limits)
+        self.public_url = addresses.public_url(settings.public_url)
+        self.signer = _signer(settings.cards)
+        self.grpc_port: int | None = None
+        """Set while gRPC is served, so that no card lists it otherwise."""
+        if settings.grpc.port is not None and not find_spec("grpc"):
+            raise ValueError("grpc.port needs the extra: install a2a-temporal[grpc].")
         self.handlers: dict[str, Handler] = {}
         for declaration in declarations:
             if declaration.name in self.handlers:
@@ -50,35 +63,35 @@ class Bridge:
         raise Refusal(Cause.AGENT_NOT_FOUND, f"{said} Each is at /agents/NAME, and /agents lists them.")
 
     async def identify(self, request: HTTPConnection) -> Caller:
-        if self.authenticator.open and _arrived_on_loopback(request):
+        if self.authenticator.open and self._only_for_this_machine(request):
             check_origin(request.headers, self.settings)
-        caller = await self.authenticator.identify(request.headers)
+        return await self.admit(request.headers)
+
+    async def admit(self, headers: Mapping[str, str]) -> Caller:
+        caller = await self.authenticator.identify(headers)
         self.limiter.admit(caller)
         return caller
 
     def base_url(self, request: HTTPConnection) -> str:
         """The bridge's address as its callers know it, with no slash at the end."""
-        mounted_at: str = request.scope.get("root_path", "").rstrip("/")
-        if public := (self.settings.public_url or "").rstrip("/"):
-            return public if urlsplit(public).path else public + mounted_at
+        return addresses.base_url(request, self.public_url)
 
-        def forwarded(name: str) -> str:
-            return request.headers.get(f"x-forwarded-{name}", "").partition(",")[0].strip()
-
-        scheme = forwarded("proto") if forwarded("proto") in ("http", "https") else request.scope["scheme"]
-        host = forwarded("host") or request.url.netloc
-        host = host.replace("0.0.0.0", "127.0.0.1", 1) if host.startswith("0.0.0.0") else host.replace("[::]", "[::1]")
-        port = forwarded("port")
-        if port.isdigit() and ":" not in host.rpartition("]")[2] and (scheme, port) not in _USUAL_PORTS:
-            host += f":{port}"
-        return f"{scheme}://{host}{forwarded('prefix').rstrip('/')}{mounted_at}"
+    def _only_for_this_machine(self, request: HTTPConnection) -> bool:
+        """In a container that is published on loopback, only the public address shows it."""
+        arrived_on = (request.scope.get("server") or ("",))[0]
+        return _is_loopback(arrived_on) or _is_loopback(urlsplit(self.public_url).hostname or "")
 
 
-_USUAL_PORTS = {("http", "80"), ("https", "443")}
-
-
-def _arrived_on_loopback(request: HTTPConnection) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address((request.scope.get("server") or ("",))[0]).is_loopback
-    except ValueError:  # A Unix socket, which no web page can reach.
-        return False
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:  # A name, or a Unix socket, which no web page can reach.
+        return host == "localhost"
+
+
+def _signer(cards: Cards) -> "Signer | None":
+    if not cards.signing_key:
+        return None
+    from .signing import Signer  # It brings the SDK's client with it, which takes half a second.
+
+    return Signer(cards.signing_key, cards.key_id)

@@ -3,6 +3,7 @@
 from ..dialects.fields import present
 from ..journal.callers import Caller
 from ..journal.parts import EXTENSION, Json
+from .addresses import host_of
 from .bridge import Bridge
 from .handler import Handler
 
@@ -23,8 +24,8 @@ def url_of(handler: Handler, base_url: str) -> str:
 
 
 async def card_of(bridge: Bridge, handler: Handler, base_url: str, caller: Caller | None = None) -> Json:
-    """For a caller, the extended card: it also says who they are here, and whether they may start a task."""
-    agent, url = handler.declaration, url_of(handler, base_url)
+    """For a caller, the extended card: it also says who they are here, and which role starting a task needs."""
+    agent = handler.declaration
     terms = {"dedupe": bridge.settings.dedupe} | present(
         inputSchema=agent.input_schema,
         outputSchema=agent.output_schema,
@@ -40,10 +41,7 @@ async def card_of(bridge: Bridge, handler: Handler, base_url: str, caller: Calle
         "name": agent.name,
         "description": agent.description or f"The {agent.name} agent.",
         "version": agent.version,
-        "supportedInterfaces": [
-            {"url": url, "protocolBinding": binding, "protocolVersion": version}
-            for binding, version in (("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"))
-        ],
+        "supportedInterfaces": _interfaces(bridge, handler, base_url),
         "capabilities": {
             "streaming": True,
             "pushNotifications": handler.webhooks.enabled,
@@ -61,3 +59,18 @@ async def card_of(bridge: Bridge, handler: Handler, base_url: str, caller: Calle
         borrowed = await agent.borrowed_card()
         card |= present(**{name: borrowed.get(name) for name in ("name", *_BORROWED)})
     return card
+
+
+def signed(bridge: Bridge, card: Json) -> Json:
+    return bridge.signer.sign(card) if bridge.signer else card
+
+
+def _interfaces(bridge: Bridge, handler: Handler, base_url: str) -> list[Json]:
+    url = url_of(handler, base_url)
+    interfaces = [{"url": url, "protocolBinding": each, "protocolVersion": "1.0"} for each in ("JSONRPC", "HTTP+JSON")]
+    if bridge.grpc_port:
+        address = bridge.settings.grpc.public_address or f"{host_of(base_url)}:{bridge.grpc_port}"
+        # gRPC has no paths. Clients repeat an interface's tenant in each request, so it can name the agent.
+        tenant = handler.declaration.name
+        interfaces.append({"url": address, "protocolBinding": "GRPC", "tenant": tenant, "protocolVersion": "1.0"})
+    return [*interfaces, {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "0.3"}]

@@ -2,9 +2,10 @@
 
 import asyncio
 import hashlib
-from functools import partial
+from email.utils import formatdate
+from functools import lru_cache, partial
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -12,6 +13,7 @@ from starlette.routing import Route
 from ..dialects.cards import for_every_version
 from ..journal.errors import Refusal
 from ..journal.parts import Json
+from . import addresses, negotiation
 from .bridge import Bridge
 from .cards import card_of, url_of
 from .handler import Handler
@@ -25,12 +27,13 @@ _CORS = {
     "Access-Control-Allow-Methods": "GET",
     "Access-Control-Expose-Headers": "ETag",
 }
-_VARY = "A2A-Version, X-Forwarded-Host, X-Forwarded-Port, X-Forwarded-Prefix, X-Forwarded-Proto"
+_VARY = f"A2A-Version, {addresses.VARY}"
 
 
 class Discovery:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
+        self._published = lru_cache(256)(self._publish)
 
     def routes(self) -> list[Route]:
         cards = [
@@ -46,14 +49,23 @@ class Discovery:
             return Response(status_code=204, headers=_CORS)
         bridge = self._bridge
         card = await card_of(bridge, bridge.handler(request.path_params.get("agent")), bridge.base_url(request))
-        # A 0.3 client needs keys that a strict 1.0 client refuses, and only the 1.0 client says what it is.
-        version = request.headers.get("a2a-version") or request.query_params.get("A2A-Version", "")
-        body = to_json(card if version.startswith("1") and not older else for_every_version(card))
-        tag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
-        headers = _CORS | {"ETag": tag, "Cache-Control": f"max-age={bridge.settings.cards.max_age}", "Vary": _VARY}
-        if tag in request.headers.get("if-none-match", ""):
+        # A 0.3 client needs keys that a strict 1.0 client refuses, and no client has to say which it is.
+        version = negotiation.version_text(request.headers, request.query_params).removeprefix("v")
+        older = older or (version.startswith("0") if version else bridge.settings.cards.older_keys)
+        body, validators = self._published(to_json(for_every_version(card) if older else card))
+        headers = _CORS | validators | {"Cache-Control": f"max-age={bridge.settings.cards.max_age}", "Vary": _VARY}
+        known = request.headers.get("if-none-match", "")
+        if known == "*" or validators["ETag"].removeprefix("W/") in known:
             return Response(status_code=304, headers=headers)
         return Response(body, headers=headers, media_type="application/json")
+
+    def _publish(self, card: bytes) -> tuple[bytes, dict[str, str]]:
+        tag, weak = hashlib.sha256(card), ""
+        if signer := self._bridge.signer:
+            # Some algorithms sign differently each time, and every bridge must give the same tag.
+            tag.update(f"{signer.fingerprint} {signer.key_id}".encode())
+            card, weak = to_json(signer.sign(from_json(card))), "W/"
+        return card, {"ETag": f'{weak}"{tag.hexdigest()[:32]}"', "Last-Modified": formatdate(usegmt=True)}
 
     async def _directory(self, request: Request) -> Response:
         base_url = self._bridge.base_url(request)
@@ -71,7 +83,8 @@ class Discovery:
                 return listed | {"description": "", "available": False}
             return listed | {"description": card["description"], "available": polled.get(handler.task_queue, False)}
 
-        return JSONResponse({"agents": await asyncio.gather(*map(entry, self._bridge.handlers.values()))})
+        agents = await asyncio.gather(*map(entry, self._bridge.handlers.values()))
+        return JSONResponse({"agents": agents}, headers={"Vary": addresses.VARY})
 
     async def _ready(self, request: Request) -> Response:
         """A queue with no worker is named, but does not make the bridge unready: it still takes and keeps tasks."""

@@ -18,6 +18,8 @@ class Codes(NamedTuple):
     grpc: str
 
 
+DOMAIN = "a2a-protocol.org"
+
 _OTHER = -32000  # A2A leaves these to HTTP, so they keep their status on JSON-RPC too.
 
 CODES = {
@@ -43,6 +45,13 @@ CODES = {
 }
 
 
+class UnreadableBody(Refusal):
+    """A2A answers a part's media type with 400. That of the request itself is HTTP's matter, and 415."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Cause.CONTENT_TYPE_NOT_SUPPORTED, message)
+
+
 def as_refusal(error: Exception) -> Refusal:
     """Anything unforeseen is logged, and its text stays off the wire."""
     if isinstance(error, Refusal):
@@ -51,15 +60,23 @@ def as_refusal(error: Exception) -> Refusal:
     return Refusal(Cause.INTERNAL_ERROR, "The bridge could not serve the request. See its log.")
 
 
+def too_slow(seconds: float) -> Refusal:
+    said = f"The stream was not read for {seconds:g} s (limits.slow_subscriber_seconds). Subscribe again."
+    return Refusal(Cause.TOO_MANY_REQUESTS, said)
+
+
+def retry_seconds(wait: float) -> int:
+    return max(math.ceil(wait), 1)
+
+
 def jsonrpc_error(refusal: Refusal, request_id: Any) -> Json:
     error = {"code": CODES[refusal.cause].jsonrpc, "message": refusal.message, "data": _details(refusal)}
     return {"jsonrpc": "2.0", "id": request_id, "error": error}
 
 
 def rest_error(refusal: Refusal) -> Json:
-    codes = CODES[refusal.cause]
-    error = {"code": codes.http, "status": codes.grpc, "message": refusal.message, "details": _details(refusal)}
-    return {"error": error}
+    codes = {"code": _http_status(refusal), "status": CODES[refusal.cause].grpc}
+    return {"error": codes | {"message": refusal.message, "details": _details(refusal)}}
 
 
 def jsonrpc_response(refusal: Refusal, request_id: Any, challenge: str) -> Response:
@@ -69,15 +86,19 @@ def jsonrpc_response(refusal: Refusal, request_id: Any, challenge: str) -> Respo
 
 
 def rest_response(refusal: Refusal, challenge: str, media_type: str = "application/json") -> Response:
-    return JSONResponse(rest_error(refusal), CODES[refusal.cause].http, _headers(refusal, challenge), media_type)
+    return JSONResponse(rest_error(refusal), _http_status(refusal), _headers(refusal, challenge), media_type)
+
+
+def _http_status(refusal: Refusal) -> int:
+    return 415 if isinstance(refusal, UnreadableBody) else CODES[refusal.cause].http
 
 
 def _details(refusal: Refusal) -> list[Json]:
     kind = "type.googleapis.com/google.rpc.ErrorInfo"
-    return [{"@type": kind, "reason": refusal.cause.value, "domain": "a2a-protocol.org"}]
+    return [{"@type": kind, "reason": refusal.cause.value, "domain": DOMAIN}]
 
 
 def _headers(refusal: Refusal, challenge: str) -> dict[str, str]:
     if refusal.cause is Cause.UNAUTHENTICATED:
         return {"WWW-Authenticate": challenge}
-    return {} if refusal.retry_after is None else {"Retry-After": str(max(math.ceil(refusal.retry_after), 1))}
+    return {} if refusal.retry_after is None else {"Retry-After": str(retry_seconds(refusal.retry_after))}

@@ -50,17 +50,20 @@ class JsonRpc:
             caller = await bridge.identify(request)
             handler = bridge.handler(request.path_params.get("agent"))
             negotiation.check_json(request.headers)
-            envelope = bridge.limiter.parse(await bridge.limiter.body(request))
+            envelope = bridge.limiter.parse(await bridge.limiter.body(request), envelope=1)
             request_id = _id_of(envelope)
             method = _method_of(envelope)
             version = negotiation.stated_version(request.headers, request.query_params)
             operation, dialect = METHODS[method]
+            params = Fields({} if envelope.get("params") is None else envelope["params"])
+            if method == "tasks/pushNotification" and params.values.keys() <= {"id", "taskId", "metadata"}:
+                operation = "GetTaskPushNotificationConfig"  # The one method both set and got.
             call = Call(
                 bridge=bridge,
                 handler=handler,
                 caller=caller,
                 operation=operation,
-                params=Fields({} if envelope.get("params") is None else envelope["params"]),
+                params=params,
                 base_url=bridge.base_url(request),
                 dialect="0.1" if method in _SHARED and version == "0.1" else dialect,
                 request_id=request_id,

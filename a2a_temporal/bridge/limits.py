@@ -57,12 +57,14 @@ class Limiter:
                         break
                     chunks.append(chunk)
                 else:
+                    _check_arrived(request, size)
                     return b"".join(chunks)
             except ClientDisconnect:
                 raise Refusal(Cause.INVALID_REQUEST, "The request broke off.") from None
         raise Refusal(Cause.BODY_TOO_LARGE, f"The request is over the limit (limits.body_bytes) of {limit:,} bytes.")
 
-    def parse(self, body: bytes) -> Any:
+    def parse(self, body: bytes, envelope: int = 0) -> Any:
+        """`envelope` is the number of levels around the parameters."""
         try:
             value = from_json(body.decode(json.detect_encoding(body)), allow_inf_nan=False)
         except UnicodeDecodeError as error:
@@ -71,12 +73,12 @@ class Limiter:
             if "recursion limit" in str(error):
                 raise self._too_deep() from None
             raise Refusal(Cause.PARSE_ERROR, f"The request is not valid JSON: {error}.") from None
-        self.check(value)
+        self.check(value, envelope)
         return value
 
-    def check(self, value: Any) -> None:
+    def check(self, value: Any, envelope: int = 0) -> None:
         level = [value]
-        for _ in range(self._limits.nesting + 1):
+        for _ in range(self._limits.nesting + envelope + 1):
             if any(type(each) is float and not math.isfinite(each) for each in level):
                 raise Refusal(Cause.INVALID_PARAMS, "A number is too large for a double. Send it as a string.")
             holders = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
@@ -89,4 +91,14 @@ class Limiter:
         limit = self._limits.nesting
         return Refusal(
             Cause.INVALID_PARAMS, f"The request is nested deeper than the limit (limits.nesting) of {limit}."
+        )
+
+
+def _check_arrived(request: Request, size: int) -> None:
+    """A host app's server, uvicorn with httptools, drops the body of a request that offers an upgrade."""
+    if not size and "upgrade" in request.headers and request.headers.get("content-length", "0") != "0":
+        raise Refusal(
+            Cause.INVALID_REQUEST,
+            "The server dropped the body because of the Upgrade header. "
+            "Send plain HTTP/1.1, or start uvicorn with --http h11.",
         )

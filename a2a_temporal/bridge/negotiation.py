@@ -3,8 +3,11 @@
 import re
 from collections.abc import Mapping
 
+from starlette.datastructures import Headers
+
 from ..journal.errors import Cause, Refusal
 from ..journal.parts import EXTENSION
+from .errors import UnreadableBody
 
 VERSIONS = ("1.0", "0.3", "0.2", "0.1")
 
@@ -12,10 +15,14 @@ _VERSION = re.compile(r"v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.\d+)?")
 _EXTENSION_HEADERS = ("A2A-Extensions", "X-A2A-Extensions")
 
 
+def version_text(headers: Mapping[str, str], query: Mapping[str, str]) -> str:
+    stated = headers.get("a2a-version") or query.get("A2A-Version") or query.get("a2a-version") or ""
+    return stated.partition(",")[0].strip()  # A gateway that adds its own leaves two.
+
+
 def stated_version(headers: Mapping[str, str], query: Mapping[str, str]) -> str | None:
     """Gateways drop headers, so None proves nothing: the method's name tells the dialect."""
-    stated = (headers.get("a2a-version") or query.get("A2A-Version") or query.get("a2a-version") or "").strip()
-    if not stated:
+    if not (stated := version_text(headers, query)):
         return None
     match = _VERSION.fullmatch(stated)
     if match and (version := f"{match[1]}.{match[2] or 0}") in VERSIONS:
@@ -23,12 +30,12 @@ def stated_version(headers: Mapping[str, str], query: Mapping[str, str]) -> str 
     raise Refusal(Cause.VERSION_NOT_SUPPORTED, f"A2A-Version: {stated[:50]!a} is not one of {', '.join(VERSIONS)}.")
 
 
-def echoed_extensions(headers: Mapping[str, str]) -> dict[str, str]:
+def echoed_extensions(headers: Headers) -> dict[str, str]:
     """The response headers that confirm our extension. Others are ignored."""
     return {
         name: EXTENSION
         for name in _EXTENSION_HEADERS
-        if EXTENSION in map(str.strip, headers.get(name.lower(), "").split(","))
+        if EXTENSION in map(str.strip, ",".join(headers.getlist(name)).split(","))
     }
 
 
@@ -37,7 +44,9 @@ def check_json(headers: Mapping[str, str]) -> None:
     # `curl -d` calls everything a form. So may a web page without asking first, but a page always sends an Origin.
     unstated = kind in ("", "application/x-www-form-urlencoded") and "origin" not in headers
     if not (kind == "application/json" or kind.endswith("+json") or unstated):
-        raise Refusal(Cause.CONTENT_TYPE_NOT_SUPPORTED, f"Content-Type: send application/json, not {kind[:100]!a}.")
+        raise UnreadableBody(f"Content-Type: send application/json, not {kind[:100]!a}.")
+    if (coding := headers.get("content-encoding", "").strip().lower()) not in ("", "identity", "utf-8"):
+        raise UnreadableBody(f"Content-Encoding: send plain JSON, not {coding[:100]!a}.")
 
 
 def last_event_id(headers: Mapping[str, str]) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Any
 
+from ..dialects.cards import for_every_version
 from ..dialects.fields import Fields
 from ..history.updates import Update
 from ..journal.callers import Caller
@@ -11,7 +12,7 @@ from ..journal.errors import Cause, Refusal
 from ..journal.parts import Json
 from . import params as read
 from .bridge import Bridge
-from .cards import card_of
+from .cards import card_of, signed
 from .handler import Handler
 from .requests import SendMessage, SubscribeToTask
 
@@ -52,11 +53,11 @@ class Call:
             case "DeleteTaskPushNotificationConfig":
                 return await handler.webhooks.delete(caller, read.push_config_id(params))
             case "GetAgentCard":
-                return await card_of(self.bridge, handler, self.base_url)
+                return await self._card(None)
             case "GetExtendedAgentCard":
                 if self.bridge.authenticator.open:
                     raise Refusal(Cause.UNSUPPORTED_OPERATION, "This bridge has no callers, and so no extended card.")
-                return await card_of(self.bridge, handler, self.base_url, caller)
+                return await self._card(caller)
         raise Refusal(Cause.METHOD_NOT_FOUND, f"method: there is no {self.operation}.")
 
     async def updates(self) -> AsyncGenerator[Update, None]:
@@ -72,6 +73,11 @@ class Call:
                     yield update
             finally:
                 await updates.aclose()
+
+    async def _card(self, caller: Caller | None) -> Json:
+        """Already in the caller's dialect, since a signature covers that."""
+        card = await card_of(self.bridge, self.handler, self.base_url, caller)
+        return signed(self.bridge, card if self.dialect == "1.0" else for_every_version(card))
 
     def _message(self) -> SendMessage:
         max_parts = self.bridge.settings.limits.parts

@@ -92,7 +92,10 @@ def escalate_task(params: Fields) -> requests.EscalateTask:
 def create_push_config(params: Fields, dialect: Dialect) -> requests.PushConfig:
     name = params.first("pushNotificationConfig", "config", "pushNotification")
     nested = name in params
-    if not (task := task_id(params) if nested and "taskId" not in params else params.id("taskId")):
+    if "taskId" not in params and (nested or dialect == "0.1"):  # Then `id` is the task's.
+        config = params.child(name) if nested else Fields(params.values | {"id": None})
+        return _push_config(config, dialect, task_id(params))
+    if not (task := params.id("taskId")):
         raise params.fault("taskId", "is required")
     return _push_config(params.child(name) if nested else params, dialect, task)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..dialects import cards, v01, v03
+from ..dialects import v01, v03
 from ..history.updates import Update
 from ..journal.parts import Json
 from . import sse
@@ -38,7 +38,7 @@ class Replies:
             case "DeleteTaskPushNotificationConfig":
                 return None
             case "GetAgentCard" | "GetExtendedAgentCard":
-                return cards.for_every_version(result)
+                return result
         config = v03.write_push_config(result)
         if dialect == "0.1":
             return {"id": self._asked_for, "pushNotificationConfig": config["pushNotificationConfig"]}
@@ -58,10 +58,10 @@ class Replies:
 
     def _task(self, task: Json) -> Json:
         # Whoever asks by the id that they chose knows the task by no other.
-        draft = v01.write_task(task) | {"id": self._asked_for}
+        draft: Json = {**v01.write_task(task), "id": self._asked_for}
         if self._call.dialect == "0.1":
             return draft
-        later: Json = v03.write_task(task | {"id": self._asked_for})
+        later: Json = v03.write_task({**task, "id": self._asked_for})
         if task["id"] != self._asked_for and self._shared:
             later["status"]["state"] = draft["status"]["state"]
         return dict(v01.for_both(later, draft)) if self._shared else later

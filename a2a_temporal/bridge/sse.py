@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Callable, Iterable
 
 from pydantic_core import to_json
-from sse_starlette import EventSourceResponse, ServerSentEvent
+from sse_starlette import EventSourceResponse
 from sse_starlette.sse import SendTimeoutError
 from starlette.types import Receive, Scope, Send
 
@@ -14,6 +14,8 @@ from ..journal.parts import Json
 from ..settings.edge import Limits
 from .errors import as_refusal
 
+# With no blank line after it: once httpx-sse has seen an id, it takes any blank line for an event.
+_KEEP_ALIVE = b": keep-alive\n"
 # Valid inside JSON, but some clients split lines at them.
 _LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
 
@@ -64,6 +66,6 @@ async def respond(
         body(),
         headers=headers,
         ping=limits.keep_alive_seconds,
-        ping_message_factory=lambda: ServerSentEvent(comment="keep-alive", sep="\n"),
+        ping_message_factory=lambda: _KEEP_ALIVE,  # type: ignore[arg-type, return-value]
         send_timeout=limits.slow_subscriber_seconds,
     )

@@ -1,13 +1,17 @@
 """What the bridge accepts and how it presents itself."""
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from .section import Section
 
 
 class Limits(Section):
-    body_bytes: PositiveInt = 16 * 1024 * 1024
-    nesting: int = Field(default=64, ge=8, le=128)
+    body_bytes: int = Field(default=16 * 1024 * 1024, ge=1024, lt=2**31)
+    nesting: int = Field(default=32, ge=8, le=128)
+    """Levels of objects and lists in a request's parameters. The default is the most that protobuf types can hold."""
     parts: PositiveInt = 1_000
     open_streams: PositiveInt = 5_000
     requests_per_second: PositiveFloat = 1_000
@@ -19,7 +23,16 @@ class Limits(Section):
 
 class Cards(Section):
     max_age: NonNegativeInt = 300
+    older_keys: bool = True
+    """Whether a client that states no version gets the keys of 0.3 too. A strict 1.0 validator refuses them."""
+    signing_key: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    """A private key in PEM."""
+    key_id: str | None = None
+    """The signature's `kid`. Default: a digest of the public key."""
 
 
 class Grpc(Section):
-    port: int | None = None
+    port: int | None = Field(default=None, ge=0, le=65_535)
+    """Turns gRPC on. 0 takes any free port."""
+    public_address: str | None = Field(default=None, pattern=r"^[^\s/]+:[0-9]{1,5}$")
+    """HOST:PORT for the card. Default: the host that the card was asked from, and `port`."""

@@ -1,0 +1,74 @@
+"""The bridge's address as its callers know it, which behind a proxy is not the one that it listens on."""
+
+import re
+from urllib.parse import quote, urlsplit
+
+from starlette.requests import HTTPConnection
+
+VARY = "Forwarded, X-Forwarded-Host, X-Forwarded-Port, X-Forwarded-Prefix, X-Forwarded-Proto"
+
+_AUTHORITY = re.compile(r"(?P<host>[A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::(?P<port>[0-9]{1,5}))?")
+_WILDCARDS = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+_USUAL_PORTS = {"http": "80", "https": "443"}
+
+
+def public_url(configured: str | None) -> str:
+    """Empty unless the setting names an address that someone could call."""
+    url = (configured or "").strip().rstrip("/")
+    if not url:
+        return ""
+    scheme, _, rest = url.partition("://")
+    authority = _AUTHORITY.fullmatch(rest.partition("/")[0])
+    if scheme.lower() not in _USUAL_PORTS or not authority or re.search(r"[?#\s]", url):
+        raise ValueError("public_url: give http:// or https://, a host, and optionally a port and a path.")
+    return "" if authority["host"] in _WILDCARDS else url
+
+
+def base_url(request: HTTPConnection, public: str) -> str:
+    """With no slash at the end."""
+    mounted_at = quote(request.scope.get("root_path", "").rstrip("/"))
+    if public:
+        return public if urlsplit(public).path else public + mounted_at
+    said = _forwarded(request)
+    scheme = said["proto"].lower() if said["proto"].lower() in _USUAL_PORTS else request.scope["scheme"]
+    host, port = _authority(said["host"], request.headers.get("host", ""), _listening_on(request))
+    if not port and re.fullmatch("[0-9]{1,5}", said["port"]):
+        port = said["port"]
+    prefix = quote(f"/{said['prefix'].strip('/')}".rstrip("/"), safe="/%")
+    if f"{mounted_at}/".startswith(f"{prefix}/"):  # The server was told of the prefix too.
+        prefix = ""
+    return f"{scheme}://{host}{f':{port}' if port and port != _USUAL_PORTS.get(scheme) else ''}{prefix}{mounted_at}"
+
+
+def reachable(url: str) -> str:
+    """An address that was listened on, as one that can be called."""
+    host, port = _authority(urlsplit(url).netloc)
+    return f"http://{host}:{port}"
+
+
+def host_of(url: str) -> str:
+    return _authority(urlsplit(url).netloc)[0]
+
+
+def _forwarded(request: HTTPConnection) -> dict[str, str]:
+    """What the proxy nearest the caller says, in either convention."""
+
+    def first(name: str) -> str:
+        return request.headers.get(name, "").partition(",")[0].strip()
+
+    pairs = (pair.partition("=") for pair in first("forwarded").split(";"))
+    standard = {name.strip().lower(): value.strip().strip('"') for name, _, value in pairs}
+    return {
+        name: first(f"x-forwarded-{name}") or standard.get(name, "") for name in ("proto", "host", "port", "prefix")
+    }
+
+
+def _listening_on(request: HTTPConnection) -> str:
+    host, port = request.scope.get("server") or ("", None)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _authority(*candidates: str) -> tuple[str, str]:
+    """The host and port of the first that is well formed."""
+    match = next(filter(None, map(_AUTHORITY.fullmatch, candidates)), None)
+    return (_WILDCARDS.get(match["host"], match["host"]), match["port"] or "") if match else ("localhost", "")
