@@ -11,7 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..history.updates import Feed
 from ..journal.fold import Task
-from ..journal.outbox import CHANGE, LEDGER_MEMO, NUDGE, OUTBOX, TEAM, Change, Ledger, check_room, outbox_id
+from ..journal.outbox import CHANGE, LEDGER_MEMO, NUDGE, OUTBOX, TEAM, Change, Lane, Ledger, check_room, outbox_id
 from ..journal.stored import side_queue_of
 from ..journal.webhooks import Webhook
 from .engine import Engine
@@ -53,14 +53,15 @@ async def change(engine: Engine, feed: Feed, *, set: Webhook | None = None, dele
         await asyncio.sleep(_POLL_SECONDS)
 
 
-async def wake(engine: Engine, feed: Feed) -> None:
-    """Starts it if the task never did."""
+async def ensure(engine: Engine, feed: Feed) -> None:
+    """Starts the outbox if the task has not, and tells it of an ending."""
     task = feed.tail.task
     ledger, running = await _read(engine, task)
     async with engine.reaching_temporal():
-        if running:
+        if running and task.ended:
             await _signal(engine, task, NUDGE, task.sequence)
-        elif not ledger.lanes:
+        elif not (running or ledger.lanes):
+            ledger.lanes = {TEAM: Lane(after=0)} if engine.settings.push.team else {}
             await _start(engine, feed, ledger)
 
 

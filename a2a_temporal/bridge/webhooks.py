@@ -23,6 +23,7 @@ from ..journal.errors import Cause, Refusal
 from ..journal.fold import Task
 from ..journal.outbox import TEAM
 from ..journal.parts import Json
+from ..journal.states import State
 from ..journal.webhooks import Webhook
 from ..settings.push import header_value
 from . import outboxes, signalling
@@ -33,6 +34,7 @@ _MAX_ID = 200
 _MAX_URL = 2_000
 _MAX_SECRET = 4_000
 _LOOKUP_SECONDS = 1
+_HEAD_START_SECONDS = 3  # For the task to start its own outbox, which then needs no lookout.
 _SCHEME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
 _SPELLINGS = {"bearer": "Bearer", "basic": "Basic"}
 
@@ -44,6 +46,7 @@ class Webhooks:
         self._open_task = open_task
         self._key = engine.settings.secret_key
         self._guard = Guard(engine.settings.push.allow_hosts)
+        self._checks: set[asyncio.Task[None]] = set()
 
     async def prepare(self, caller: Caller, config: PushConfig | None) -> Webhook | None:
         """Checks and seals a config that rides on a send."""
@@ -83,10 +86,22 @@ class Webhooks:
             await self._change(caller, feed, delete=webhook.id if webhook else _id_of(caller, request.id))
         return {}
 
+    def started(self, feed: Feed) -> None:
+        """A task that stalls, has no worker or is terminated at once does not get to start its outbox."""
+        if feed.tail.task.webhooks and feed.tail.task.state is State.SUBMITTED:
+            check = asyncio.create_task(self._ensure_outbox(feed))
+            self._checks.add(check)
+            check.add_done_callback(self._checks.discard)
+
     async def terminated(self, feed: Feed) -> None:
         """A run that never got through a workflow task has no child that would learn of it."""
         if feed.tail.task.ended and feed.tail.task.webhooks:
-            await outboxes.wake(self._engine, feed)
+            await outboxes.ensure(self._engine, feed)
+
+    async def _ensure_outbox(self, feed: Feed) -> None:
+        await asyncio.sleep(_HEAD_START_SECONDS)
+        with contextlib.suppress(Refusal):  # Temporal is down, which is logged.
+            await outboxes.ensure(self._engine, feed)
 
     async def _open(self, caller: Caller, task_id: str) -> Feed:
         self._require_enabled()

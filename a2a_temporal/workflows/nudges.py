@@ -75,7 +75,7 @@ class Nudges:
         try:
             await self._start(OUTBOX, outbox_id(task.id), ledger.plain())
         except WorkflowAlreadyStartedError:
-            # It is the child of an earlier run, and would not hear of this one's close.
+            # An earlier run or a bridge started it, and it would not hear of this one's close.
             with contextlib.suppress(WorkflowAlreadyStartedError):
                 await self._start(LOOKOUT, f"{outbox_id(task.id)}.{workflow.info().run_id}", task.id)
             self._linked = True

@@ -116,7 +116,7 @@ class Outbox:
     def _plan_recheck(self) -> None:
         """Only while no nudge can be counted on.
 
-        A continued run may stall, or have no worker, before it has started its lookout. And a nudge comes before its
+        A run may stall, or have no worker, before it has started its lookout. And a nudge comes before its
         entries if the task's workflow task was renewed between the two.
         """
         seen = self._seen
@@ -216,7 +216,7 @@ def _trouble(ledger: Ledger) -> dict[str, tuple[str, str]]:
 
 @workflow.defn(name=names.LOOKOUT)
 class Lookout:
-    """Passes on the close of a continued run. A workflow has one parent and can be cancelled once."""
+    """Passes on the close of a run that is not the outbox's parent. A workflow can be cancelled only once."""
 
     @workflow.run
     async def run(self, task_id: str) -> None:
