@@ -18,14 +18,13 @@ from a2a.helpers import get_data_parts, get_message_text, new_data_message, new_
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict
 
-from ..example.fraud import fraud_agent
 from ..journal.parts import EXTENSION
 from ..settings.loading import PREFIX
 from .children import Child
+from .example import TARGET, fraud_agent
 from .running import Failure, say
 from .server import TemporalServer, free_port
 
-_TARGET = "a2a_temporal.example.expenses"
 _CLAIM = {"employee": "Sam", "purpose": "a train to Lyon", "amount": "120.50"}
 _GIVE_UP_SECONDS = 150
 
@@ -64,7 +63,7 @@ class _Demo:
         (folder / "temporal.toml").write_text("[profile.default]\n")
         env |= {"TEMPORAL_ADDRESS": temporal, "TEMPORAL_CONFIG_FILE": str(folder / "temporal.toml")}
         env |= {"EXPENSES_LEDGER": str(self._ledger), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-        shared = [_TARGET, "--config", "settings.toml"]
+        shared = [TARGET, "--config", "settings.toml"]
         self.worker = Child(["worker", *shared], ready="Polling", folder=folder, env=env)
         self.bridge = Child(["bridge", *shared, "--port", str(port)], ready="Listening", folder=folder, env=env)
         self._note("temporal", f"is running on {temporal}")
@@ -99,7 +98,9 @@ class _Demo:
         retried = await _send(sam, claim, wait=False)
         self._note("sam", f"is unsure and sends the claim again: task {retried.id}")
         let_go.set()
-        self._note("fraud", "finishes its check")
+        self._note(
+            "fraud", "finishes its check; the new worker picks the call up once the dead one's heartbeat is missed"
+        )
 
         task = await _until(sam, task.id, lambda task: _state(task) == "input_required")
         self._note("workflow", f"has the result, and asks the managers: {get_message_text(task.status.message)}")

@@ -48,9 +48,9 @@ async def develop(served: Served | None, settings: Settings, places: Places, sto
         changes = {key: value for key, value in defaults.items() if getattr(settings, key) is None}
         changes["temporal_ui_url"] = f"http://127.0.0.1:{ui_port}"
         if served is None:
-            from ..example.fraud import fraud_agent
+            from .example import TARGET, fraud_agent
 
-            served = load_targets(["a2a_temporal.example.expenses"])
+            served = load_targets([TARGET])
             os.environ.setdefault("EXPENSES_LEDGER", str(folder / "ledger.jsonl"))
             changes["remotes"] = {
                 "fraud": Remote(url=await stack.enter_async_context(fraud_agent()))
@@ -74,6 +74,7 @@ async def develop(served: Served | None, settings: Settings, places: Places, sto
         for name in bridge.handlers:
             say(f"Agent        {url}/agents/{name}")
         say(f"\nTry:\n  {first_request(url, list(bridge.handlers), served.agents, bridge.authenticator.open)}\n")
+        say(f"If the task asks a question, answer in the console, or:\n  a2a-temporal answer TASK_ID yes --url {url}\n")
         say(f"Polling {settings.task_queue}\nListening on {url}")
         await stop.requested()
         say("Stopping")

@@ -4,9 +4,7 @@ Run it alone with `python -m a2a_temporal.example.fraud`.
 """
 
 import asyncio
-import contextlib
-import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 import typer
@@ -49,11 +47,11 @@ class FraudCheck(AgentExecutor):
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
-async def _a_second() -> None:
+async def a_second() -> None:
     await asyncio.sleep(1)
 
 
-def fraud_app(url: str, think: Think = _a_second) -> Starlette:
+def fraud_app(url: str, think: Think = a_second) -> Starlette:
     description = "Scores an expense claim from 0 (honest) to 1 (fraud)."
     card = AgentCard(
         name="fraud",
@@ -67,28 +65,6 @@ def fraud_app(url: str, think: Think = _a_second) -> Starlette:
     )
     handler = DefaultRequestHandler(FraudCheck(think), InMemoryTaskStore(), card)
     return Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/")])
-
-
-class _Guest(uvicorn.Server):
-    """The process's signals belong to the command that hosts it."""
-
-    def capture_signals(self) -> contextlib.nullcontext[None]:  # type: ignore[override]
-        return contextlib.nullcontext()
-
-
-@contextlib.asynccontextmanager
-async def fraud_agent(think: Think = _a_second) -> AsyncIterator[str]:
-    """Serves it on a free port of loopback, and gives its address."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        config = uvicorn.Config(fraud_app(url, think), log_config=None, log_level="error", timeout_graceful_shutdown=2)
-        server = _Guest(config)
-        running = asyncio.create_task(server.serve([listener]))
-        try:
-            yield url
-        finally:
-            server.should_exit = True
-            await running
 
 
 def main(

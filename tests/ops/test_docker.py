@@ -4,13 +4,17 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import rattler
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
 
+from a2a_temporal.cli.executable import temporal_executable
 from a2a_temporal.cli.server import free_port
 from tests.support.environments import CACHE
 from tests.support.rpc import data, eventually
@@ -46,8 +50,22 @@ def test_images_are_pinned_ports_are_on_loopback_and_mounted_files_exist(service
     copied = [name for line in re.findall(r"^COPY (.+)", dockerfile, re.MULTILINE) for name in line.split()[:-1]]
     assert [name for name in mounted + copied if not (ROOT / name).exists()] == []
     assert {f"!{name}" for name in copied} <= set((ROOT / ".dockerignore").read_text().split())
-    for name in ("schema", "namespace"):
-        subprocess.run(["sh", "-n", ROOT / "docker" / Path(services[name]["command"][0]).name], check=True)
+    subprocess.run(["sh", "-n", script_of(services["schema"])], check=True)
+
+
+def script_of(service):
+    return ROOT / "docker" / Path(service["command"][0]).name
+
+
+async def test_the_namespace_script_sets_the_retention_and_can_run_again(services, temporal, tmp_path):
+    (tmp_path / "temporal").symlink_to(shutil.which("temporal") or await temporal_executable())
+    env = services["namespace"]["environment"] | {"TEMPORAL_ADDRESS": temporal, "TEMPORAL_NAMESPACE": "composed"}
+    env |= {"PATH": f"{tmp_path}:{os.defpath}", "HOME": str(tmp_path)}
+    for _ in range(2):
+        subprocess.run(["sh", script_of(services["namespace"])], env=env, check=True)
+    service = (await Client.connect(temporal)).workflow_service
+    described = await service.describe_namespace(DescribeNamespaceRequest(namespace="composed"))
+    assert described.config.workflow_execution_retention_ttl.ToTimedelta().days == 30
 
 
 async def test_our_services_command_lines_pay_a_claim(services, temporal, tmp_path, stack, rpc):

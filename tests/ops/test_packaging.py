@@ -83,7 +83,7 @@ def test_the_demo_fails_when_an_agent_pays_twice(tmp_path, monkeypatch):
     honest = (ROOT / "a2a_temporal" / "example" / "expenses.py").read_text()
     payment = "        print(claim.model_dump_json(), file=ledger)\n"
     (tmp_path / "careless.py").write_text(honest.replace(payment, payment * 2))
-    monkeypatch.setattr(demonstration, "_TARGET", str(tmp_path / "careless.py"))
+    monkeypatch.setattr(demonstration, "TARGET", str(tmp_path / "careless.py"))
 
     result = CliRunner().invoke(app, ["demo"], catch_exceptions=False)
 

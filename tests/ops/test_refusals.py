@@ -87,6 +87,14 @@ def test_a_wrong_connection_setting_is_named(monkeypatch, variable, value, said)
     assert said in error_of("worker", AGENTS)
 
 
+def test_a_broken_temporal_profile_is_not_quoted(folder, monkeypatch):
+    (folder / "temporal.toml").write_text('[profile.default]\napi_key = "hunter2-hunter2')
+    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(folder / "temporal.toml"))
+    said = error_of("setup")
+    assert "client configuration cannot be read" in said
+    assert "hunter2" not in said
+
+
 @pytest.mark.parametrize("command", ["bridge", "dev"])
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
 def test_an_open_bridge_refuses_to_listen_beyond_loopback(command, host, taken_port):
