@@ -175,3 +175,26 @@ async def test_a_lease_moves_the_work_to_the_fallback_and_a_late_result_is_recor
     }
     assert late.items() <= delegations(task)[0].items()
     assert [each["producer"] for each in extension(task)["receipt"]["artifacts"]] == ["spare", "caller"]
+
+
+async def test_a_remote_that_does_not_take_the_work_within_the_lease_loses_it_to_the_fallback(desk, scripted):
+    remote, spare = await scripted(), await scripted("fresh")
+    remote.fault("send", status=429, retry_after=3600)
+    assert await (await desk(remote, spare=spare)).plain(lease=1, fallback="spare") == {"result": "fresh"}
+    assert not remote.tasks
+
+
+async def test_an_answer_in_doubt_escalates_and_needs_no_decision_once_the_remote_goes_on(desk, scripted):
+    async def deaf(task):
+        task.status("input-required", "Sure?")
+        await heard.wait()
+        return "42"
+
+    heard, remote = asyncio.Event(), await scripted(deaf)
+    caller = await desk(remote)
+    task = await escalated(caller)
+    remote.fault("send", drop=True)
+    assert "may have arrived" in extension(await caller.rpc.answer(task, "yes"))["escalation"]["lastError"]
+    heard.set()
+    assert await caller.outcome(task) == {"result": "42"}
+    assert len(remote.received("send")) == 2

@@ -77,13 +77,16 @@ async def test_an_ending_other_than_completed_raises_with_its_reason_and_is_not_
 
 async def test_an_uncaught_failure_fails_the_task_and_keeps_the_remotes_words_out_of_its_status(desk, scripted):
     async def fail(task):
-        task.status("rejected", "Row 7 of the ledger is locked")
+        task.status("rejected", "Row 7 of the ledger is locked to secret-token")
 
-    caller = await desk(agent=Forward, next=await scripted(fail))
+    caller = await desk(agent=Forward, next=await scripted(fail), configured={"bearer_token": "secret-token"})
     task = await caller.rpc.send("work")
     assert (state(task), said(task)) == ("failed", "The call to 'next' failed (rejected).")
     assert extension(task)["failure"]["kind"] == "rejected"
     assert "Row 7" in extension(task)["failure"]["text"]
+    assert "secret-token" not in str(
+        [event.SerializeToString() async for event in caller.handle(task).fetch_history_events()]
+    )
 
 
 async def test_a_result_must_fit_its_type_its_digest_and_the_workflows_check(desk, scripted):
@@ -130,6 +133,11 @@ async def test_a_result_too_large_for_a_history_fails_the_call_and_names_the_blo
     outcome = await (await desk(await scripted("x" * 2_500_000))).call()
     assert outcome["kind"] == "limit"
     assert "blob_store" in outcome["reason"]
+
+
+async def test_a_large_data_result_does_not_stall_the_workflow(desk, scripted):
+    rows = {str(row): [row, 0.5] for row in range(50_000)}
+    assert await (await desk(await scripted(rows))).plain(returns="dict") == {"result": rows}
 
 
 async def test_only_the_input_and_the_tasks_terms_are_sent(desk, scripted):

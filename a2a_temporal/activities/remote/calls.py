@@ -16,8 +16,8 @@ from ...journal.stored import check_inline, stored_size
 from ...settings import Settings
 from ...workflows.delegation import orders
 from ...workflows.delegation.orders import Fault, Report, Target
-from ...workflows.delegation.positions import state_of
-from ...workflows.delegation.results import digest_of
+from ...workflows.delegation.positions import outline, state_of
+from ...workflows.delegation.results import digest_of, flaw_of
 from . import sending
 from .connections import Endpoint, Remotes
 from .faults import RemoteFault
@@ -59,7 +59,7 @@ class RemoteCalls:
 
     @activity.defn(name=orders.SEND)
     async def send(self, plain: Any) -> Any:
-        work = asyncio.create_task(self._send(orders.Send.model_validate(plain)))
+        work = asyncio.create_task(self._send_storably(orders.Send.model_validate(plain)))
         try:
             async with _heartbeating():
                 try:
@@ -67,7 +67,7 @@ class RemoteCalls:
                 except asyncio.CancelledError:
                     if not (activity.is_worker_shutdown() and (await asyncio.wait([work], timeout=_LAST_SECONDS))[0]):
                         raise
-            return _storable(work.result())
+            return work.result()
         finally:
             work.cancel()
 
@@ -78,7 +78,7 @@ class RemoteCalls:
         async with _heartbeating(lambda: [following.notes.plain()]):
             try:
                 report = await following.run(await self._wire(order.target))
-                return _checked(report)
+                return await _stored(report)
             except WireError as error:
                 fault = error.fault
             return following.failed(fault).plain()
@@ -123,6 +123,15 @@ class RemoteCalls:
         except RemoteFault as error:
             raise WireError(fault_of(error)) from None
 
+    async def _send_storably(self, order: orders.Send) -> Json:
+        report = await self._send(order)
+        try:
+            return await _stored(report)
+        except WireError as error:
+            if report.task and state_of(report.task) not in ENDINGS:  # Its id is needed to cancel it.
+                return Report(task=outline(report.task)).plain()
+            return Report(fault=error.fault).plain()
+
     async def _send(self, order: orders.Send) -> Report:
         # Temporal tries an activity again only when an attempt gave no result. The workflow does all other retries.
         interrupted = order.interrupted or activity.info().attempt > 1
@@ -152,7 +161,7 @@ class RemoteCalls:
             if refused or state_of(task) in ENDINGS:
                 break
         state = state_of(task)
-        report = Report(task={key: value for key, value in task.items() if key not in ("artifacts", "history")})
+        report = Report(task=outline(task))
         report.sha256 = digest_of(task) if state is State.COMPLETED else None
         ran_on = refused or state in ENDINGS
         report.cancel = "confirmed" if state is State.CANCELED else "refused" if ran_on else "unconfirmed"
@@ -173,7 +182,10 @@ async def _heartbeating(details: Callable[[], list[Any]] = list) -> AsyncIterato
         beating.cancel()
 
 
-def _checked(report: Report) -> Json:
+async def _stored(report: Report) -> Json:
+    """The report as the history will keep it."""
+    if result := report.message or (report.task and state_of(report.task) is State.COMPLETED and report.task):
+        report.sha256, report.flaw = await asyncio.to_thread(lambda: (digest_of(result), flaw_of(result)))
     if report.task and "history" in report.task:
         # The workflow knows what it sent, and a remote may keep a message for every token.
         said = [message for message in report.task["history"] if message["role"] == "ROLE_AGENT"]
@@ -185,10 +197,3 @@ def _checked(report: Report) -> Json:
         except Refusal as refusal:
             raise WireError(Fault(kind=FailureKind.LIMIT, text=refusal.message)) from None
     return plain
-
-
-def _storable(report: Report) -> Json:
-    try:
-        return _checked(report)
-    except WireError as error:
-        return Report(fault=error.fault).plain()

@@ -15,7 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from ...journal.parts import Json
 from ...journal.record import Moment, Record
 from ...workflows.delegation.orders import Fault, Follow, Report, backoff
-from ...workflows.delegation.positions import advance, is_settled, pulse_of, state_of
+from ...workflows.delegation.positions import advance, is_settled, outline, pulse_of, state_of
 from .watches import Lingering, Watch
 from .wire import Wire
 
@@ -111,8 +111,7 @@ class Following:
         silent = self._is_silent()
         if not (woken or changed or silent):
             return None
-        brief = {key: value for key, value in task.items() if key not in ("artifacts", "history")}
-        return Report(task=brief, news=news, silent=self._silent() if silent else None)
+        return Report(task=outline(task), news=news, silent=self._silent() if silent else None)
 
     def _silent(self) -> float:
         return (_now() - self.notes.progressed_at).total_seconds()

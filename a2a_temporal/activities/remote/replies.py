@@ -9,11 +9,12 @@ from pydantic_core import from_json
 from ...journal.states import FailureKind
 from ...workflows.delegation.orders import Fault
 from .credentials import read_capped
-from .faults import network_cause, retry_after
+from .faults import is_passing, network_cause, retry_after
 
 _WRONG_DIALECT = {-32600, -32601, -32009}
 _TASK_NOT_FOUND = -32001
 _SERVER_ERRORS = {-32603, -32006, -32000}
+_REFUSALS = {-32700, -32602, -32002, -32003, -32004, -32005, -32008}
 _REASONS = {"TASK_NOT_FOUND": _TASK_NOT_FOUND, "VERSION_NOT_SUPPORTED": -32009, "METHOD_NOT_FOUND": -32601}
 
 
@@ -83,13 +84,14 @@ def check(response: httpx.Response, body: Any, scrub: Callable[[str], str], *, n
     label = f"HTTP {status}" if code is None or status in (429, 503) else f"error {code}"
     text = f"The remote answered {label}" + (f": {scrub(said)[:1_000]}" if isinstance(said, str) and said else ".")
     fault = Fault(kind=FailureKind.EXECUTION, text=text, retry_after=retry_after(response))
+    broke = code in _SERVER_ERRORS or (code not in _REFUSALS and is_passing(response))
     if status in (429, 503):
         fault.retryable = True
     elif code in _WRONG_DIALECT or (code is None and (status in (405, 501) or (status == 404 and not names_task))):
         raise WireError(Fault(kind=FailureKind.DISCOVERY, text=text), misdirected=True)
     elif code == _TASK_NOT_FOUND or (code is None and status == 404):
         fault.lost = True
-    elif code in _SERVER_ERRORS or (code is None and (status >= 500 or status == 408 or response.is_success)):
+    elif broke or (code is None and response.is_success):
         fault.retryable = fault.in_doubt = True
     elif 300 <= status < 400:
         fault.kind, fault.text = FailureKind.DISCOVERY, f"The remote redirects (HTTP {status}). Correct its url."

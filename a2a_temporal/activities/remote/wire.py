@@ -15,6 +15,7 @@ from ...dialects.fields import present
 from ...dialects.reading import read_event
 from ...journal.errors import Refusal
 from ...journal.parts import EXTENSION, Json
+from ...journal.states import State
 from ...workflows.delegation.orders import Fault
 from . import replies
 from .connections import Connection, Endpoint
@@ -48,11 +49,11 @@ class Wire:
         """`{"task": ...}` or `{"message": ...}`."""
         configuration = {"returnImmediately": True} | present(acceptedOutputModes=accepted_output_modes)
         params = {"message": message, "configuration": configuration, "metadata": metadata}
-        event = _event(await self._request("send", params, patience))
+        event = self._event(await self._request("send", params, patience))
         return event if "message" in event else {"task": _task(event)}
 
     async def get(self, task_id: str, history_length: int | None = 10) -> Json:
-        return _task(_event(await self._request("get", {"id": task_id} | present(historyLength=history_length))))
+        return _task(self._event(await self._request("get", {"id": task_id} | present(historyLength=history_length))))
 
     async def cancel(self, task_id: str) -> None:
         await self._request("cancel", {"id": task_id})
@@ -64,7 +65,7 @@ class Wire:
             page = await self._request("list", {"contextId": context_id} | present(pageToken=token))
             page = page if isinstance(page, dict) else {"tasks": page}
             listed = page.get("tasks")
-            tasks += [_task(_event(each)) for each in listed] if isinstance(listed, list) else []
+            tasks += [_task(self._event(each)) for each in listed] if isinstance(listed, list) else []
             if not (token := page.get("nextPageToken")):
                 break
         # A remote may ignore the filter.
@@ -77,10 +78,10 @@ class Wire:
             async with self._open(endpoint, "subscribe", {"id": task_id}, None) as response:
                 if not (response.is_success and _is_stream(response)):
                     body = await replies.read_json(response, self._limit)
-                    yield _event(self._result(endpoint, response, body, "subscribe"))
+                    yield self._event(self._result(endpoint, response, body, "subscribe"))
                     return
                 async for body in replies.read_events(response, self._limit):
-                    yield _event(self._result(endpoint, response, body, "subscribe"))
+                    yield self._event(self._result(endpoint, response, body, "subscribe"))
 
     async def _request(self, operation: Operation, params: Json, patience: float = _READ_SECONDS) -> Any:
         refusals: list[WireError] = []
@@ -113,6 +114,20 @@ class Wire:
         if not isinstance(body, dict) or (rpc and "result" not in body):
             raise replies.garbled(f"The remote's reply (HTTP {response.status_code}) is not an A2A response.")
         return body["result"] if rpc else body
+
+    def _event(self, result: Any) -> Json:
+        try:
+            event = read_event(result)
+        except Refusal as refusal:
+            raise replies.garbled(f"The remote's reply cannot be read. {refusal.message}") from None
+        [body] = event.values()
+        # A remote that fails or wants authorization may quote the credential that it was given.
+        if "status" in body and body["status"]["state"] != State.COMPLETED.wire:
+            for message in (body["status"].get("message"), *body.get("history", ())):
+                for part in message["parts"] if message else ():
+                    if "text" in part:
+                        part["text"] = self.connection.scrub(part["text"])
+        return event
 
     def _endpoints(self) -> list[Endpoint]:
         """Those on the card, then its JSON-RPC addresses in the other version, since cards are often wrong on that."""
@@ -187,13 +202,6 @@ def _segment(value: str) -> str:
 
 def _is_stream(response: httpx.Response) -> bool:
     return str(response.headers.get("content-type", "")).lower().startswith("text/event-stream")
-
-
-def _event(result: Any) -> Json:
-    try:
-        return read_event(result)
-    except Refusal as refusal:
-        raise replies.garbled(f"The remote's reply cannot be read. {refusal.message}") from None
 
 
 def _task(event: Json) -> Json:

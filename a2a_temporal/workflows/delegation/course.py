@@ -1,7 +1,9 @@
 """The course of one call: retries, questions, leases, and the decisions that people take when those run out."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any, Literal
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from math import inf
+from typing import Any
 
 from temporalio import workflow
 
@@ -23,6 +25,7 @@ from .placement import Placement
 from .positions import last_said, ours
 
 OnQuestion = Callable[[RemoteQuestion], Awaitable[Any]]
+_Recovery = Callable[[], Coroutine[Any, Any, object]]
 
 _MAX_REASON = 2_000
 
@@ -36,6 +39,7 @@ class Course:
         self._returns = returns
         self._on_question = on_question
         self._run = current_run()
+        self._beginning = 0
         self._losses = 0
         self._refusal: str | None = None
 
@@ -64,39 +68,58 @@ class Course:
         raise self.failure(FailureKind.REJECTED if state is State.REJECTED else kind, said, shown=self.brief.relay)
 
     async def begin(self) -> None:
-        if refusal := await self.deliver(self.brief.content):
+        self._beginning += 1
+        try:
+            refusal = await self.deliver(self.brief.content)
+        finally:
+            self._beginning -= 1
+        if refusal:
             raise self.failure(
                 refusal.kind, refusal.text, shown=self.brief.relay and refusal.kind is FailureKind.REJECTED
             )
 
     async def deliver(self, content: Json) -> Fault | None:
         """Sends one message, as often as is safe. Returns the remote's refusal, if it refuses."""
-        placement = self.placement
+        brief, placement = self.brief, self.placement
         await placement.settle_sending()
-        order, attempts = placement.order(content), 0
+        order, attempts, began = placement.order(content), 0, workflow.now()
         while fault := await placement.send(order):
             attempts += 1
             order.in_doubt |= fault.in_doubt
             order.interrupted = fault.interrupted
-            if fault.retryable and attempts < self.brief.max_attempts:
-                await until(lambda: False, orders.backoff(attempts, fault.retry_after, workflow.random().random()))
-                continue
             if not (fault.retryable or fault.in_doubt or fault.lost):
                 return fault
+            again = fault.retryable and attempts < brief.max_attempts
+            pause = orders.backoff(attempts, fault.retry_after, workflow.random().random()) if again else 0
+            # A remote that does not take the message within the lease is as silent as one that took it.
+            left = brief.lease - (workflow.now() - began).total_seconds() if brief.lease and brief.fallback else inf
+            if (wait := min(pause, left)) > 0:
+                await until(lambda: False, max(wait, 0.001))
+            if left <= pause:
+                await self._move(brief.fallback[0], FailureKind.TIMEOUT)
+                break
+            if again:
+                continue
             fault.attempts, attempts, order.interrupted = attempts, 0, False
             # Only a task that exists can show by itself that the message arrived after all.
-            wake: Literal["progress"] | None = "progress" if order.answers and not fault.lost else None
-            if not await self._escalate(fault, undelivered=not (order.in_doubt or fault.lost), wake=wake):
+            recovery = placement.move_on if order.answers and not fault.lost else None
+            if not await self._escalate(fault, undelivered=not (order.in_doubt or fault.lost), recovery=recovery):
                 break
         return None
 
     async def advance(self) -> None:
         """Waits for the next news from the remote, and deals with silence and faults."""
-        brief = self.brief
-        await self.placement.settle_sending()
+        brief, placement = self.brief, self.placement
+        await placement.settle_sending()
         if self.over or self.question:
             return
-        report = await self.placement.follow()
+        if not placement.call.task_id:
+            # The work is on its way to another remote, or was when the wait that took it there was cancelled.
+            await (until(lambda: not self._beginning) if self._beginning else self.begin())
+            return
+        report = await placement.follow()
+        if placement is not self.placement:
+            return
         if fault := report.fault:
             if fault.kind in (FailureKind.INVALID_RESULT, FailureKind.LIMIT) and not fault.retryable:
                 raise self.failure(fault.kind, fault.text)
@@ -104,25 +127,21 @@ class Course:
             if fault.lost and brief.idempotent and self._losses < brief.max_attempts:
                 await self._move(self.placement.call.remote, fault.kind)
             else:
-                await self._escalate(fault, wake="contact")
+                await self._escalate(fault, recovery=partial(placement.follow, aside=True, wake="contact"))
         elif brief.lease and report.silent is not None and report.silent >= brief.lease:
             if brief.fallback:
                 await self._move(brief.fallback[0], FailureKind.TIMEOUT)
                 return
             text = f"No sign of progress within the lease of {brief.lease:g} s."
-            await self._escalate(Fault(kind=FailureKind.TIMEOUT, text=text), wake="progress")
-            self.placement.renew()
+            stirs = partial(placement.follow, aside=True, wake="progress")
+            await self._escalate(Fault(kind=FailureKind.TIMEOUT, text=text), recovery=stirs)
+            placement.renew()
 
     async def answer(self, question: RemoteQuestion) -> None:
         """Gets an answer and passes it down, unless the remote goes on without one."""
         placement = self.placement
         prompt = placement.placed.position.prompt
-
-        async def moves_on() -> None:
-            while placement.asks and placement.placed.position.prompt == prompt:
-                await placement.follow(aside=True)
-
-        answer = await steps.race(self._ask(question), moves_on())
+        answer = await steps.race(self._ask(question), placement.move_on())
         self._refusal = None
         if not answer or not placement.asks or placement.placed.position.prompt != prompt:
             return
@@ -147,14 +166,12 @@ class Course:
         )
         return (await live.questions.ask(asking)).value
 
-    async def _escalate(
-        self, fault: Fault, *, undelivered: bool = False, wake: Literal["progress", "contact"] | None = None
-    ) -> bool:
-        """True if the decision is to try again. With `wake`, the remote's own return settles it too."""
+    async def _escalate(self, fault: Fault, *, undelivered: bool = False, recovery: _Recovery | None = None) -> bool:
+        """True if the decision is to try again. If `recovery` returns first, no decision is needed."""
         placement = self.placement
         deciding = self._decide(fault, undelivered)
-        if wake and self._run.task:
-            raced = await steps.race(deciding, placement.follow(aside=True, wake=wake))
+        if recovery and self._run.task:
+            raced = await steps.race(deciding, recovery())
         else:
             raced = (await deciding,)
         if not raced:

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, TypeVar, cast
 
 from temporalio import workflow
-from temporalio.exceptions import FailureError
 
 from ...journal import entries as e
 from ...journal.errors import Refusal
@@ -20,7 +19,7 @@ from . import steps
 from .course import Course
 from .errors import RemoteTaskFailed
 from .messages import RemoteQuestion, content_of
-from .results import InvalidResult, check_digests, read_result
+from .results import InvalidResult, read_result
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -174,7 +173,8 @@ class Delegation(Generic[T]):
         reply = self.message or self.task
         assert reply
         try:
-            check_digests(reply)
+            if flaw := course.placement.placed.flaw:
+                raise InvalidResult(flaw)
             value = read_result(reply, self._returns)
             verdict = self._accept(value) if self._accept else True
             if not (await verdict if inspect.isawaitable(verdict) else verdict):
@@ -202,7 +202,7 @@ class Delegation(Generic[T]):
             await self._close(course.failure(FailureKind.TIMEOUT, "It did not finish within the call's timeout."))
         elif step.cancelled():
             await self._close(asyncio.CancelledError("The call was stopped."))
-        elif isinstance(error := step.exception(), FailureError):
+        elif (error := step.exception()) and workflow.is_failure_exception(error):
             await self._close(error)
         else:
             if course.over:

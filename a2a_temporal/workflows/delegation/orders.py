@@ -103,6 +103,8 @@ class Report(Record):
     watch: str | None = None
     cancel: Literal["confirmed", "refused", "unconfirmed"] | None = None
     sha256: str | None = None
+    """Of the result. Digests are worked out in the activity, where large results cannot stall a workflow task."""
+    flaw: str | None = None
 
 
 def backoff(attempts: int, retry_after: float | None, chance: float) -> float:

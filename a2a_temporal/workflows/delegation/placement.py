@@ -21,7 +21,6 @@ from . import orders, relaying, steps
 from .brief import Brief
 from .orders import Fault, Report, Target
 from .positions import Position, advance, is_settled, state_of
-from .results import digest_of
 
 _LONGEST_REPLY = 3_600.0
 _SHORTEST_BATCH = 0.25
@@ -42,6 +41,7 @@ class Placed(Record):
     """The first message may have arrived, though no reply did."""
     task: Json | None = None
     message: Json | None = None
+    flaw: str | None = None
     artifact_ids: dict[str, str] = Field(default_factory=dict)
 
 
@@ -113,6 +113,7 @@ class Placement:
             skill=brief.skill,
             answers=prompt,
             idempotent=brief.idempotent,
+            interrupted=placed.in_doubt and not target.task_id,
             patience=brief.lease or _LONGEST_REPLY,
         )
 
@@ -145,18 +146,24 @@ class Placement:
             max_attempts=None if aside else brief.max_attempts,
             watch=self._watch,
         )
-        self._watch, replies = None, self._replies
+        self._watch, replies, start = None, self._replies, placed.position
         following = steps.start(orders.FOLLOW, order, f"follow {self.call.remote}")
         try:
             await until(lambda: following.done() or replies != self._replies)
         finally:
             following.cancel()
-        if replies != self._replies:  # The reply to a follow-up has moved the position that this set out from.
-            return Report()
+        if replies != self._replies or placed.position is not start:
+            return Report()  # A follow-up has moved the position that this set out from.
         report = Report.model_validate(following.result())
         self._take(report)
         self._watch = report.watch
         return report
+
+    async def move_on(self) -> None:
+        """Returns when the remote's open question is no longer open."""
+        prompt = self.placed.position.prompt
+        while self.asks and self.placed.position.prompt == prompt:
+            await self.follow(aside=True)
 
     def renew(self) -> None:
         self.placed.position.progressed_at = workflow.now()
@@ -205,19 +212,24 @@ class Placement:
         placed, live = self.placed, self._run.task
         if self.ended:
             return
+        placed.flaw = report.flaw
         if reply := report.message:
             placed.message = reply
             placed.target = placed.target.model_copy(update=_context_of(reply))
-            self.note(context_id=placed.target.context_id, state=State.COMPLETED, stale=False, sha256=digest_of(reply))
+            self.note(context_id=placed.target.context_id, state=State.COMPLETED, stale=False, sha256=report.sha256)
         elif task := report.task:
             relays = bool(live and self._relays)
             news = report.news or advance(placed.position, task, workflow.now(), relay=relays, closed=frozenset())
             stale = self.call.stale and news.position.pulse == placed.position.pulse
             placed.task, placed.position = task, news.position
             placed.target = placed.target.model_copy(update={"task_id": task["id"]} | _context_of(task))
-            state = state_of(task)
-            sha256 = report.sha256 or (digest_of(task) if state is State.COMPLETED else None)
-            self.note(task_id=task["id"], context_id=placed.target.context_id, state=state, stale=stale, sha256=sha256)
+            self.note(
+                task_id=task["id"],
+                context_id=placed.target.context_id,
+                state=state_of(task),
+                stale=stale,
+                sha256=report.sha256,
+            )
             if live and relays:
                 relaying.relay(live, self.call, task, news, placed.artifact_ids)
         if report.silent is not None:

@@ -4,12 +4,13 @@ News is always the difference between a snapshot and a position that is in the w
 matter which worker looks, how often, or where a stream broke: nothing is passed on twice.
 """
 
+import hashlib
+import json
 from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import Field
 
-from ...journal.digests import digest
 from ...journal.parts import EXTENSION, Json, Part
 from ...journal.record import Moment, Record
 from ...journal.states import ENDINGS, WAITING, State
@@ -70,6 +71,10 @@ def ours(holder: Json, *path: str) -> Json:
     return found if isinstance(found, dict) else {}
 
 
+def outline(task: Json) -> Json:
+    return {key: value for key, value in task.items() if key not in ("artifacts", "history")}
+
+
 def last_said(task: Json) -> list[Part]:
     """The status message. Some remotes leave that out and speak only in the history."""
     # With our extension the history holds only questions.
@@ -86,7 +91,7 @@ def prompt_of(task: Json) -> Prompt | None:
         state=state_of(task),
         question_id=question_id if isinstance(question_id, str) else None,
         message_id=message["messageId"] if message else None,
-        said=digest(message["parts"]) if message else None,
+        said=_fingerprint(message["parts"]) if message else None,
         timestamp=task["status"].get("timestamp"),
     )
 
@@ -118,7 +123,7 @@ def is_settled(position: Position, task: Json, now: datetime) -> bool:
 
 def pulse_of(task: Json) -> str:
     tails = [(each["artifactId"], len(each["parts"]), each["parts"][-1:]) for each in task.get("artifacts", ())]
-    return digest(task["status"], ours(task).get("sequence"), tails)[:16]
+    return _fingerprint(task["status"], ours(task).get("sequence"), tails)
 
 
 def advance(position: Position, task: Json, now: datetime, *, relay: bool, closed: frozenset[str]) -> News:
@@ -136,7 +141,7 @@ def advance(position: Position, task: Json, now: datetime, *, relay: bool, close
     if not relay:
         return news
     if state not in ENDINGS | WAITING and (message := task["status"].get("message")):
-        reached.status = digest(message["parts"], ours(task, "progress"))[:16]
+        reached.status = _fingerprint(message["parts"], ours(task, "progress"))
         news.status = reached.status != position.status
     reached.artifacts = {}
     for artifact in task.get("artifacts", ()):
@@ -159,4 +164,9 @@ def advance(position: Position, task: Json, now: datetime, *, relay: bool, close
 
 
 def _extent(parts: list[Json]) -> Extent:
-    return Extent(parts=len(parts), first=digest(parts[0])[:16], whole=digest(parts)[:16])
+    return Extent(parts=len(parts), first=_fingerprint(parts[0]), whole=_fingerprint(parts))
+
+
+def _fingerprint(*values: Any) -> str:
+    """Not the journal's digest, whose canonical form is slow enough on large data to stall a workflow task."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]

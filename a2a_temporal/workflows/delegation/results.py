@@ -35,7 +35,8 @@ def digest_of(reply: Json) -> str:
     return sha256([part for parts in outputs(reply) for part in parts])
 
 
-def check_digests(reply: Json) -> None:
+def flaw_of(reply: Json) -> str | None:
+    """How the result differs from the digests that came with it, if it does."""
     artifacts = {artifact["artifactId"]: artifact for artifact in reply.get("artifacts", ())}
     manifest = ours(reply, "receipt").get("artifacts")
     stated = [
@@ -53,9 +54,10 @@ def check_digests(reply: Json) -> None:
         if not (isinstance(expected, str) and _DIGEST.fullmatch(expected)):
             continue
         if key not in artifacts:
-            raise InvalidResult(f"The receipt lists the artifact '{key[:100]}', which is missing.")
+            return f"The receipt lists the artifact '{key[:100]}', which is missing."
         if sha256(artifacts[key]["parts"]) != expected.lower():
-            raise InvalidResult(f"The artifact '{key[:100]}' does not match its SHA-256 digest.")
+            return f"The artifact '{key[:100]}' does not match its SHA-256 digest."
+    return None
 
 
 def read_result(reply: Json, returns: Any) -> Any:
