@@ -120,7 +120,7 @@ async def test_a_card_that_names_another_version_works_with_one_remote_task(desk
     remote.card["supportedInterfaces"] = [{"url": remote.url, "protocolBinding": "JSONRPC", "protocolVersion": says}]
     caller = await desk(remote)
     task = await caller.begin()
-    await eventually(lambda: remote.received("subscribe"))
+    await eventually(lambda: len(remote.received("get") + remote.received("subscribe")) > 1)
     script.gate.set()
     assert await caller.outcome(task) == {"result": "42"}
     assert len(remote.tasks) == 1

@@ -94,7 +94,7 @@ class Following:
         order = self._order
         if order.max_attempts is None or activity.is_worker_shutdown():
             return False
-        since = max(self._scheduled, self.notes.progressed_at) if wire.connection.streams else self._scheduled
+        since = max(self._scheduled, self.notes.progressed_at) if wire.streams else self._scheduled
         return (_now() - since).total_seconds() < wire.connection.settings.quiet_after
 
     def _is_due(self, task: Json) -> bool:

@@ -28,7 +28,7 @@ class Watch:
         self.halted = asyncio.Event()
         """Set when the task ends or asks, or the watch fails. Nothing else is worth waking for at once."""
         self._wire = wire
-        self._streams = wire.connection.streams
+        self._streams = wire.streams
         self._folding = False
         self._nudged = False
         self._heard = time.monotonic()

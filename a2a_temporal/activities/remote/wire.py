@@ -45,6 +45,11 @@ class Wire:
         self._proven = proven
         self._limit = connection.settings.max_response_bytes
 
+    @property
+    def streams(self) -> bool:
+        """Never in 0.3: while anyone subscribes, that version's Python SDK stores each appended chunk twice."""
+        return self.connection.streams and self._endpoints()[0].version == "1.0"
+
     async def send(self, message: Json, metadata: Json, accepted_output_modes: list[str], patience: float) -> Json:
         """`{"task": ...}` or `{"message": ...}`."""
         configuration = {"returnImmediately": True} | present(acceptedOutputModes=accepted_output_modes)
