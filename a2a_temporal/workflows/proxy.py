@@ -10,7 +10,8 @@ from ..journal import entries as e
 from ..journal.digests import digest
 from ..journal.parts import Json
 from ..journal.record import Record
-from ..journal.states import State
+from ..journal.states import FailureKind, State
+from ..journal.stored import INLINE_BYTES, stored_size
 from ..journal.views import agent_message
 from .delegation import Delegation, RemoteAgent, RemoteTaskFailed, Verbatim
 from .delegation.messages import unreserved
@@ -50,22 +51,37 @@ class Recalled(Record):
 
 @workflow.defn(name=PROXY)
 class ProxyTask:
+    def __init__(self) -> None:
+        self._too_large_to_carry = False
+
     @workflow.run
     async def run(self, plain: Any) -> None:
         order, live = Order.model_validate(plain), current_run().require_task()
         try:
             call = RemoteAgent.attach(order.detached, returns=None) if order.detached else await _start(live, order)
-            if not await call.finish(unless=lambda: _is_long(live)):
+            if not await call.finish(unless=lambda: self._should_continue(live)):
                 workflow.continue_as_new(Order(detached=call.detach()).plain())
             await call.result()
         except RemoteTaskFailed as failed:
-            if failed.state is State.REJECTED:
+            if failed.state is State.REJECTED or (failed.kind is FailureKind.REJECTED and not failed.state):
                 raise Rejected(failed.reason) from failed
             if failed.state is State.CANCELED:
                 live.stopper.stop(e.CancelRequested(reason=failed.reason, by=failed.remote))
                 await until(lambda: False)  # The stopper unwinds this, as for any cancel.
+            if failed.state is State.FAILED:
+                failed.public = failed.reason
             raise
         _complete(live, call)
+
+    def _should_continue(self, live: LiveTask) -> bool:
+        """On Temporal's advice, or at half of a lower limit in our settings."""
+        info, mark = workflow.info(), live.mark
+        assert mark
+        long = info.is_continue_as_new_suggested() or info.get_current_history_length() * 2 >= mark.max_history_events
+        if long and mark.offload_above is None and not self._too_large_to_carry:
+            # Trying would fail a task that may well finish in this run. A codec and base64 each add a third.
+            self._too_large_to_carry = stored_size(live.task.plain()) > INLINE_BYTES // 2
+        return long and not self._too_large_to_carry
 
 
 async def _start(live: LiveTask, order: Order) -> Delegation[None]:
@@ -104,13 +120,6 @@ async def _recall(live: LiveTask, order: Order) -> Recalled:
         RECALL, wanted.plain(), task_queue=side_queue(), start_to_close_timeout=timedelta(seconds=15)
     )
     return Recalled.model_validate(plain)
-
-
-def _is_long(live: LiveTask) -> bool:
-    """Temporal's advice, or half of a lower limit in our settings."""
-    info, mark = workflow.info(), live.mark
-    events = info.get_current_history_length()
-    return info.is_continue_as_new_suggested() or bool(mark and events * 2 >= mark.max_history_events)
 
 
 def _complete(live: LiveTask, call: Delegation[None]) -> None:

@@ -11,6 +11,7 @@ from a2a_temporal.testing.remote import ScriptedRemote
 from tests.support.rpc import EXTENSION, data, eventually, extension, message, refusal, said, state, text
 
 from .sites import CARD, card, skill
+from .test_check import report
 
 CALLERS = {name: {"api_key": f"{name}-key"} for name in ("ann", "bob")}
 
@@ -24,9 +25,10 @@ def remote(stack):
 def front(serve):
     """Serves a proxy under a name of its own, since task ids and listings go by name."""
 
-    async def start(url, settings=None, **table):
+    async def start(url, settings=None, start_worker=True, **table):
         name = f"clerk-{uuid.uuid4().hex[:8]}"
-        return await serve(settings=Settings(proxies={name: {"url": url, **table}}, **settings or {}))
+        settings = Settings(proxies={name: {"url": url, **table}}, **settings or {})
+        return await serve(settings=settings, start_worker=start_worker)
 
     return start
 
@@ -38,7 +40,7 @@ async def card_of(client):
 async def test_the_card_has_the_agents_skills_and_the_proxys_address_and_abilities(site, front, rpc):
     skills = [skill("score"), skill("refund"), {"id": "bare"}]
     site.pages[CARD] = card(site.url, skills=skills, securitySchemes={"theirs": {}}, provider={"organization": "A"})
-    served = await front(f"{site.url}?code=s3cret-value", skills=["score", "bare"])
+    served = await front(f"{site.url}?code=s3cret-value", start_worker=False, skills=["score", "bare"])
     shown = await card_of(rpc(served.url))
     assert (shown["name"], shown["description"], shown["version"]) == ("Oracle", "Knows the answer.", "2.1.0")
     assert shown["skills"] == [skill("score"), {"id": "bare", "name": "bare", "description": "bare", "tags": ["bare"]}]
@@ -89,7 +91,7 @@ async def test_the_task_ends_as_the_agents_did(remote, front, rpc):
     client, endings = rpc((await front((await remote(end)).url)).url), ["completed", "failed", "rejected", "canceled"]
     tasks = await asyncio.gather(*map(client.send, endings))
     assert [state(each) for each in tasks] == endings
-    assert all(said(each).endswith("Because.") for each in tasks)
+    assert {said(each) for each in tasks} == {"Because."}
 
 
 async def test_callers_contexts_stay_apart_and_a_conversation_keeps_its_own(remote, front, rpc):
@@ -210,3 +212,45 @@ async def test_the_commands_alone_proxy_an_agent_through_a_killed_worker(remote,
     finish.set()
     await processes.worker(*option)
     assert (text(await client.until(task, "completed")), len(agent.received("send"))) == ("done", 1)
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["no blob store", "blob store"])
+async def test_a_large_task_is_not_lost_to_continuing_as_new(remote, front, rpc, tmp_path, stored):
+    enough, large = asyncio.Event(), "x" * 1_200_000
+
+    async def hold(task):
+        task.add_artifact(large)
+        await enough.wait()
+
+    async def past_the_point():
+        for each in agent.tasks:
+            each.status("working", uuid.uuid4().hex)
+        described = await served.client.get_workflow_handle(task["id"]).describe()
+        assert described.status.name == "RUNNING"
+        return described.raw_info.first_run_id != described.run_id if stored else described.history_length > 50
+
+    settings = {"max_history_events": 70} | ({"blob_store": {"folder": tmp_path}} if stored else {})
+    agent = await remote(hold)
+    served = await front(agent.url, settings)
+    client = rpc(served.url)
+    task = await client.send("go", wait=False)
+    await eventually(past_the_point)
+    enough.set()
+    assert text(await client.until(task, "completed")) == large
+
+
+async def test_a_message_that_the_agent_refuses_is_rejected_with_its_reason(remote, front, rpc):
+    agent = await remote()
+    agent.fault("send", error=-32005)
+    task = await rpc((await front(agent.url)).url).send("go")
+    assert (state(task), "A scripted fault." in said(task), len(agent.received("send"))) == ("rejected", True, 1)
+
+
+async def test_check_passes_a_proxy_on_every_interface_of_its_card(site, front):
+    site.pages[CARD] = card(site.url, description="", skills=[{"id": "bare"}], defaultInputModes=None)
+    found = await report((await front(site.url, start_worker=False)).url)
+    assert (found["errors"], found["warnings"], found["dedupes"]) == ([], [], True)
+    assert {(each["binding"], each["speaks"]) for each in found["endpoints"]} >= {
+        ("HTTP+JSON", "1.0"),
+        ("JSONRPC", "0.3"),
+    }
