@@ -149,6 +149,7 @@ class Handler:
             access.require(caller.holds(role), f"Starting a task of this agent needs the role '{role}'.")
         await start.send(await self.webhooks.prepare(caller, request.configuration.task_push_notification_config))
         feed = await self._first_read(start.task_id)
+        self.webhooks.started(feed)
         if start.key not in feed.tail.task.outcomes:  # Another message took the same alias first.
             return await self._follow_up(caller, feed, request)
         outcome = signalling.verdict(feed.tail.task, start.key)
