@@ -101,11 +101,14 @@ def outbox(served, task):
     return served.client.get_workflow_handle(f"{task['id']}.outbox")
 
 
-async def all_sent(served, task):
-    """Returns once the task's outbox has finished, so that nothing more can arrive."""
-
+async def outbox_started(served, task):
     async def started():
         return (await served.client.count_workflows(f"WorkflowId = '{task['id']}.outbox'")).count
 
     await eventually(started)
+
+
+async def all_sent(served, task):
+    """Returns once the task's outbox has finished, so that nothing more can arrive."""
+    await outbox_started(served, task)
     await outbox(served, task).result()

@@ -11,7 +11,7 @@ from a2a_temporal.workflows import outbox as outbox_module
 from ..support.rpc import EXTENSION, eventually, extension, message, said, state, text
 from . import agents
 from .agents import Asker, Broken, Echo, Relay, Speller
-from .receivers import all_sent, create, delete, outbox, settings
+from .receivers import all_sent, create, delete, outbox, outbox_started, settings
 
 CREDENTIALS = {"token": "t-1", "authentication": {"scheme": "Bearer", "credentials": "c-1"}}
 SPELLED = ["working", "working", "a", "b", "c", "completed"]
@@ -142,6 +142,34 @@ async def test_a_forced_cancel_of_a_task_that_never_ran_is_delivered(serve, rpc,
     await client.cancel(task, force=True)
     await all_sent(served, task)
     assert hook.gists == ["failed"]
+
+
+async def test_a_task_that_is_terminated_before_any_worker_saw_it_has_its_ending_delivered(
+    serve, rpc, receiver, head_start
+):
+    head_start(0)
+    served, hook = await serve(Echo, settings=settings(), start_worker=False), await receiver()
+    task = await rpc(served.url).send("go", wait=False, configuration=hook.on_send())
+    await served.client.get_workflow_handle(task["id"]).terminate()
+    async with served.worker():
+        await all_sent(served, task)
+    assert hook.gists == ["failed"]
+
+
+async def test_a_task_that_waited_for_a_worker_takes_over_the_outbox_that_the_bridge_started(
+    serve, rpc, receiver, head_start
+):
+    head_start(0)
+    hook, chat = await receiver(), await receiver()
+    served = await serve(Asker, settings=settings({"team": {"url": chat.url}}), start_worker=False)
+    task = await rpc(served.url).send("go", wait=False, configuration=hook.on_send())
+    await outbox_started(served, task)
+    async with served.worker():
+        await hook.hears("input-required")
+        await served.client.get_workflow_handle(task["id"]).terminate()
+        await all_sent(served, task)
+    assert hook.gists == ["working", "working", "input-required", "failed"]
+    assert [post.body["event"] for post in chat.taken] == ["question"]
 
 
 async def test_a_cancel_is_delivered(serve, rpc, receiver):
