@@ -10,7 +10,7 @@ from temporalio.client import Client
 from ..journal.errors import Cause, Refusal
 from ..settings import Settings
 from ..workflows.declaration import Declaration, declaration_of
-from . import adopted, errors
+from . import adopted, errors, proxies
 from .auth import Authenticate
 from .bridge import Bridge
 from .console import console
@@ -39,7 +39,8 @@ def create_app(
         authenticate: The host app's own way to tell the caller from a request's headers; None refuses it.
     """
     settings = settings or Settings()
-    declarations = [_declared(each) for each in agents] + adopted.declarations(client, settings)
+    declarations = [_declared(each) for each in agents]
+    declarations += adopted.declarations(client, settings) + proxies.declarations(client, settings)
     bridge = Bridge(client, task_queue or settings.task_queue, settings, declarations, authenticate)
     app = FastAPI(title="a2a-temporal", openapi_url=None, redirect_slashes=False)
     app.state.bridge = bridge
