@@ -21,7 +21,7 @@ from ..settings.remotes import Remote
 @dataclass(frozen=True)
 class Served:
     url: str
-    """The bridge's address."""
+    """The bridge's address; empty if there are only plain workflows."""
     client: Client
     task_queue: str
     worker: Callable[[], Worker]
@@ -74,6 +74,7 @@ async def serve(
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         )
 
-    app = create_app(client, agents=agents, settings=settings)
-    async with worker() if start_worker else contextlib.nullcontext(), listening(app) as url:
+    bridged = agents or not workflows or settings.proxies or settings.workflows or settings.executors
+    bridge = listening(create_app(client, agents=agents, settings=settings)) if bridged else contextlib.nullcontext("")
+    async with worker() if start_worker else contextlib.nullcontext(), bridge as url:
         yield Served(url, client, queue, worker)
