@@ -19,6 +19,7 @@ CONTENT_TYPE_NOT_SUPPORTED = -32005
 INVALID_PARAMS = -32602
 
 _TIMEOUT = httpx.Timeout(90, connect=10)  # Longer than a cancel's wait, and than the gap between keep-alives.
+_GATEWAY_FAULTS = (502, 503, 504)
 _AGENT_ADDRESS = re.compile(r"(?P<bridge>.+?[^/])(/console|/agents(/(?P<agent>[^/]+))?)?")
 
 
@@ -59,7 +60,7 @@ class Bridge:
         """The one that the user chose, with --agent or in the address."""
         self.anonymous = not key
         self._http = http
-        self._served: list[str] | None = None
+        self._served: dict[str, bool] | None = None
         http.headers["A2A-Version"] = "1.0"
         if key:
             key = re.sub(r"(?i)^bearer\s+", "", key.strip())
@@ -67,19 +68,19 @@ class Bridge:
                 raise typer.BadParameter("a key is one line of ASCII characters.", param_hint="--key")
             http.headers["Authorization"] = f"Bearer {key}"
 
-    def served(self) -> list[str]:
-        """The names of all the bridge's agents."""
+    def served(self) -> dict[str, bool]:
+        """All the bridge's agents by name, and whether each has a worker."""
         if self._served is None:
             with self._reaching():
                 response = self._http.get(f"{self.url}/agents")
-            self._served = [each["name"] for each in self._read(response, "agents")]
+            self._served = {each["name"]: each["available"] for each in self._read(response, "agents")}
         return self._served
 
     def agents(self) -> list[str]:
         """The agents to look in: the chosen one, or else all."""
         if self.agent and self.agent not in self.served():
             raise BridgeError(f"The bridge has no agent '{self.agent}'. It has: {', '.join(self.served())}.")
-        return [self.agent] if self.agent else self.served()
+        return [self.agent] if self.agent else list(self.served())
 
     def recipient(self) -> str:
         """The agent for a new task: the chosen one, the only one, or the bridge's default."""
@@ -104,9 +105,9 @@ class Bridge:
             response = self._http.get(f"{self.url}{path}", params=params, timeout=httpx.Timeout(timeout, connect=10))
         return self._read(response, field)
 
-    def find(self, task_id: str, *, among: list[str] | None = None) -> tuple[str, Json]:
+    def find(self, task_id: str) -> tuple[str, Json]:
         """The agent that has the task, and the task. Raises `BridgeError` with the code TASK_NOT_FOUND."""
-        for agent in among or self.agents():
+        for agent in self.agents():
             try:
                 return agent, self.call(agent, "GetTask", {"id": task_id.strip()})
             except BridgeError as error:
@@ -177,7 +178,11 @@ class Bridge:
             message = f"{self.url} redirects to {response.headers['location']}. Give the final address as --url."
         if status == httpx.codes.UNAUTHORIZED and self.anonymous:
             message = "The bridge needs a key or token. Give --key, or set A2A_TEMPORAL_KEY."
-        if status in (httpx.codes.BAD_GATEWAY, httpx.codes.SERVICE_UNAVAILABLE, httpx.codes.GATEWAY_TIMEOUT):
+        if status == httpx.codes.TOO_MANY_REQUESTS:
+            raise Unreachable(message, undelivered=True)
+        # In a stream, the status was sent long before the error.
+        reasons = [each.get("reason") for each in error.get("data") or () if isinstance(each, dict)]
+        if status in _GATEWAY_FAULTS or "UNAVAILABLE" in reasons:
             raise Unreachable(error.get("message") or f"The bridge at {self.url} is unavailable (HTTP {status}).")
         raise BridgeError(message, error.get("code"))
 

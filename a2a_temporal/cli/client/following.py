@@ -90,7 +90,7 @@ class Follower:
                 if self._lost_at is None:
                     self._lost_at = time.monotonic()
                     self._end_line()
-                    note("The connection was lost. Resuming...")
+                    note("The stream broke off. Resuming...")
                 if time.monotonic() - self._lost_at > _PATIENCE_SECONDS:
                     raise BridgeError(f"{error} The task goes on: a2a-temporal show {self._id} --follow") from None
             time.sleep(_PAUSE_SECONDS)
@@ -105,6 +105,9 @@ class Follower:
                         self._show_chunk(chunk["artifact"], append=chunk.get("append", False))
                         continue
                     update = event.get("statusUpdate") or event["task"]
+                    for artifact in update.get("artifacts", ()):
+                        if artifact["artifactId"] not in self._printed:
+                            self._show_chunk(artifact, append=False)
                     if "statusUpdate" in event or not self._last_line:
                         self._report(update)
                     # A replay passes questions that are closed by now, so the task itself has the last word.

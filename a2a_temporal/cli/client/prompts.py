@@ -38,9 +38,11 @@ def _read(task: Json, schema: Json) -> list[Part]:
     if not schema.get("properties"):
         return [{"text": _line("Answer", expected(schema))}]
     data: Json = {}
-    for name, field in schema["properties"].items():
-        optional = name not in schema.get("required", ())
-        field = _resolved(field, schema)
+    required = schema.get("required", [])
+    # Temporal's converter sorts the keys of `properties`, so only `required` still has the model's own order.
+    for name in dict.fromkeys([*required, *schema["properties"]]):
+        optional = name not in required
+        field = _resolved(schema["properties"].get(name, {}), schema)
         hint = ", ".join(filter(None, [expected(field), "optional" if optional else ""]))
         if typed := _line(name, hint, optional=optional):
             data[name] = _value(typed, field)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ...journal.parts import Json
+from ...journal.states import State
 from . import prompts
 from .connection import UNSUPPORTED_OPERATION, BridgeError, connect
 from .following import Follower
@@ -73,6 +74,8 @@ def send(
             _print_at_once(result, as_json)
             return
         note(f"Task {result['task']['id']}")
+        if not bridge.served()[agent] and state_of(result["task"]) is State.SUBMITTED:
+            note("The agent seems to have no worker. The task is kept, and starts when one runs.")
         # Piped input is taken for answers only on request: in a shell loop it would approve things by accident.
         asks = sys.stdin.isatty() and not as_json if ask is None else ask
         raise Follower(bridge, agent, result["task"]["id"], as_json=as_json, asks=asks, to_end=bool(wait)).run(after)
