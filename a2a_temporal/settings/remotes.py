@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -138,3 +139,11 @@ class Proxy(Remote):
     role: str | None = None
     """Only callers with this role may start a task."""
     resume_by_context: bool = False
+
+
+def by_name(remotes: Mapping[str, Remote], proxies: Mapping[str, Proxy]) -> dict[str, Remote]:
+    """Workflows can call a proxy's agent too, so the two tables share their names."""
+    for name in remotes.keys() & proxies.keys():
+        if any(getattr(proxies[name], key) != value for key, value in remotes[name]):
+            raise ValueError(f"'{name}' is both a remote and a proxy, with different settings: rename one")
+    return {**remotes, **proxies}

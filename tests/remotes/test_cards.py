@@ -6,8 +6,10 @@ import json
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
+from a2a_temporal.activities.remote.connections import Remotes
 from a2a_temporal.activities.remote.faults import RemoteFault
 from a2a_temporal.journal.parts import EXTENSION
+from a2a_temporal.settings import Settings
 
 from .sites import CARD, OLD_CARD, card, interface, old_card, skill
 
@@ -65,6 +67,13 @@ async def test_a_sloppy_card_still_works(site, connect, changes, skills):
     assert not connection.streams
 
 
+async def test_a_card_holds_nothing_that_a_history_could_not(site, connect):
+    extension = r'{"uri": "x", "params": {"\ud800": 1e999, "n": NaN}}'
+    site.pages[CARD] = Response(rf'{{"name": "a\udc00", "capabilities": {{"extensions": [{extension}]}}}}')
+    read = (await connect(site.url)).card
+    assert (read["name"], read["capabilities"]["extensions"][0]["params"]) == ("a?", {"?": None, "n": None})
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 async def test_a_card_saved_by_an_editor_with_snake_case_keys_is_read(site, connect, encoding):
     saved = {"name": "Café", "supported_interfaces": [{"url": site.url, "protocol_binding": "http_json"}]}
@@ -83,6 +92,8 @@ async def test_a_card_saved_by_an_editor_with_snake_case_keys_is_read(site, conn
         ("", "//agent.invalid/rpc", "/rpc"),
         ("", "http://user:word@agent.invalid/a%2Fb", "/a%2Fb"),
         ("", "/rpc", "/rpc"),
+        ("", "https://xn--/rpc", "/"),
+        ("", "a:b://rpc", "/"),
         ("", "http://agent.invalid:port/", "/"),
         ("/gateway", "", "/gateway"),
         ("/gateway", "rpc", "/gateway/rpc"),
@@ -219,6 +230,11 @@ async def test_a_choice_waits_for_a_remote_that_is_down_only_if_no_other_fits(si
     with pytest.raises(RemoteFault, match="'down'") as raised:
         await remotes.choose(skill="translate")
     assert raised.value.retryable
+
+
+def test_one_name_cannot_stand_for_two_agents():
+    with pytest.raises(ValueError, match="both a remote and a proxy"):
+        Remotes(Settings(remotes={"a": {"url": "https://one.invalid"}}, proxies={"a": {"url": "https://two.invalid"}}))
 
 
 async def test_an_address_is_not_a_remotes_name(site, other_site, configured):

@@ -17,7 +17,7 @@ class QuietUrl(httpx.URL):
 
 
 def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
-    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+    return (one.scheme, one.raw_host, one.port) == (other.scheme, other.raw_host, other.port)
 
 
 def path_of(url: httpx.URL) -> str:

@@ -82,7 +82,8 @@ def advertised_url(text: str, configured: httpx.URL) -> httpx.URL:
     if "://" not in text and re.match(r"[^/.][^/]*[.:][^/]|localhost", text):
         text = f"{configured.scheme}://{text}"
     try:
-        return at_path(home, f"{prefix_of(configured)}/").join(text) if text else home
+        url = at_path(home, f"{prefix_of(configured)}/").join(text)
+        return url if text and url.host else home
     except (httpx.InvalidURL, ValueError):
         return home
 
@@ -130,8 +131,7 @@ def _objects(value: Any) -> list[Json]:
 
 
 def _text(value: Any) -> str:
-    # JSON can spell half a surrogate pair, which no encoder down the line would take.
-    return str(value).strip().encode(errors="replace").decode() if type(value) in (str, int, float) else ""
+    return str(value).strip() if type(value) in (str, int, float) else ""
 
 
 def _texts(value: Any) -> list[str]:

@@ -12,7 +12,7 @@ import httpx
 from ...journal.parts import EXTENSION, Json
 from ...journal.states import FailureKind
 from ...settings import Settings
-from ...settings.remotes import Remote
+from ...settings.remotes import Remote, by_name
 from .addresses import QuietUrl, path_of
 from .cards import Endpoint, endpoints_of, read_card
 from .credentials import Credentials, open_client
@@ -156,10 +156,8 @@ class Remotes:
     """Opens nothing until a remote is first used, and can be used again after `aclose`."""
 
     def __init__(self, settings: Settings) -> None:
-        for name in settings.remotes.keys() & settings.proxies.keys():
-            if any(getattr(settings.proxies[name], key) != value for key, value in settings.remotes[name]):
-                raise ValueError(f"'{name}' is both a remote and a proxy, with different settings: rename one.")
-        self._remotes = {name: _Cached(name, each) for name, each in {**settings.remotes, **settings.proxies}.items()}
+        reachable = by_name(settings.remotes, settings.proxies)
+        self._remotes = {name: _Cached(name, each) for name, each in reachable.items()}
 
     def names(self) -> list[str]:
         """In the order of the settings."""

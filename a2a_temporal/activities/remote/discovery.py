@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 from contextlib import aclosing
 from dataclasses import dataclass, replace
@@ -53,7 +54,7 @@ async def fetch_card(http: httpx.AsyncClient, settings: Remote, known: Fetched |
                 else:
                     if fetched and (settings.card_url or _is_about(fetched, configured)):
                         return fetched
-    except (httpx.HTTPError, OSError) as error:
+    except (httpx.HTTPError, OSError, UnicodeError) as error:  # the last from a redirect to a malformed host
         text = f"its card cannot be fetched from {QuietUrl(places[0])}: {network_cause(error)}"
         raise RemoteFault(FailureKind.DISCOVERY, text, retryable=True) from None
     tried = " or ".join(str(QuietUrl(url)) for url in places[:2])
@@ -119,7 +120,7 @@ def _parse(body: bytes | None, url: QuietUrl) -> Json | None:
     if body is None:
         raise RemoteFault(FailureKind.DISCOVERY, f"the card at {url} is over the limit of {CARD_BYTES:,} bytes")
     try:
-        card: Json = json.loads(body, parse_constant=lambda _: None)
+        card: Json = json.loads(body, parse_constant=_finite, parse_float=_finite)
         level: list[object] = [card]
         for _ in range(_DEEPEST):
             nested = [
@@ -134,7 +135,13 @@ def _parse(body: bytes | None, url: QuietUrl) -> Json | None:
         if body.lstrip().startswith(b"{"):
             raise RemoteFault(FailureKind.DISCOVERY, f"the card at {url} is not valid JSON: {error}") from None
         return None  # such as the page that a web app gives for any path
+    # JSON can spell half a surrogate pair, which no encoder down the line would take.
+    card = json.loads(json.dumps(card, ensure_ascii=False).encode(errors="replace"))
     return card if looks_like_card(card) else None
+
+
+def _finite(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
 
 
 def _max_age(response: httpx.Response, default: float) -> float:

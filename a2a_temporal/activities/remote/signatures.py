@@ -14,7 +14,8 @@ from a2a.client.card_resolver import parse_agent_card
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
-from google.protobuf.json_format import MessageToDict, ParseError
+from google.protobuf.json_format import Error as ProtobufError
+from google.protobuf.json_format import MessageToDict
 
 from ...journal.parts import Json
 from ...journal.states import FailureKind
@@ -46,10 +47,10 @@ def _forms(card: Json) -> Iterator[Json]:
     yield card
     yield without_empty(card)
     try:
-        message = parse_agent_card(copy.deepcopy(card))
-    except (ParseError, ValueError):
+        message = MessageToDict(parse_agent_card(copy.deepcopy(card)))
+    except (ProtobufError, ValueError, OverflowError):
         return
-    yield without_empty(MessageToDict(message))
+    yield without_empty(message)
 
 
 def without_empty(value: Any) -> Any:
