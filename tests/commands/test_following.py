@@ -172,6 +172,21 @@ async def test_send_can_outwait_an_approval_and_ctrl_c_leaves_the_task_running(s
     assert sender.screen.endswith("False by treasurer\ncompleted\n")
 
 
+async def test_the_list_fits_a_narrow_terminal_with_whole_ids(cli, served, terminal, monkeypatch):
+    task = (await cli("send", "script", "approve")).task
+
+    async def listed():
+        return (await cli("tasks", "--json", "--waiting", by="manager")).json
+
+    await eventually(listed)
+    monkeypatch.setenv("COLUMNS", "80")
+    tty = await terminal("tasks", "--url", served.url, "--key", key_of("manager"))
+    assert await tty.process.wait() == 0
+    first, second = tty.screen.splitlines()
+    assert first == f"{task}  input-required (for managers)"
+    assert re.fullmatch(r"  script, [\d-]+ [\d:]+ +Pay it\?", second)
+
+
 async def test_the_client_commands_load_neither_temporal_nor_a_server():
     slow = "{'temporalio', 'a2a', 'fastapi', 'grpc'}"
     program = f"import sys, a2a_temporal.cli.main; print(sorted({slow} & set(sys.modules)))"

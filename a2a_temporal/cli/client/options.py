@@ -31,5 +31,7 @@ Data = Annotated[
 ]
 Files = Annotated[
     list[Path] | None,
-    typer.Option("--file", "-f", exists=True, dir_okay=False, help="A file to attach. May be repeated."),
+    typer.Option(
+        "--file", "-f", exists=True, dir_okay=False, metavar="FILE", help="A file to attach. May be repeated."
+    ),
 ]

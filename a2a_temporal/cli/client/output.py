@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import typer
@@ -51,9 +51,11 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]]) ->
         column.no_wrap = True
     table.columns[-1].overflow = "fold"
     console = Console()
-    lines: list[Sequence[Sized]] = [*cells, *([headers] if headers else [])]
-    fixed = sum(max(len(line[index]) for line in lines) + 2 for index in range(len(table.columns) - 1))
-    console.width = max(console.width, fixed + 20) if console.is_terminal else _UNLIMITED
+    console.width, width = _UNLIMITED, console.width
+    if console.is_terminal:
+        columns = zip(*cells, *([headers] if headers else []), strict=True)
+        fixed = sum(max(console.measure(cell).maximum for cell in column) + 2 for column in list(columns)[:-1])
+        console.width = max(width, fixed + 20)
     with console.capture() as capture:
         console.print(table)
     typer.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))

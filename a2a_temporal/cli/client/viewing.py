@@ -1,5 +1,7 @@
 """`tasks` and `show`."""
 
+import shutil
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
@@ -14,6 +16,8 @@ from .lineage import lineage_of, record_rows
 from .options import DEFAULT_URL, Agent, AsJson, Key, TaskId, Url
 from .output import note, one_line, print_json, print_table
 from .wording import content, delegation, expected, extension, local_time, standing, status_text
+
+_MESSAGE_WIDTH = 24
 
 
 def _state(typed: str) -> State:
@@ -54,7 +58,7 @@ def tasks(
     if as_json:
         print_json(found[:limit])
     elif found:
-        print_table(("TASK", "AGENT", "STATE", "UPDATED", "MESSAGE"), map(_row, found[:limit]))
+        _print_rows([_row(task) for task in found[:limit]])
     else:
         note("Nothing waits for you." if waiting else "No tasks.")
     if len(found) > limit:
@@ -87,6 +91,21 @@ def show(
 def _row(task: Json) -> tuple[str, ...]:
     updated = local_time(task["status"]["timestamp"])
     return task["id"], task["agent"], standing(task), updated, one_line(status_text(task), 80)
+
+
+def _print_rows(rows: list[tuple[str, ...]]) -> None:
+    needed = sum(max(map(len, column)) + 2 for column in list(zip(*rows, strict=True))[:-1]) + _MESSAGE_WIDTH
+    if not sys.stdout.isatty() or needed <= shutil.get_terminal_size().columns:
+        print_table(("TASK", "AGENT", "STATE", "UPDATED", "MESSAGE"), rows)
+        return
+    # An id takes nearly half of a narrow terminal, so there the other columns go beside it one under another.
+    print_table(
+        None,
+        (
+            (f"{task_id}\n  {agent}, {updated}", f"{state}\n{message}".strip())
+            for task_id, agent, state, updated, message in rows
+        ),
+    )
 
 
 def _facts(agent: str, task: Json) -> Iterator[tuple[str, str]]:
