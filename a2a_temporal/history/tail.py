@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import WorkflowExecutionStatus
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest, GetWorkflowExecutionHistoryRequest
 from temporalio.client import Client
@@ -142,17 +143,21 @@ class Tail:
             page = await self._client.workflow_service.get_workflow_execution_history(
                 request, timeout=_LONG_POLL_TIMEOUT
             )
+        await self.take(page.history.events, page.next_page_token)
+        self.size += page.ByteSize() + offloaded_bytes(page.history.events)
+
+    async def take(self, events: Sequence[HistoryEvent], token: bytes = b"") -> None:
+        """Folds the next events of the history. `token` is where they end."""
         # Decoded in full before anything changes, so that a cancel or a codec's error leaves the page to be read again.
         seen: list[Observation] = []
-        for event in page.history.events:
+        for event in events:
             seen += await self.events.read(event, opened=bool(self._task or seen))
         if not (self._task or (seen and isinstance(seen[0], Task | e.Opened))):
             raise NotATask(self.id)
         if not self._runs[-1]:
-            self._runs[-1] = run_id_of(page.history.events)
-        self._token = page.next_page_token
-        self._last_event = page.history.events[-1].event_id if page.history.events else self._last_event
-        self.size += page.ByteSize() + offloaded_bytes(page.history.events)
+            self._runs[-1] = run_id_of(events)
+        self._token = token
+        self._last_event = events[-1].event_id if events else self._last_event
         for observation in seen:
             self._observe(observation)
 

@@ -11,7 +11,8 @@ PROMISES = {
     "changed": "Endings that changed",
     "tasks": "Messages that started more than one task",
     "remote": "Remote tasks created twice",
-    "approved": "Approvals that counted twice",
+    "acknowledged": "Two rival approvals that were both acknowledged",
+    "approved": "Approvals that counted twice at the bank",
     "paid": "Jobs paid twice, or completed unpaid",
     "orphan": "Remote tasks left running under a cancelled parent",
     "damaged": "Damaged results accepted",
@@ -55,6 +56,8 @@ def _broken_by(diary: Diary, world: World, payments: int) -> Iterator[str]:
     if len(remote_tasks) > 1:
         yield "remote"
     if len(diary.approvals | world.approvals[job.name]) > 1:
+        yield "acknowledged"
+    if len(world.approvals[job.name]) > 1:
         yield "approved"
     if payments > 1:
         yield "paid"

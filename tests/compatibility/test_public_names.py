@@ -1,0 +1,81 @@
+"""`public.txt` lists what programs may be written against. Lines are added to it, and never removed."""
+
+import dataclasses
+import inspect
+import typing
+from pathlib import Path
+
+import typer
+from pydantic import BaseModel
+from temporalio.client import Client
+
+import a2a_temporal
+from a2a_temporal import Settings, bridge, testing
+from a2a_temporal.bridge.jsonrpc import METHODS
+from a2a_temporal.cli.main import app
+from a2a_temporal.journal import signals
+from a2a_temporal.workflows.delegation.remote_agent import Options
+
+from ..contract.agents import Echo
+
+
+def arguments(name, function):
+    yield name
+    for each in inspect.signature(function).parameters.values():
+        if each.name not in ("self", "cls"):
+            yield f"{name}({each.name})"
+
+
+def python_names():
+    for module in (a2a_temporal, bridge, testing):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            if not inspect.isclass(value):
+                yield from arguments(path, value)
+                continue
+            yield path
+            if dataclasses.is_dataclass(value):
+                yield from (f"{path}.{field.name}" for field in dataclasses.fields(value))
+            if issubclass(value, BaseModel) or dataclasses.is_dataclass(value):
+                members = [each for each in vars(value) if not each.startswith(("_", "model_"))]
+            else:
+                members = [each for each in vars(value) if not each.startswith("_") or each == "__init__"]
+            for member in members:
+                if inspect.isroutine(found := getattr(value, member)):
+                    yield from arguments(f"{path}.{member}", found)
+                else:
+                    yield f"{path}.{member}"
+    yield from (f"a2a_temporal.RemoteAgent.call({name})" for name in Options.__annotations__)
+
+
+def commands():
+    for name, command in typer.main.get_command(app).commands.items():
+        yield f"command {name}"
+        yield from (f"command {name} {option}" for each in command.params for option in each.opts)
+
+
+def settings(hint=Settings, path="setting "):
+    if inspect.isclass(hint) and issubclass(hint, BaseModel):
+        for name, field in hint.model_fields.items():
+            yield path + name
+            yield from settings(field.annotation, f"{path}{name}.")
+    for each in typing.get_args(hint):
+        yield from settings(each, path)
+
+
+def routes(router):
+    for route in router.routes:
+        if inner := getattr(route, "original_router", None):
+            yield from routes(inner)
+        else:
+            yield from (f"route {method} {route.path}" for method in getattr(route, "methods", ()) if method != "HEAD")
+
+
+async def test_the_public_names_are_those_that_are_listed(temporal):
+    served = bridge.create_app(await Client.connect(temporal), agents=[Echo])
+    found = {*python_names(), *commands(), *settings(), *routes(served), *(f"method {name}" for name in METHODS)}
+    found |= {f"signal {name}" for name in (signals.INPUT, signals.CANCEL, signals.ESCALATE)}
+    found |= {f"query {name}" for name in (signals.STATUS_QUERY, signals.TASK_QUERY)}
+    listed = set(Path(__file__).with_name("public.txt").read_text().splitlines())
+    assert not listed - found, "these are gone"
+    assert not found - listed, "these are new: add them to public.txt, to keep for good"

@@ -1,0 +1,66 @@
+"""What earlier versions stored still opens. `record.py` adds to it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from temporalio.client import Client, WorkflowHistory
+from temporalio.worker import Replayer
+
+from a2a_temporal import A2APlugin, Settings
+from a2a_temporal.activities.webhooks.sealing import unseal
+from a2a_temporal.history.tail import Tail
+from a2a_temporal.journal.views import task_view
+
+from .agents import Everything, Plain
+
+
+@pytest.fixture(params=sorted((Path(__file__).parent / "recorded").iterdir()), ids=lambda folder: folder.name)
+def settings(request, monkeypatch):
+    monkeypatch.chdir(request.param)
+    return Settings.load("settings.toml")
+
+
+def histories():
+    return [WorkflowHistory.from_json(*each) for each in json.loads(Path("histories.json").read_text())]
+
+
+def holds(now, then):
+    """A later version may add keys."""
+    if isinstance(then, dict):
+        return isinstance(now, dict) and all(key in now and holds(now[key], each) for key, each in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+async def folded(client, runs):
+    tail = Tail(client, runs[0].workflow_id)
+    for run in runs:
+        await tail.take(run.events)
+    return tail.task
+
+
+async def test_every_history_replays(settings):
+    replayer = Replayer(workflows=[Everything, Plain], plugins=[A2APlugin(settings=settings)])
+    for history in histories():
+        await replayer.replay_workflow(history)
+
+
+async def test_every_task_reads_as_it_did_from_its_first_run_or_its_last(settings, temporal):
+    client = await Client.connect(temporal, plugins=[A2APlugin(settings=settings)])
+    recorded = histories()
+    for name, then in json.loads(Path("tasks.json").read_text()).items():
+        runs = [each for each in recorded if each.workflow_id == then["id"]]
+        runs.sort(key=lambda each: each.events[0].event_time.ToNanoseconds())
+        for retained in (runs, runs[-1:]):
+            task = await folded(client, retained)
+            assert holds(task_view(task, full=True), then), name
+        if name == "parked":
+            assert [unseal(settings.secret_key, each).token for each in task.webhooks.values()] == ["webhook-token"]
+
+
+def test_the_export_verifies(settings):
+    subprocess.run([sys.executable, "-m", "a2a_temporal", "export", "--verify", "export"], check=True)
