@@ -9,7 +9,7 @@ from . import entries as e
 from .delegations import Delegated
 from .errors import Cause
 from .parts import Artifact, Message
-from .record import Moment, Record
+from .record import Moment, Ordered, Record
 from .states import CHANGES, ENDINGS, State
 from .webhooks import Webhook
 
@@ -41,7 +41,7 @@ class Task(Record):
     ending: e.Ended | None = None
 
     history: list[Message] = Field(default_factory=list)
-    artifacts: dict[str, Artifact] = Field(default_factory=dict)
+    artifacts: Ordered[Artifact] = Field(default_factory=dict)
     producers: dict[str, str] = Field(default_factory=dict)
 
     question: e.Question | None = None
@@ -55,7 +55,7 @@ class Task(Record):
     uncancelable: bool = False
     flagged: e.Flagged | None = None
     effects: list[str] = Field(default_factory=list)
-    delegations: dict[str, Delegated] = Field(default_factory=dict)
+    delegations: Ordered[Delegated] = Field(default_factory=dict)
     webhooks: dict[str, Webhook] = Field(default_factory=dict)
     had_webhooks: bool = False
     attestation: e.Attestation | None = None

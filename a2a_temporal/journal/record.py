@@ -1,9 +1,17 @@
 """How everything that is stored in a history is written."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, PlainSerializer
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    WrapSerializer,
+)
 from pydantic.alias_generators import to_camel
 
 from .parts import Json
@@ -19,6 +27,15 @@ def to_millisecond(moment: datetime) -> datetime:
 
 # Cut to what the wire shows, so that a timestamp a client has read selects exactly when it comes back as a filter.
 Moment = Annotated[AwareDatetime, AfterValidator(to_millisecond), PlainSerializer(timestamp, when_used="json")]
+
+V = TypeVar("V")
+
+# Stored as pairs, because Temporal's converter sorts the keys of an object.
+Ordered = Annotated[
+    dict[str, V],
+    BeforeValidator(lambda stored: dict(stored) if isinstance(stored, list) else stored),
+    WrapSerializer(lambda value, write: list(write(value).items()), when_used="json"),
+]
 
 
 class Record(BaseModel):
