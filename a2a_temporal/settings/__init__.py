@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, model_validator
 
 from .adopted import AdoptedExecutor, AdoptedWorkflow
 from .callers import Access, Callers, Oidc
 from .edge import Cards, Grpc, Limits
 from .push import Push
-from .remotes import Proxy, Remote
+from .remotes import Proxy, Remote, by_name
 from .section import Section
 from .storage import BlobStore
 
@@ -51,6 +51,11 @@ class Settings(Section):
     cards: Cards = Field(default_factory=Cards)
     grpc: Grpc = Field(default_factory=Grpc)
     blob_store: BlobStore | None = None
+
+    @model_validator(mode="after")
+    def _check_remote_names(self) -> "Settings":
+        by_name(self.remotes, self.proxies)
+        return self
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Settings":
