@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
@@ -37,6 +38,12 @@ def parse(name: str, value: RawValue | None) -> signals.Signal | Refusal:
         plain = workflow.payload_converter().from_payload(value.payload) if value else {}
     except Exception:  # A converter may raise anything, and no signal may stall the task.
         return Refusal(Cause.INVALID_PARAMS, f"Invalid {name} signal: it takes one JSON object.")
+    try:
+        # Python's parser takes half characters, NaN and any depth, none of which the journal could write.
+        from_json(to_json(plain), allow_inf_nan=False)
+    except ValueError:
+        reason = "it holds NaN, half of a surrogate pair, or values nested too deep"
+        return Refusal(Cause.INVALID_PARAMS, f"Invalid {name} signal: {reason}.")
     try:
         return SIGNALS[name].model_validate(plain)
     except ValidationError as error:

@@ -1,4 +1,6 @@
 import asyncio
+import json
+import math
 import uuid
 from datetime import datetime, timedelta
 
@@ -211,6 +213,20 @@ async def test_a_direct_signal_is_trusted_and_recorded_as_such(served, people):
     await handle.signal("a2a.input", {"text": "yes", "questionId": "q1"})
     assert data(await people["owner"].until(task, "completed"))["by"] == "temporal"
     assert [entry["by"] for entry in await journal(served, task, "refused")] == ["temporal"] * 4
+
+
+async def test_a_signal_that_the_journal_could_not_write_is_refused_and_the_question_stays_open(serve, rpc):
+    served = await serve(Both)
+    client = rpc(served.url)
+    task = await client.send("go")
+    handle = served.client.get_workflow_handle(task["id"])
+    half, deep = "\ud800", json.loads("[" * 250 + "]" * 250)
+    inputs = [{"text": half}, {"data": half}, {"data": deep}, {"data": math.nan}, {"text": "x", "questionId": half}]
+    for wrong in inputs:
+        await handle.signal("a2a.input", wrong)
+    await handle.signal("a2a.escalate", {"reason": half})
+    assert said(await client.answer(task, "one")) == "Second?"
+    assert len(await journal(served, task, "refused")) == len(inputs) + 1
 
 
 async def test_require_auth_parks_until_the_owner_confirms(serve, rpc):
