@@ -1,0 +1,149 @@
+"""Plain a2a-sdk executors. Each does what its first word says."""
+
+import asyncio
+import json
+import os
+import time
+from pathlib import Path
+
+from a2a.helpers import get_message_text, new_data_part, new_task_from_user_message, new_text_message, new_text_part
+from a2a.server.agent_execution import AgentExecutor
+from a2a.server.tasks import TaskUpdater
+from a2a.types import TaskState
+from google.protobuf.json_format import MessageToDict
+
+NOT_AN_EXECUTOR = 42
+
+
+class Scripted(AgentExecutor):
+    """Its first message is "WORD FOLDER". It logs its calls to FOLDER/calls, and waits for FOLDER/go."""
+
+    async def execute(self, context, event_queue):
+        task = context.current_task or new_task_from_user_message(context.message)
+        word, folder = _script(task)
+        _log(folder, f"execute {context.call_context.state.get('idempotency_key')}")
+        if word == "reply":
+            return await event_queue.enqueue_event(new_text_message("Hello."))
+        if word == "nothing":
+            return None
+        if not context.current_task or word == "linger":  # Some executors publish their task on every turn.
+            await event_queue.enqueue_event(task)
+        updater = TaskUpdater(event_queue, task.id, task.context_id)
+        try:
+            return await getattr(self, word)(context, updater, folder)
+        except asyncio.CancelledError:
+            _log(folder, "stopped")
+            raise
+
+    async def cancel(self, context, event_queue):
+        word, folder = _script(context.current_task)
+        _log(folder, f"cancel {TaskState.Name(context.current_task.status.state)}")
+        if word == "stubborn":
+            raise NotImplementedError("cancel not supported")
+        updater = TaskUpdater(event_queue, context.task_id, context.context_id)
+        await updater.cancel(_say(updater, "Dropped."))
+
+    async def slow(self, context, updater, folder):
+        await updater.add_artifact([new_text_part(f"[{os.getpid()}]")])
+        await _wait(folder)
+        await updater.complete()
+
+    stubborn = slow
+
+    async def block(self, context, updater, folder):
+        time.sleep(5)
+        await updater.complete()
+
+    async def tokens(self, context, updater, folder):
+        await _wait(folder)
+        for n in range(200):
+            await updater.start_work(_say(updater, f"{n},"))
+        await updater.add_artifact([new_text_part("all")], artifact_id="a")
+        await updater.add_artifact([], artifact_id="a", append=True, last_chunk=True)
+        await updater.complete()
+
+    async def crash(self, context, updater, folder):
+        await updater.add_artifact([new_text_part("partial")])
+        raise RuntimeError("database at 10.0.0.7 is down")
+
+    async def exit(self, context, updater, folder):
+        raise SystemExit(1)
+
+    async def fail(self, context, updater, folder):
+        await updater.failed(updater.new_agent_message([new_text_part("No."), new_data_part({"code": 7})]))
+
+    async def reject(self, context, updater, folder):
+        await updater.reject(_say(updater, "No."))
+
+    async def quit(self, context, updater, folder):
+        await updater.cancel(_say(updater, "No."))
+
+    async def finish(self, context, updater, folder):
+        await updater.complete(_say(updater, "No."))
+
+    async def authorize(self, context, updater, folder):
+        await updater.requires_auth(_say(updater, "Sign in."))
+        await _wait(folder)
+        await updater.start_work(_say(updater, "Signed in."))
+        await _wait(folder, "go-on")
+        await updater.complete()
+
+    async def linger(self, context, updater, folder):
+        if context.current_task:
+            await updater.complete(_say(updater, context.get_user_input()))
+        else:
+            await updater.start_work(_say(updater, "Send more."))
+
+    async def recall(self, context, updater, folder):
+        """Asks twice, and then tells what it was given."""
+        task = context.current_task
+        asked = int(task.metadata["asked"]) if task else 0
+        if asked < 2:
+            await updater.add_artifact([new_text_part(f"note {asked}")], artifact_id=f"note-{asked}")
+            question = _say(updater, f"Question {asked}?")
+            await updater.update_status(TaskState.TASK_STATE_INPUT_REQUIRED, question, metadata={"asked": asked + 1})
+            return
+        given = {
+            "state": TaskState.Name(task.status.state),
+            "status": get_message_text(task.status.message),
+            "history": [get_message_text(each) for each in task.history[1:]],
+            "artifacts": [each.artifact_id for each in task.artifacts],
+            "metadata": MessageToDict(task.metadata),
+            "message": context.get_user_input(),
+            "ids": [context.task_id == task.id, context.message.context_id == task.context_id],
+        }
+        await updater.complete(_say(updater, json.dumps(given)))
+
+    async def whoami(self, context, updater, folder):
+        await updater.complete(_say(updater, f"{context.call_context.user.user_name} {context.metadata}"))
+
+
+class NeedsArguments(Scripted):
+    def __init__(self, model):
+        self.model = model
+
+
+async def make():
+    return Scripted()
+
+
+INSTANCE = Scripted()
+
+
+def _script(task):
+    word, folder = get_message_text(task.history[0]).split(" ", 1)
+    return word, Path(folder)
+
+
+def _say(updater, text):
+    return updater.new_agent_message([new_text_part(text)])
+
+
+def _log(folder, line):
+    with open(folder / "calls", "a") as calls:
+        print(line, file=calls)
+
+
+async def _wait(folder, name="go"):
+    while not (folder / name).exists():
+        await asyncio.sleep(0.02)

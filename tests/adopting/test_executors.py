@@ -1,0 +1,283 @@
+import contextlib
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.routes import create_jsonrpc_routes
+from a2a.server.tasks import InMemoryTaskStore
+from starlette.applications import Starlette
+
+from a2a_temporal.bridge.listening import listening
+from a2a_temporal.settings import Settings
+from examples.executor.pizza import CARD, PizzaExecutor
+
+from ..support.rpc import RpcError, eventually, extension, message, refusal, said, state, text
+from .executors import Scripted
+
+SCRIPTED = "tests.adopting.executors:Scripted"
+ROOT = Path(__file__).parents[2]
+CALLERS = {"ann": {"api_key": "ann-key"}, "ops": {"api_key": "ops-key", "roles": ["operators"]}}
+
+
+def adopting(executor=SCRIPTED, callers=None, **options):
+    return Settings(executors={"adopted": {"executor": executor, **options}}, callers=callers or {})
+
+
+def calls(folder):
+    return (folder / "calls").read_text().splitlines() if (folder / "calls").exists() else []
+
+
+def verbs(folder):
+    return [line.split()[0] for line in calls(folder)]
+
+
+@pytest.fixture
+async def agent(serve, rpc):
+    return rpc((await serve(settings=adopting())).url_of("adopted"))
+
+
+@pytest.fixture(params=["the SDK's handler", "ours"])
+def host(request, serve, stack, rpc):
+    async def start(executor):
+        if request.param == "ours":
+            url = (await serve(settings=adopting(f"{executor.__module__}:{executor.__name__}"))).url_of("adopted")
+        else:
+            handler = DefaultRequestHandler(executor(), InMemoryTaskStore(), CARD)
+            stack.push_async_callback(handler.aclose)
+            url = await stack.enter_async_context(listening(Starlette(routes=create_jsonrpc_routes(handler, "/"))))
+        return rpc(url, headers={"A2A-Version": "1.0"})
+
+    return start
+
+
+async def test_one_executor_holds_the_same_conversation_under_both_handlers(host):
+    pizza = await host(PizzaExecutor)
+    task = await pizza.send("mushroom")
+    assert (state(task), said(task)) == ("input-required", "Small or large?")
+    assert state(await pizza.answer(task, "medium")) == "input-required"
+
+    async with pizza.stream("SendStreamingMessage", message=message("Large", taskId=task["id"])) as stream:
+        events = await stream.rest()
+    updates = [event["statusUpdate"] for event in events if "statusUpdate" in event]
+    chunks = [event["artifactUpdate"] for event in events if "artifactUpdate" in event]
+    assert [(state(each), said(each)) for each in updates] == [("working", "Baking."), ("completed", "Enjoy.")]
+    assert [(each["artifact"]["parts"], each.get("append", False)) for each in chunks] == [
+        ([{"text": "One large "}], False),
+        ([{"text": "mushroom"}], True),
+    ]
+    done = await pizza.get(task)
+    assert (state(done), text(done), done["artifacts"][0]["name"]) == ("completed", "One large mushroom", "Order")
+    assert (await refusal(pizza.answer(task, "small"))).code == -32004
+
+    dropped = await pizza.cancel(await pizza.send("olive"))
+    assert (state(dropped), said(dropped)) == ("canceled", "Order dropped.")
+
+
+async def test_an_executor_is_given_the_same_task_under_both_handlers(host, tmp_path):
+    agent = await host(Scripted)
+    task = await agent.send(f"recall {tmp_path}")
+    await agent.answer(task, "first")
+    assert json.loads(said(await agent.answer(task, "second"))) == {
+        "state": "TASK_STATE_INPUT_REQUIRED",
+        "status": "Question 1?",
+        "history": ["Question 0?", "first"],
+        "artifacts": ["note-0", "note-1"],
+        "metadata": {"asked": 2},
+        "message": "second",
+        "ids": [True, True],
+    }
+    reply = await agent.send(f"reply {tmp_path}")
+    assert (reply["role"], reply["parts"]) == ("ROLE_AGENT", [{"text": "Hello."}])
+
+
+async def test_its_own_card_is_served_at_our_address(serve, rpc):
+    served = await serve(settings=adopting(card="examples.executor.pizza:CARD"))
+    url = served.url_of("adopted")
+    card = (await rpc(url).http.get(f"{url}/.well-known/agent-card.json")).json()
+    assert (card["name"], card["version"], card["defaultInputModes"]) == ("Pizza", "2.1.0", ["text/plain"])
+    assert card["skills"] == [
+        {"id": "order", "name": "Order a pizza", "description": "Name a topping.", "tags": ["food"]}
+    ]
+    assert card["supportedInterfaces"][0]["url"] == url
+
+
+async def test_each_ending_keeps_its_message_and_temporal_agrees(serve, rpc, tmp_path):
+    served = await serve(settings=adopting())
+    agent = rpc(served.url_of("adopted"))
+    for word, ending, closed in [
+        ("finish", "completed", "COMPLETED"),
+        ("reject", "rejected", "FAILED"),
+        ("quit", "canceled", "CANCELED"),
+        ("fail", "failed", "FAILED"),
+    ]:
+        task = await agent.send(f"{word} {tmp_path}")
+        assert (state(task), said(task)) == (ending, "No.")
+        handle = served.client.get_workflow_handle(task["id"])
+
+        async def status(handle=handle):
+            return (await handle.describe()).status.name.replace("RUNNING", "")
+
+        assert await eventually(status) == closed
+    assert task["status"]["message"]["parts"][1] == {"data": {"code": 7}}
+    assert verbs(tmp_path) == ["execute"] * 4
+
+
+async def test_an_exception_fails_the_task_once_and_only_operators_read_it(serve, rpc, tmp_path):
+    url = (await serve(settings=adopting(callers=CALLERS, idempotent=True))).url_of("adopted")
+    ann, ops = rpc(url, "ann-key"), rpc(url, "ops-key")
+    task = await ann.send(f"crash {tmp_path}")
+    assert (state(task), text(task), verbs(tmp_path)) == ("failed", "partial", ["execute"])
+    assert "10.0.0.7" not in json.dumps(task)
+    assert "10.0.0.7" in extension(await ops.get(task))["failure"]["text"]
+    assert "without publishing" in extension(await ops.send(f"nothing {tmp_path}"))["failure"]["text"]
+    assert state(await ann.send(f"exit {tmp_path}")) == "failed"
+    assert said(await ann.send(f"whoami {tmp_path}", metadata={"shop": "x"})) == "ann {'shop': 'x'}"
+
+
+async def test_every_status_message_streams_out(agent, tmp_path):
+    task = await agent.send(f"tokens {tmp_path}", wait=False)
+    async with agent.subscribe(task) as stream:
+        await anext(stream)
+        (tmp_path / "go").touch()
+        events = await stream.rest()
+    heard = "".join(said(event["statusUpdate"]) for event in events if "statusUpdate" in event)
+    assert heard == "".join(f"{n}," for n in range(200))
+    assert [event["artifactUpdate"]["lastChunk"] for event in events if "artifactUpdate" in event] == [False, True]
+
+
+@pytest.mark.parametrize(("word", "last_words"), [("slow", "Dropped."), ("stubborn", "")])
+async def test_a_cancel_in_mid_turn_calls_cancel_once_and_then_stops_execute(agent, tmp_path, word, last_words):
+    task = await agent.until(await agent.send(f"{word} {tmp_path}", wait=False), text)
+    assert (await refusal(agent.answer(task, "hurry"))).code == -32004
+    await agent.cancel(task)
+    ended = await agent.until(task, "canceled")
+    assert (said(ended), text(ended)) == (last_words, text(task))
+    assert calls(tmp_path)[1:] == ["cancel TASK_STATE_WORKING", "stopped"]
+
+
+async def test_a_deadline_between_turns_calls_cancel(agent, tmp_path):
+    deadline = (datetime.now(UTC) + timedelta(seconds=2)).isoformat()
+    task = await agent.until(await agent.send(f"recall {tmp_path}", metadata={"deadline": deadline}), "failed")
+    assert extension(task)["failure"]["kind"] == "timeout"
+    # On a slow machine the deadline may pass before the first turn, and then there is nothing to cancel.
+    assert verbs(tmp_path).count("cancel") == 1 or not calls(tmp_path)
+
+
+async def test_authorization_out_of_band_shows_while_execute_waits(agent, tmp_path):
+    task = await agent.send(f"authorize {tmp_path}")
+    assert (state(task), said(task)) == ("auth-required", "Sign in.")
+    (tmp_path / "go").touch()
+    assert state(await agent.until(task, lambda now: said(now) == "Signed in.")) == "working"
+    (tmp_path / "go-on").touch()
+    await agent.until(task, "completed")
+    assert verbs(tmp_path) == ["execute"]
+
+
+async def test_an_executor_that_returns_while_working_gets_the_next_message(agent, tmp_path):
+    task = await agent.until(await agent.send(f"linger {tmp_path}", wait=False), said)
+
+    async def accepted():
+        with contextlib.suppress(RpcError):  # Refused until the turn has returned.
+            return await agent.answer(task, "more")
+
+    assert said(await eventually(accepted)) == "more"
+
+
+async def test_an_executor_that_blocks_is_not_taken_for_a_crash(serve, rpc, tmp_path):
+    agent = rpc((await serve(settings=adopting(heartbeat_timeout=4))).url_of("adopted"))
+    assert state(await agent.send(f"block {tmp_path}")) == "completed"
+
+
+async def test_a_turn_past_its_timeout_escalates_and_may_be_given_a_result_or_failed(serve, rpc, tmp_path):
+    agent = rpc((await serve(settings=adopting(turn_timeout=2))).url_of("adopted"))
+    tasks = [await agent.send(f"slow {tmp_path}", wait=False) for _ in range(2)]
+    tasks = [await agent.until(task, "input-required") for task in tasks]
+    assert "turn_timeout" in extension(tasks[0])["escalation"]["lastError"]
+
+    given = await agent.answer(tasks[0], {"action": "result", "result": "by hand"})
+    assert state(given) == "completed" and text(given).endswith("by hand")
+    assert state(await agent.answer(tasks[1], "fail")) == "failed"
+    assert verbs(tmp_path).count("cancel") == 1
+
+
+async def test_a_worker_that_shuts_down_in_mid_turn_does_not_call_cancel(serve, rpc, tmp_path):
+    served = await serve(settings=adopting(idempotent=True), start_worker=False)
+    agent = rpc(served.url_of("adopted"))
+    async with served.worker():
+        task = await agent.until(await agent.send(f"slow {tmp_path}", wait=False), text)
+    (tmp_path / "go").touch()
+    async with served.worker():
+        assert len((await agent.until(task, "completed"))["artifacts"]) == 1
+    assert verbs(tmp_path) == ["execute", "stopped", "execute"]
+
+
+async def test_after_a_kill_waits_go_on_and_a_turn_escalates_unless_it_is_safe_to_repeat(
+    serve, rpc, processes, tmp_path
+):
+    table = f'executor = "{SCRIPTED}"\nheartbeat_timeout = 5\n'
+    (tmp_path / "a.toml").write_text(f"[executors.unsafe]\n{table}[executors.safe]\n{table}idempotent = true\n")
+    adopted = {"executor": SCRIPTED, "heartbeat_timeout": 5}
+    settings = Settings(executors={"unsafe": adopted, "safe": adopted | {"idempotent": True}}, callers=CALLERS)
+    served = await serve(settings=settings, task_queue=processes.task_queue, start_worker=False)
+    unsafe, safe = (rpc(served.url_of(name), "ann-key") for name in ("unsafe", "safe"))
+    ops = rpc(served.url_of("unsafe"), "ops-key")
+    a, b, c = folders = [tmp_path / name for name in "abc"]
+    for folder in folders:
+        folder.mkdir()
+    processes.env["PYTHONPATH"] = str(ROOT)
+    worker = await processes.worker("--config", "a.toml")
+    waiting = await unsafe.send(f"recall {a}")
+    cut = await unsafe.until(await unsafe.send(f"slow {b}", wait=False), text)
+    repeated = await safe.until(await safe.send(f"slow {c}", wait=False), text)
+
+    await worker.kill()
+    for folder in folders:
+        (folder / "go").touch()
+    async with served.worker():
+        assert said(await unsafe.until(await unsafe.answer(waiting, "first"), "input-required")) == "Question 1?"
+        assert verbs(a) == ["execute"] * 2
+
+        done = await safe.until(repeated, "completed")
+        assert len(done["artifacts"]) == 1 and text(done) != text(repeated)
+        assert len(calls(c)) == 2 and len(set(calls(c))) == 1  # Both attempts had one idempotency key.
+
+        escalated = await unsafe.until(cut, "input-required")
+        assert extension(escalated)["escalation"]["decisionId"] == "executor-turn"
+        assert (verbs(b), text(escalated)) == (["execute"], text(cut))
+        assert "operator" in (await refusal(unsafe.answer(cut, "retry"))).message
+        done = await ops.answer(cut, "retry")
+        assert (state(done), len(done["artifacts"]), verbs(b)) == ("completed", 1, ["execute"] * 2)
+
+
+async def test_a_worker_without_the_executor_runs_nothing_and_says_which_setting_it_lacks(serve, rpc, tmp_path):
+    served = await serve(settings=adopting(max_attempts=1), start_worker=False)
+    await serve(settings=Settings(executors={"other": {"executor": SCRIPTED}}), task_queue=served.task_queue)
+    task = await rpc(served.url_of("adopted")).send(f"finish {tmp_path}")
+    escalation = extension(task)["escalation"]
+    assert "[executors.adopted]" in escalation["lastError"] and escalation["undelivered"]
+
+
+@pytest.mark.parametrize("name", ["INSTANCE", "make"])
+async def test_an_instance_or_a_factory_may_be_named(serve, rpc, tmp_path, name):
+    served = await serve(settings=adopting(f"tests.adopting.executors:{name}"))
+    assert state(await rpc(served.url_of("adopted")).send(f"finish {tmp_path}")) == "completed"
+
+
+@pytest.mark.parametrize(
+    ("key", "path", "cause"),
+    [
+        ("executor", "tests.adopting.missing:Scripted", "no module named"),
+        ("executor", "tests.adopting.executors:Missing", "has no 'Missing'"),
+        ("executor", "tests.adopting.executors.Scripted", "module:name"),
+        ("executor", "tests.adopting.executors:NOT_AN_EXECUTOR", "not an AgentExecutor"),
+        ("executor", "tests.adopting.executors:NeedsArguments", "takes arguments"),
+        ("card", "tests.adopting.executors:Missing", "has no 'Missing'"),
+        ("card", "tests.adopting.executors:NOT_AN_EXECUTOR", "not an AgentCard"),
+    ],
+)
+async def test_a_broken_path_stops_the_start_and_is_named(serve, key, path, cause):
+    with pytest.raises(ValueError, match=cause) as raised:
+        await serve(settings=adopting(**{key: path}))
+    assert path in str(raised.value)

@@ -1,0 +1,77 @@
+import re
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+from temporalio.client import Client
+
+from a2a_temporal.settings import Settings
+from a2a_temporal.testing import ReplayError, check_replay
+
+from ..support.rpc import eventually, state
+from .agents import Deployed, Memory, Reordered, Reworded
+from .existing import Echo
+
+ROOT = Path(__file__).parents[2]
+
+
+async def listed(served, count, kind):
+    async def probe():
+        query = f"TaskQueue STARTS_WITH '{served.task_queue}' AND ExecutionStatus = '{kind}'"
+        return (await served.client.count_workflows(query)).count == count
+
+    await eventually(probe)
+
+
+async def test_the_replay_check_passes_safe_changes_and_names_the_runs_that_others_would_stall(serve, rpc):
+    served = await serve(Deployed)
+    agent = rpc(served.url_of("deployed"))
+    task = await agent.send(str(uuid.uuid4()))
+    await listed(served, 3, "Running")  # The task, its claim and the lock.
+
+    def check(workflow):
+        return check_replay(served.client, workflows=[workflow], task_queue=served.task_queue)
+
+    assert await check(Reworded) == 3
+    for broken, cause in [(Reordered, "Nondeterminism"), (Memory, "not registered")]:
+        with pytest.raises(ReplayError, match="1 of 3 runs") as raised:
+            await check(broken)
+        assert list(raised.value.failures) == [task["id"]]
+        assert f"{task['id']}: Deployed" in str(raised.value) and cause in str(raised.value)
+    assert state(await agent.answer(task, "yes")) == "completed"
+
+
+async def test_the_replay_check_covers_adopted_agents_and_closed_runs(serve, rpc):
+    queue = f"test-{uuid.uuid4().hex[:12]}"
+    settings = Settings(
+        executors={"pizza": {"executor": "examples.executor.pizza:PizzaExecutor"}},
+        workflows={"echo": {"type": "Echo", "task_queue": queue}},
+    )
+    served = await serve(settings=settings, workflows=[Echo], task_queue=queue)
+    pizza = rpc(served.url_of("pizza"))
+    await pizza.answer(await pizza.send("olive"), "small")
+    await pizza.cancel(await pizza.send("ham"))
+    await rpc(served.url_of("echo")).send("hello")
+    await listed(served, 3, "Completed")
+    await listed(served, 1, "Canceled")
+
+    assert await check_replay(served.client, workflows=[Echo], task_queue=queue, query="") == 4
+
+
+async def test_the_replay_check_needs_the_plugin(temporal):
+    with pytest.raises(ValueError, match="A2APlugin"):
+        await check_replay(await Client.connect(temporal), workflows=[Deployed], task_queue="any")
+
+
+def test_the_tests_in_the_manual_pass_in_a_project_of_their_own(tmp_path):
+    files = re.findall(r"```python\n# (\w+\.py)\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL)
+    for name, code in files:
+        with (tmp_path / name).open("a") as file:
+            file.write(code)
+    (tmp_path / "expenses.py").write_text((ROOT / "examples/expenses.py").read_text())
+    (tmp_path / "trips.py").write_text((ROOT / "examples/trips.py").read_text())
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
+    tests = sum(code.count("def test_") for _, code in files)
+    assert tests and f"{tests} passed" in done.stdout, done.stdout + done.stderr

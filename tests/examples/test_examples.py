@@ -1,0 +1,64 @@
+import asyncio
+import os
+import sys
+import uuid
+from pathlib import Path
+
+from a2a_temporal import Settings
+from a2a_temporal.cli.server import free_port
+from a2a_temporal.settings.loading import load_settings
+from examples import expenses
+
+from ..support.rpc import data, eventually, message, said, state, text
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+async def test_an_expense_is_paid_once_and_only_with_a_managers_approval(serve, rpc):
+    callers = {"ann": {"api_key": "ann-key"}, "max": {"api_key": "max-key", "roles": ["managers"]}}
+    served = await serve(expenses.Expenses, activities=[expenses.pay], settings=Settings(callers=callers))
+    ann, manager = (rpc(served.url_of("expenses"), key) for key in ("ann-key", "max-key"))
+    employee = str(uuid.uuid4())
+    small, large, odd = [await ann.send({"employee": employee, "amount": n, "purpose": "taxi"}) for n in (20, 400, 900)]
+
+    assert (data(small)["approved_by"], state(large)) == ("policy", "input-required")
+    assert data(await manager.answer(large, "yes"))["approved_by"] == "max"
+    assert said(await manager.answer(odd, "no")) == "Declined by max."
+    assert [claim.amount for claim in expenses.PAYMENTS.values() if claim.employee == employee] == [20, 400]
+
+
+async def test_the_executor_is_served_by_its_settings_file(serve, rpc, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES / "executor")
+    pizza = rpc((await serve(settings=load_settings(EXAMPLES / "executor/a2a-temporal.toml"))).url)
+    assert text(await pizza.answer(await pizza.send("olive"), "small")) == "One small olive"
+
+
+async def test_the_llm_agent_streams_its_tokens_and_remembers(temporal, stack, rpc, tmp_path):
+    port = free_port()
+    env = os.environ | {"TEMPORAL_ADDRESS": temporal, "PORT": str(port)}
+    with (log := tmp_path / "assistant.log").open("w") as output:
+        program = await asyncio.create_subprocess_exec(
+            sys.executable, EXAMPLES / "assistant.py", env=env, stdout=output, stderr=output
+        )
+    stack.push_async_callback(program.wait)
+    stack.callback(program.kill)
+    await eventually(lambda: "Uvicorn running" in log.read_text() or program.returncode is not None, 120)
+    assert program.returncode is None, log.read_text()
+    assistant = rpc(f"http://127.0.0.1:{port}/agents/assistant")
+
+    async with assistant.stream("SendStreamingMessage", message=message("Do I need an umbrella?")) as stream:
+        events = await stream.rest()
+
+    updates = [event["statusUpdate"] for event in events if "statusUpdate" in event]
+    *tokens, whole = [
+        event["artifactUpdate"]["artifact"]["parts"][0]["text"] for event in events if "artifactUpdate" in event
+    ]
+    assert state(updates[-1]) == "completed", log.read_text()
+    assert "Calling weather." in map(said, updates)
+    assert len(tokens) > 5 and "".join(tokens) == whole == "It is sunny, so leave the umbrella at home."
+
+    # The test model calls its tools only in a conversation that has had no reply yet.
+    again = message("And tomorrow?", contextId=updates[-1]["contextId"])
+    async with assistant.stream("SendStreamingMessage", message=again) as stream:
+        updates = [event["statusUpdate"] for event in await stream.rest() if "statusUpdate" in event]
+    assert state(updates[-1]) == "completed" and "Calling weather." not in map(said, updates)
