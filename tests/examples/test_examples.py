@@ -5,11 +5,14 @@ import uuid
 from pathlib import Path
 
 from a2a_temporal import Settings
+from a2a_temporal.bridge.listening import listening
 from a2a_temporal.cli.server import free_port
 from a2a_temporal.settings.loading import load_settings
-from examples import expenses
+from a2a_temporal.testing import ScriptedRemote
+from examples import expenses, trips
+from examples.proxy import clerk
 
-from ..support.rpc import data, eventually, message, said, state, text
+from ..support.rpc import data, eventually, extension, message, said, state, text
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -62,3 +65,45 @@ async def test_the_llm_agent_streams_its_tokens_and_remembers(temporal, stack, r
     async with assistant.stream("SendStreamingMessage", message=again) as stream:
         updates = [event["statusUpdate"] for event in await stream.rest() if "statusUpdate" in event]
     assert state(updates[-1]) == "completed" and "Calling weather." not in map(said, updates)
+
+
+async def test_a_trip_is_booked_whole_or_undone(serve, rpc):
+    suppliers = await serve(trips.Supplier)
+    planner = await serve(trips.Trips, remotes=dict.fromkeys(trips.SUPPLIERS, suppliers.url_of("supplier")))
+    plan = rpc(planner.url_of("trips"))
+    booked, failed = await asyncio.gather(plan.send({"city": "Oslo"}), plan.send({"city": "Atlantis"}))
+
+    assert sorted(data(booked)["bookings"]) == ["cars", "flights", "hotels"]
+    assert (state(failed), said(failed)) == ("failed", "Could not book hotels. The other bookings were undone.")
+    supplier = rpc(suppliers.url_of("supplier"))
+    orders = [await supplier.get({"id": each["taskId"]}) for each in extension(failed)["delegations"]]
+    references = [text(each) for each in orders[:3] if state(each) == "completed"]
+    assert len(references) == 2
+    assert sorted(each["history"][0]["parts"][0]["text"] for each in orders[3:]) == sorted(
+        f"undo {reference}" for reference in references
+    )
+
+
+async def test_a_cancelled_trip_undoes_what_was_booked_and_cancels_what_was_not(serve, rpc, stack):
+    quick = await stack.enter_async_context(ScriptedRemote("F-1"))
+    slow = await stack.enter_async_context(ScriptedRemote(lambda task: task.receive()))
+    planner = await serve(trips.Trips, remotes={"flights": quick.url, "hotels": slow.url, "cars": slow.url})
+    plan = rpc(planner.url_of("trips"))
+    task = await plan.until(await plan.send({"city": "Oslo"}, wait=False), lambda now: said(now) == "Booked flights.")
+    await eventually(lambda: len(slow.tasks) == 2)
+
+    assert state(await plan.cancel(task)) == "canceled"
+    assert [each.text for each in quick.tasks] == ["book flights Oslo", "undo F-1"]
+    assert [each.state for each in slow.tasks] == ["canceled", "canceled"]
+
+
+async def test_the_proxy_files_a_repeated_message_once_and_keeps_the_record(serve, rpc, monkeypatch):
+    async with listening(clerk.app) as url:
+        monkeypatch.setattr(clerk.CARD.supported_interfaces[0], "url", url)
+        settings = load_settings(EXAMPLES / "proxy/a2a-temporal.toml", {"proxies": {"clerk": {"url": url}}})
+        proxy, message_id = rpc((await serve(settings=settings)).url_of("clerk")), str(uuid.uuid4())
+        first, again = [await proxy.send("a deed", messageId=message_id) for _ in range(2)]
+        other = await proxy.send("a will")
+
+    assert [text(each) for each in (first, again, other)] == [f"Filed as number {n}." for n in (1, 1, 2)]
+    assert text(await proxy.get(first)) == "Filed as number 1."
