@@ -102,13 +102,14 @@ def _executor(name: str, adopted: AdoptedExecutor) -> Declaration:
     policy = Policy.model_validate(adopted.model_dump()).plain()
     card = _card(name, adopted.card) if adopted.card else {}
     description = adopted.description or card.get("description") or f"The {name} agent."
+    skills = [_skill(skill, description) for skill in card.get("skills") or [{"id": name}]]
 
     def arguments(message: Message) -> list[Any]:
         from_message(message, sdk.Message, "input")
         return [policy]
 
     async def borrowed_card() -> Json:
-        return card | {"description": description}
+        return card | {"description": description, "skills": skills}
 
     return Declaration(
         name=name,
@@ -118,7 +119,7 @@ def _executor(name: str, adopted: AdoptedExecutor) -> Declaration:
         may_reply=True,
         description=description,
         version=card.get("version", "1.0.0"),
-        skills=[_skill(skill, description) for skill in card.get("skills") or [{"id": name}]],
+        skills=skills,
         # The SDK's handler checks no modes, so cards often understate them. They are shown, and not enforced.
         input_modes=list(dict.fromkeys([*card.get("defaultInputModes", [TEXT, JSON]), "*/*"])),
         output_modes=list(dict.fromkeys([*card.get("defaultOutputModes", [TEXT, JSON]), "*/*"])),
@@ -145,4 +146,6 @@ def _card(name: str, path: str) -> Json:
 
 def _skill(skill: Json, description: str) -> Json:
     skill_id = skill.get("id") or skill.get("name") or "skill"
+    # Its requirements name the schemes of the card that it came from, which the bridge's own replace.
+    skill = {key: value for key, value in skill.items() if key != "securityRequirements"}
     return {"id": skill_id, "name": skill_id, "description": description, "tags": [skill_id]} | skill

@@ -81,6 +81,9 @@ class ExecutorTask:
         self._turn = Turn()
         self._running: tuple[int, int] | None = None
         self._question: asyncio.Task[int] | None = None
+        self._asked: Status | None = None
+        self._overtaken: list[int] = []
+        """Answers to questions that the executor went on without. They join its history, and answer nothing else."""
 
     @workflow.run
     async def run(self, plain: Any) -> Any:
@@ -100,6 +103,8 @@ class ExecutorTask:
             self._turn = Turn(number=turn.number + 1, history=[*turn.history, turn.message], status=status)
             self._check_not_stopped()
             self._turn.message = await self._next_message(status)
+            self._turn.history += self._overtaken
+            self._overtaken = []
 
     @workflow.signal(name=STATUS)
     def status_in_mid_turn(self, number: int, attempt: int, plain: Any) -> None:
@@ -107,7 +112,7 @@ class ExecutorTask:
         if self._running == (number, attempt):
             self._withdraw()
             if (status := Status.model_validate(plain)).state in WAITING:
-                self._question = asyncio.create_task(self._ask(status))
+                self._question, self._asked = asyncio.create_task(self._ask(status)), status
 
     async def _take_turn(self) -> Status:
         turn, policy, live = self._turn, self._policy, self._live
@@ -172,10 +177,12 @@ class ExecutorTask:
 
     async def _next_message(self, status: Status) -> int:
         """Its position in the task's history."""
-        if status.state in WAITING:
+        if self._question and status == self._asked:
             question, self._question = self._question, None
-            return await (question or self._ask(status))
+            return await question
         self._withdraw()
+        if status.state in WAITING:
+            return await self._ask(status)
         await self._live.inbox.receive()
         return len(self._live.task.history) - 1
 
@@ -188,9 +195,9 @@ class ExecutorTask:
         return int(answer.value)
 
     def _withdraw(self) -> None:
-        if self._question:
-            self._question.cancel()
-            self._question = None
+        question, self._question = self._question, None
+        if question and not question.cancel() and not question.exception():
+            self._overtaken.append(question.result())
 
     def _check_not_stopped(self) -> None:
         # Temporal swallows the cancel of a wait for an activity that then finishes in its own way.

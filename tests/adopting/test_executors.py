@@ -175,6 +175,15 @@ async def test_authorization_out_of_band_shows_while_execute_waits(agent, tmp_pa
     assert verbs(tmp_path) == ["execute"]
 
 
+async def test_an_answer_never_reaches_the_executor_as_the_answer_to_a_later_question(agent, tmp_path):
+    task = await agent.send(f"change {tmp_path}")
+    assert said(task) == "Tea?"
+    await agent.answer(task, "yes", wait=False)
+    (tmp_path / "go").touch()
+    await agent.until(task, lambda now: said(now) == "Pay?")
+    assert said(await agent.answer(task, "no")) == "Tea? yes no"
+
+
 async def test_an_executor_that_returns_while_working_gets_the_next_message(agent, tmp_path):
     task = await agent.until(await agent.send(f"linger {tmp_path}", wait=False), said)
 

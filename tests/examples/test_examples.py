@@ -97,9 +97,9 @@ async def test_a_cancelled_trip_undoes_what_was_booked_and_cancels_what_was_not(
     assert [each.state for each in slow.tasks] == ["canceled", "canceled"]
 
 
-async def test_the_proxy_files_a_repeated_message_once_and_keeps_the_record(serve, rpc, monkeypatch):
+async def test_the_proxy_files_a_repeated_message_once_and_keeps_the_record(serve, rpc):
     async with listening(clerk.app) as url:
-        monkeypatch.setattr(clerk.CARD.supported_interfaces[0], "url", url)
+        clerk.CARD.supported_interfaces[0].url = url
         settings = load_settings(EXAMPLES / "proxy/a2a-temporal.toml", {"proxies": {"clerk": {"url": url}}})
         proxy, message_id = rpc((await serve(settings=settings)).url_of("clerk")), str(uuid.uuid4())
         first, again = [await proxy.send("a deed", messageId=message_id) for _ in range(2)]

@@ -8,6 +8,7 @@ from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.events import EventQueue
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
 
 from ...journal.errors import Refusal
 from ...journal.fold import Task
@@ -64,7 +65,9 @@ class Call:
             while not closing.done():
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.wait([closing])
-            unsent = closing.exception()
+            if isinstance(unsent := closing.exception(), RPCError):
+                # Whatever the executor made of this, the fault is not its own.
+                raise ApplicationError("The worker lost Temporal in mid-turn.", type=INTERRUPTED) from unsent
         if unsent:
             raise unsent
         if not activity.client().data_converter.external_storage:
