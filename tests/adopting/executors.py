@@ -97,13 +97,6 @@ class Scripted(AgentExecutor):
         await _wait(folder)
         return await updater.requires_input(_say(updater, "Pay?"))
 
-    async def chatter(self, context, updater, folder):
-        await updater.add_artifact([new_text_part("begun")])
-        while not (folder / "go").exists():
-            await updater.start_work(_say(updater, "Busy."))
-            await asyncio.sleep(0.1)
-        await updater.complete()
-
     async def linger(self, context, updater, folder):
         if context.current_task:
             await updater.complete(_say(updater, context.get_user_input()))

@@ -60,6 +60,13 @@ async def test_the_replay_check_covers_adopted_agents_and_closed_runs(serve, rpc
     assert await check_replay(served.client, workflows=[Echo], task_queue=queue, query="") == 4
 
 
+@pytest.mark.parametrize("run", ["first", "second"])
+async def test_a_lock_that_one_test_leaves_held_does_not_block_the_next(a2a_serve, rpc, run):
+    served = await a2a_serve(Deployed)
+    assert state(await rpc(served.url_of("deployed")).send("left held")) == "input-required"
+    await listed(served, 3, "Running")
+
+
 async def test_the_replay_check_needs_the_plugin(temporal):
     with pytest.raises(ValueError, match="A2APlugin"):
         await check_replay(await Client.connect(temporal), workflows=[Deployed], task_queue="any")
