@@ -73,6 +73,8 @@ class Bridge:
         if self._served is None:
             with self._reaching():
                 response = self._http.get(f"{self.url}/agents")
+            if response.status_code == httpx.codes.NOT_FOUND:
+                raise BridgeError(f"{self.url} does not answer like a bridge (HTTP 404). Check --url.")
             self._served = {each["name"]: each["available"] for each in self._read(response, "agents")}
         return self._served
 
