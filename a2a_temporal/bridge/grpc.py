@@ -72,7 +72,7 @@ class _Method:
         async with _refusing(context):
             call = await self._call(request, context)
             async with contextlib.aclosing(call.updates()) as updates:
-                async for update in updates:
+                async for update in (each async for ready in updates for each in ready):
                     writing = asyncio.ensure_future(context.write(self._encoded(update)))
                     writing.add_done_callback(lambda done: done.cancelled() or done.exception())
                     # Not cancelled when time runs out: gRPC still owns the buffer.

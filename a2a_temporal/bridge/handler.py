@@ -1,14 +1,13 @@
 """The A2A operations of one agent, the same for every binding and dialect."""
 
 import uuid
-from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..history.events import NotATask
 from ..history.listing import Search
-from ..history.updates import Feed, Update
+from ..history.updates import Feed, Stream, Update
 from ..journal import access, signals
 from ..journal.callers import Caller
 from ..journal.errors import Cause, Refusal
@@ -60,7 +59,7 @@ class Handler:
             return _reply(task)
         return {"task": _view(caller, task, options.history_length, queued=not sent.sequence)}
 
-    async def stream(self, caller: Caller, request: SendMessage) -> AsyncGenerator[Update, None]:
+    async def stream(self, caller: Caller, request: SendMessage) -> Stream:
         sent = await self._deliver(caller, request)
         task, history_length = sent.feed.tail.task, request.configuration.history_length
         if not sent.sequence:
@@ -72,7 +71,7 @@ class Handler:
             self._engine, sent.feed, caller, since=sent.sequence, until_asked=True, history_length=history_length
         )
 
-    async def subscribe(self, caller: Caller, request: SubscribeToTask) -> AsyncGenerator[Update, None]:
+    async def subscribe(self, caller: Caller, request: SubscribeToTask) -> Stream:
         feed = await self.open(caller, request.id)
         task, since = feed.tail.task, request.last_event_id
         if task.ended and (since is None or since >= task.sequence):
@@ -272,8 +271,8 @@ def _reply(task: Task) -> Json:
     return {"message": {key: value for key, value in task.status_message.items() if key != "taskId"}}
 
 
-async def _only(task: Task, event: Json) -> AsyncGenerator[Update, None]:
-    yield Update(task.sequence, event, final=True)
+async def _only(task: Task, event: Json) -> Stream:
+    yield [Update(task.sequence, event, final=True)]
 
 
 def _reasoned(caller: Caller, reason: str) -> signals.Reasoned:

@@ -1,12 +1,11 @@
 """The operations under their names in A2A 1.0, for every binding: parameters in, A2A 1.0 out."""
 
-from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Any
 
 from ..dialects.cards import for_every_version
 from ..dialects.fields import Fields
-from ..history.updates import Update
+from ..history.updates import Stream
 from ..journal.callers import Caller
 from ..journal.errors import Cause, Refusal
 from ..journal.parts import Json
@@ -60,7 +59,7 @@ class Call:
                 return await self._card(caller)
         raise Refusal(Cause.METHOD_NOT_FOUND, f"method: there is no {self.operation}.")
 
-    async def updates(self) -> AsyncGenerator[Update, None]:
+    async def updates(self) -> Stream:
         """Any refusal comes before the first update, so a binding that waits for that can send a plain error."""
         with self.bridge.limiter.stream():
             if self.operation == "SendStreamingMessage":
@@ -69,8 +68,8 @@ class Call:
                 request = SubscribeToTask(id=read.task_id(self.params), last_event_id=self.last_event_id)
                 updates = await self.handler.subscribe(self.caller, request)
             try:
-                async for update in updates:
-                    yield update
+                async for ready in updates:
+                    yield ready
             finally:
                 await updates.aclose()
 

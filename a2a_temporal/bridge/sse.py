@@ -1,14 +1,14 @@
 """A stream of updates as server-sent events."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse
 from sse_starlette.sse import SendTimeoutError
 from starlette.types import Receive, Scope, Send
 
-from ..history.updates import Update
+from ..history.updates import Stream, Update
 from ..journal.errors import Refusal
 from ..journal.parts import Json
 from ..settings.edge import Limits
@@ -16,6 +16,7 @@ from .errors import as_refusal
 
 # With no blank line after it: once httpx-sse has seen an id, it takes any blank line for an event.
 _KEEP_ALIVE = b": keep-alive\n"
+_WRITE_BYTES = 65_536
 # Valid inside JSON, but some clients split lines at them.
 _LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
 
@@ -36,7 +37,7 @@ def shared(update: Update, key: str, write: Callable[[], Json]) -> bytes:
 
 
 async def respond(
-    updates: AsyncGenerator[Update, None],
+    updates: Stream,
     write: Callable[[Update], Iterable[bytes]],
     write_error: Callable[[Refusal], Json],
     limits: Limits,
@@ -45,14 +46,21 @@ async def respond(
     """Raises a refusal that comes before the first update."""
     first = await anext(updates)
 
-    def frames(update: Update) -> bytes:
-        return b"".join(b"id: %d\ndata: %b\n\n" % (update.sequence, data) for data in write(update))
+    def writes(ready: list[Update]) -> Iterator[bytes]:
+        frames = bytearray()
+        for update in ready:
+            for data in write(update):
+                frames += b"id: %d\ndata: %b\n\n" % (update.sequence, data)
+            if len(frames) >= _WRITE_BYTES or update is ready[-1]:
+                yield bytes(frames)
+                frames.clear()
 
     async def body() -> AsyncGenerator[bytes, None]:
         try:
-            yield frames(first)
-            async for update in updates:
-                yield frames(update)
+            yield b"".join(writes(first))
+            async for ready in updates:
+                for frames in writes(ready):
+                    yield frames
         except Exception as error:
             yield b"event: error\ndata: %b\n\n" % encode(write_error(as_refusal(error)))
 

@@ -1,15 +1,14 @@
 """One subscriber's way through a task's feed: a snapshot, then every change after it, in order."""
 
 import asyncio
-from collections.abc import AsyncGenerator
 
-from ..history.updates import Feed, Update
+from ..history.updates import Feed, Stream, Update
 from ..journal import access
 from ..journal.callers import Caller
 from ..journal.views import task_view
 from .engine import Engine
 
-_TURN = 200  # Changes sent before other requests get the event loop; a fast reader never makes a write wait.
+_AT_ONCE = 200
 
 
 async def updates(
@@ -20,7 +19,7 @@ async def updates(
     since: int | None = None,
     until_asked: bool = False,
     history_length: int | None = None,
-) -> AsyncGenerator[Update, None]:
+) -> Stream:
     """`since` is the snapshot's sequence, by default the present. `until_asked` also stops at a question or a stall."""
     task = feed.tail.task
     full = access.operates(caller, task)
@@ -37,20 +36,23 @@ async def updates(
             snapshot = feed.as_of(max(since, feed.earliest))
             position = feed.position_after(snapshot.sequence)
         final = snapshot.ended or stops_at(snapshot.question.id if snapshot.question else None, snapshot.stalled)
-        yield Update(snapshot.sequence, {"task": task_view(snapshot, full=full, history_length=history_length)}, final)
+        view = task_view(snapshot, full=full, history_length=history_length)
+        yield [Update(snapshot.sequence, {"task": view}, final)]
         while not final:
-            if position == len(feed.changes()):
-                if not await engine.follow(feed, lambda _, sent=position: len(feed.changes()) > sent):  # type: ignore[misc]
-                    return
-            elif position % _TURN == 0:
-                await asyncio.sleep(0)
+            if position < len(feed.changes()):
+                await asyncio.sleep(0)  # A reader that keeps up never makes a write wait, and others need their turn.
+            elif not await engine.follow(feed, lambda _, sent=position: len(feed.changes()) > sent):  # type: ignore[misc]
+                return
             # An assignee may read only while the question is theirs.
             if not access.may_read(caller, task):
                 return
-            change = feed.changes()[position]
-            position += 1
-            update = change.full if full else change.public
-            if stops_at(change.waits_on, change.stalled):
-                update = Update(update.sequence, update.event, final=True)
-            final = update.final
-            yield update
+            ready = []
+            for change in feed.changes()[position : position + _AT_ONCE]:
+                update = change.full if full else change.public
+                if until_asked and stops_at(change.waits_on, change.stalled):
+                    update = Update(update.sequence, update.event, final=True)
+                ready.append(update)
+                if final := update.final:
+                    break
+            position += len(ready)
+            yield ready

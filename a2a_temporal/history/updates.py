@@ -1,6 +1,7 @@
 """A task's stream events, rendered once for all of its subscribers."""
 
 from bisect import bisect_right
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
 from ..journal import entries as e
@@ -20,6 +21,10 @@ class Update:
     """The stream ends after it."""
     encoded: dict[object, bytes] = field(default_factory=dict, compare=False)
     """For a binding to keep its serialization in, so that many subscribers cost one."""
+
+
+Stream = AsyncGenerator[list[Update], None]
+"""Updates that are ready together come together, so that they cost a subscriber one write."""
 
 
 @dataclass(frozen=True)
