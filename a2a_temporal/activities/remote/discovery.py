@@ -98,7 +98,8 @@ async def _get(http: httpx.AsyncClient, url: httpx.URL, configured: httpx.URL, k
             if known and response.status_code == 304:
                 return replace(known, max_age=_max_age(response, known.max_age))
             _check_status(response, shown)
-            body = _parse(await read_capped(response, CARD_BYTES), shown) if response.is_success else None
+            said_json = "json" in response.headers.get("content-type", "")
+            body = _parse(await read_capped(response, CARD_BYTES), shown, said_json) if response.is_success else None
             conditions = {
                 ask: value
                 for name, ask in _VALIDATORS.items()
@@ -116,7 +117,7 @@ def _check_status(response: httpx.Response, url: QuietUrl) -> None:
         raise RemoteFault(FailureKind.DISCOVERY, text, retryable=True, retry_after=retry_after(response))
 
 
-def _parse(body: bytes | None, url: QuietUrl) -> Json | None:
+def _parse(body: bytes | None, url: QuietUrl, said_json: bool) -> Json | None:
     if body is None:
         raise RemoteFault(FailureKind.DISCOVERY, f"the card at {url} is over the limit of {CARD_BYTES:,} bytes")
     try:
@@ -132,7 +133,7 @@ def _parse(body: bytes | None, url: QuietUrl) -> Json | None:
     except RecursionError:
         raise RemoteFault(FailureKind.DISCOVERY, f"the card at {url} is nested over {_DEEPEST} levels deep") from None
     except ValueError as error:
-        if body.lstrip().startswith(b"{"):
+        if said_json or body.lstrip().startswith(b"{"):
             raise RemoteFault(FailureKind.DISCOVERY, f"the card at {url} is not valid JSON: {error}") from None
         return None  # such as the page that a web app gives for any path
     # JSON can spell half a surrogate pair, which no encoder down the line would take.
