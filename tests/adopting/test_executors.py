@@ -245,7 +245,7 @@ async def test_after_a_kill_waits_go_on_and_a_turn_escalates_unless_it_is_safe_t
     for folder in folders:
         (folder / "go").touch()
     async with served.worker():
-        assert said(await unsafe.until(await unsafe.answer(waiting, "first"), "input-required")) == "Question 1?"
+        await unsafe.until(await unsafe.answer(waiting, "first"), lambda now: said(now) == "Question 1?")
         assert verbs(a) == ["execute"] * 2
 
         done = await safe.until(repeated, "completed")
@@ -256,7 +256,7 @@ async def test_after_a_kill_waits_go_on_and_a_turn_escalates_unless_it_is_safe_t
         assert extension(escalated)["escalation"]["decisionId"] == "executor-turn"
         assert (verbs(b), text(escalated)) == (["execute"], text(cut))
         assert "operator" in (await refusal(unsafe.answer(cut, "retry"))).message
-        done = await ops.answer(cut, "retry")
+        done = await ops.until(await ops.answer(cut, "retry"), "completed")
         assert (state(done), len(done["artifacts"]), verbs(b)) == ("completed", 1, ["execute"] * 2)
 
 
