@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from temporalio.worker import Replayer
+from temporalio.worker import Replayer, Worker
 
 from a2a_temporal import A2APlugin
 
@@ -68,7 +68,7 @@ async def test_a_worker_that_shuts_down_finishes_its_send_and_cancels_nothing(sc
     assert not remote.received("cancel")
 
 
-async def test_a_history_of_retries_questions_and_relayed_chunks_replays(desk, scripted):
+async def test_evictions_cancel_nothing_and_the_history_replays(scripted, serve, rpc):
     async def busy(task):
         task.add_artifact("<", append=True)
         await asyncio.sleep(0.3)
@@ -77,9 +77,13 @@ async def test_a_history_of_retries_questions_and_relayed_chunks_replays(desk, s
 
     remote = await scripted(busy)
     remote.fault("send", status=503)
-    caller = await desk(remote, agent=Fan)
-    task = await caller.rpc.send("a b")
-    for _ in range(2):
-        task = await caller.rpc.answer(task, "x")
+    served = await serve(Fan, remotes={"remote": remote.url}, start_worker=False)
+    client = rpc(served.url)
+    async with Worker(served.client, task_queue=served.task_queue, workflows=[Fan], max_cached_workflows=0):
+        task = await client.send("a b")
+        for _ in range(2):
+            task = await client.answer(task, "x")
     assert text(task).endswith("<x <x")
-    await Replayer(workflows=[Fan], plugins=[A2APlugin()]).replay_workflow(await caller.handle(task).fetch_history())
+    assert not remote.received("cancel")
+    history = await served.client.get_workflow_handle(task["id"]).fetch_history()
+    await Replayer(workflows=[Fan], plugins=[A2APlugin()]).replay_workflow(history)

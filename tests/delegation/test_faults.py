@@ -21,14 +21,21 @@ async def test_a_remote_that_cannot_stream_and_always_says_submitted_is_polled(d
     assert not remote.received("subscribe")
 
 
-async def test_a_remote_that_blocks_for_longer_than_the_heartbeat_timeout_gets_one_send(desk, scripted):
+async def test_a_reply_or_a_stream_that_stays_silent_past_the_heartbeat_timeout_costs_no_second_send(desk, scripted):
     async def slow(task):
         await asyncio.sleep(11)
         return "42"
 
     remote = await scripted(slow, blocks=True, lists=False)
-    assert await (await desk(remote)).call() == {"result": "42"}
+    mute = await scripted(Gated())
+    mute.fault("subscribe", hold=asyncio.Event())
+    caller = await desk(remote, mute=mute)
+    calls = asyncio.gather(caller.call(), caller.call("mute"))
+    await eventually(lambda: mute.received("subscribe"))
+    mute.tasks[0].status("completed", "42")
+    assert await calls == [{"result": "42"}] * 2
     assert [each.operation for each in remote.ledger] == ["card", "send"]
+    assert len(mute.received("send")) == 1
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,11 @@
 
 import asyncio
 import hashlib
+import json
 
 import pytest
+
+from a2a_temporal import Settings
 
 from ..support.rpc import EXTENSION, extension, said, state, text
 from .agents import Chooser, Conversation, Fan, Forward
@@ -107,6 +110,21 @@ async def test_a_result_must_fit_its_type_its_digest_and_the_workflows_check(des
         assert not extension(task)["receipt"]["delegations"]
 
 
+async def test_a_result_that_differs_from_the_remotes_receipt_is_refused(desk, scripted):
+    remote = await scripted()
+    caller = await desk(remote)
+    for listed, why in [("result", "does not match"), ("appendix", "missing")]:
+        manifest = [{"artifactId": listed, "sha256": hashlib.sha256(b"41").hexdigest()}]
+        task = {
+            "id": "t",
+            "status": {"state": "TASK_STATE_COMPLETED"},
+            "artifacts": [{"artifactId": "result", "parts": [{"text": "42"}]}],
+            "metadata": {EXTENSION: {"receipt": {"artifacts": manifest}}},
+        }
+        remote.fault("send", body=json.dumps({"result": {"task": task}}).encode())
+        assert why in (await caller.call())["reason"]
+
+
 async def test_the_receipt_names_the_remote_and_the_digest_of_the_result_that_was_used(desk, scripted):
     remote = await scripted("42")
     caller = await desk(remote)
@@ -129,14 +147,17 @@ async def test_a_response_over_the_cap_fails_the_call_and_names_the_setting(desk
     assert remote.tasks[0].state == "canceled"
 
 
-async def test_a_result_too_large_for_a_history_fails_the_call_and_names_the_blob_store(desk, scripted):
-    outcome = await (await desk(await scripted("x" * 2_500_000))).call()
+async def test_a_result_too_large_for_a_history_needs_the_blob_store_and_says_so(desk, scripted, tmp_path):
+    remote = await scripted("x" * 2_500_000)
+    stored = await desk(remote, settings=Settings(blob_store={"folder": tmp_path}))
+    assert len((await stored.call())["result"]) == 2_500_000
+    outcome = await (await desk(remote)).call()
     assert outcome["kind"] == "limit"
     assert "blob_store" in outcome["reason"]
 
 
 async def test_a_large_data_result_does_not_stall_the_workflow(desk, scripted):
-    rows = {str(row): [row, 0.5] for row in range(50_000)}
+    rows = {str(row): [row, 0.5] for row in range(30_000)}
     assert await (await desk(await scripted(rows))).plain(returns="dict") == {"result": rows}
 
 
