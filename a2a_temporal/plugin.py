@@ -95,6 +95,8 @@ class A2APlugin(SimplePlugin):
 
     def side_worker(self, client: Client, task_queue: str, **options: Any) -> Worker:
         """The worker for `QUEUE.a2a`. Run it yourself only where no worker with workflows does."""
+        # Following a remote is waiting. At Temporal's 100, a wide fan-out would hold up sends and cancels.
+        options.setdefault("max_concurrent_activities", 2_000)
         return Worker(
             client,
             task_queue=side_queue_of(task_queue),
@@ -104,8 +106,7 @@ class A2APlugin(SimplePlugin):
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             # A cancel reaches an activity only in the reply to a heartbeat.
             max_heartbeat_throttle_interval=timedelta(seconds=1),
-            # Following a remote is waiting. At Temporal's 100, a wide fan-out would hold up sends and cancels.
-            **{"max_concurrent_activities": 2_000} | options,
+            **options,
         )
 
     def _after_later_plugins(self, config: WorkerConfig) -> WorkerConfig:
