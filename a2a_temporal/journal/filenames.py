@@ -8,8 +8,8 @@ from .parts import Part
 from .receipt import content_type
 
 _TYPES = mimetypes.MimeTypes()  # Python's own table, so that a name does not depend on the machine.
-_ENDINGS = {"text/markdown": ".md", "text/uri-list": ".txt"}
-_ENDING = re.compile(r"\.[A-Za-z0-9]{1,8}$")
+_ENDING = re.compile(r"\.(?:[A-Za-z][A-Za-z0-9]{0,7}|7z)\Z")
+_TYPES.add_type("text/markdown", ".md")
 
 
 def file_name(parts: list[Part], label: str) -> str:
@@ -17,8 +17,9 @@ def file_name(parts: list[Part], label: str) -> str:
     stated = {part["filename"] for part in parts if part.get("filename") and "url" not in part}
     name = stated.pop() if len(stated) == 1 else label
     kind = content_type(parts)
-    ending = _ENDINGS.get(kind) or _TYPES.guess_extension(kind) or (".txt" if kind.startswith("text/") else ".bin")
-    if (own := _ENDING.search(name)) and (name != label or _TYPES.guess_type(f"a{own[0]}")[0]):
+    ending = _TYPES.guess_extension(kind) or (".txt" if kind.startswith("text/") else ".bin")
+    # A file name's ending is believed. A label's only if it is short: "step.final" has none.
+    if (own := _ENDING.search(name)) and (name != label or len(own[0]) <= 5):
         name, ending = name[: own.start()], own[0].lower()
     unaccented = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
     return (re.sub(r"[^A-Za-z0-9_]+", "-", unaccented)[:60].strip("-") or "file") + ending

@@ -3,6 +3,7 @@
 It only turns typing into JSON. Whether that is a valid answer is for the workflow to say.
 """
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -11,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from jsonschema import Draft202012Validator, SchemaError
 from pydantic_core import from_json
 
 from ...journal.errors import Cause, Refusal
@@ -21,6 +23,7 @@ Control = Literal["choice", "choices", "text", "line", "lines", "integer", "numb
 
 _ABSENT: Any = object()
 _MAX_DEPTH = 3
+_MAX_CONTROLS = 1_000
 _INPUT_TYPES = {"date": "date", "time": "time", "email": "email", "uri": "url"}
 _HINTS = {"date-time": "Like 2031-01-02T12:00:00Z.", "duration": "Like P2DT4H, for two days and four hours."}
 
@@ -71,16 +74,21 @@ class Field:
             return filled.get(self.name, ())
         if (default := self.schema.get("default")) is None:
             return ()
+        listed = default if self.control in ("choices", "lines") and isinstance(default, list) else [default]
         if self.options:
-            chosen = default if self.control == "choices" else [default]
-            return [str(number) for number, option in enumerate(self.options) if option in chosen]
+            return [str(number) for number, option in enumerate(self.options) if option in listed]
         if self.control == "json":
             return [json.dumps(default, ensure_ascii=False)]
-        return ["\n".join(map(_typed, default)) if self.control == "lines" else _typed(default)]
+        return ["\n".join(map(_typed, listed))]
 
 
 def form_for(schema: Json | None) -> Field:
-    return _field("answer", "Your answer", schema or {"type": "string"}, schema or {}, required=True, depth=0)
+    """A remote agent's question brings its own schema, which may be broken or huge. It then gets a box for JSON."""
+    schema = {"type": "string"} if schema is None else schema
+    with contextlib.suppress(SchemaError, RecursionError, _TooManyFields):
+        Draft202012Validator.check_schema(schema, format_checker=None)
+        return _Builder(schema).field("answer", "Your answer", schema, required=True, depth=0)
+    return _Builder({}).field("answer", "Your answer", {}, required=True, depth=0)
 
 
 def answer_from(form: Field, filled: Filled) -> list[Part]:
@@ -100,41 +108,53 @@ def json_or_text(typed: str) -> Any:
         return typed
 
 
-def _field(name: str, label: str, stated: Any, root: Json, *, required: bool, depth: int) -> Field:
-    schema, nullable = _resolved(stated, root)
-    kind, items = schema.get("type"), _resolved(schema.get("items"), root)[0]
-    options: Sequence[Any] = _options(schema)
-    fields: dict[str, Field] = {}
-    control: Control = "json"
-    if options:
-        control = "choice"
-    elif kind == "string":
-        control = "line" if depth or "format" in schema else "text"
-    elif kind in ("integer", "number", "decimal"):
-        control = kind
-    elif kind == "array" and (options := _options(items)):
-        control = "choices"
-    elif kind == "array" and items.get("type") == "string":
-        control = "lines"
-    elif kind == "object" and schema.get("properties") and depth < _MAX_DEPTH:
-        control = "group"
-        # Temporal's converter sorts keys, so only `required` still has the order that the author gave.
-        properties = schema["properties"]
-        ordered = {key: properties[key] for key in schema.get("required", ()) if key in properties} | properties
-        for number, (key, each) in enumerate(ordered.items()):
-            title = (each.get("title") if isinstance(each, dict) else None) or key.replace("_", " ").capitalize()
-            needed = key in schema.get("required", ())
-            fields[key] = _field(f"{name}.{number}", title, each, root, required=needed, depth=depth + 1)
-    return Field(
-        name=name,
-        label=label,
-        control=control,
-        schema=schema,
-        required=required,
-        nullable=nullable,
-        options=options,
-        fields=fields,
-    )
+class _TooManyFields(Exception):
+    pass
+
+
+class _Builder:
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self._controls = 0
+
+    def field(self, name: str, label: str, stated: Any, *, required: bool, depth: int) -> Field:
+        schema, nullable = _resolved(stated, self._root)
+        kind, items = schema.get("type"), _resolved(schema.get("items"), self._root)[0]
+        options: Sequence[Any] = _options(schema)
+        fields: dict[str, Field] = {}
+        control: Control = "json"
+        if options:
+            control = "choice"
+        elif kind == "string":
+            control = "line" if depth or "format" in schema else "text"
+        elif kind in ("integer", "number", "decimal"):
+            control = kind
+        elif kind == "array" and (options := _options(items)):
+            control = "choices"
+        elif kind == "array" and items.get("type") == "string":
+            control = "lines"
+        elif kind == "object" and schema.get("properties") and depth < _MAX_DEPTH:
+            control = "group"
+            # Temporal's converter sorts keys, so only `required` still has the order that the author gave.
+            properties = schema["properties"]
+            ordered = {key: properties[key] for key in schema.get("required", ()) if key in properties} | properties
+            for number, (key, each) in enumerate(ordered.items()):
+                title = (each.get("title") if isinstance(each, dict) else None) or key.replace("_", " ").capitalize()
+                needed = key in schema.get("required", ())
+                fields[key] = self.field(f"{name}.{number}", title, each, required=needed, depth=depth + 1)
+        self._controls += 1 + len(options)
+        if self._controls > _MAX_CONTROLS:
+            raise _TooManyFields
+        return Field(
+            name=name,
+            label=label,
+            control=control,
+            schema=schema,
+            required=required,
+            nullable=nullable,
+            options=options,
+            fields=fields,
+        )
 
 
 def _resolved(schema: Any, root: Json) -> tuple[Json, bool]:
@@ -148,7 +168,8 @@ def _resolved(schema: Any, root: Json) -> tuple[Json, bool]:
     elif [each.get("type") for each in others] == ["number", "string"]:  # How pydantic writes a Decimal.
         schema = others[0] | schema | {"type": "decimal"}
     if isinstance(reference := schema.get("$ref"), str):
-        schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {}) | schema
+        target = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"))
+        schema = (target if isinstance(target, dict) else {}) | schema
     return schema, len(others) < len(members)
 
 

@@ -153,5 +153,7 @@ async def _to_task(request: Request) -> Response:
 
 
 async def _no_such_page(request: Request) -> Response:
+    if _RETURN_TO.fullmatch(trimmed := pages.place(request).rstrip("/")):
+        return pages.redirect(request, trimmed)
     refusal = Refusal(Cause.METHOD_NOT_FOUND, "The console has no page at this address.")
     return pages.render(request, "error.html", 404, refusal=refusal)
