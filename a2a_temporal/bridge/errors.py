@@ -61,7 +61,7 @@ def as_refusal(error: Exception) -> Refusal:
 
 
 def too_slow(seconds: float) -> Refusal:
-    said = f"The stream was not read for {seconds:g} s (limits.slow_subscriber_seconds). Subscribe again."
+    said = f"A subscriber read nothing for {seconds:g} s (limits.slow_subscriber_seconds), and must subscribe again."
     return Refusal(Cause.TOO_MANY_REQUESTS, said)
 
 

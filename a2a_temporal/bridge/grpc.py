@@ -31,7 +31,7 @@ async def serving(bridge: Bridge, host: str, base_url: str, drain_seconds: float
     options = {
         "grpc.so_reuseport": 0,  # Or a second bridge on the port would silently get half the calls.
         "grpc.max_receive_message_length": limits.body_bytes,
-        "grpc.keepalive_time_ms": int(limits.keep_alive_seconds * 1000),
+        "grpc.keepalive_time_ms": int(max(limits.keep_alive_seconds, 1) * 1000),
     }
     methods = {method.name: _Method(bridge, method, base_url).handler() for method in _SERVICE.methods}
     handlers = [grpc.method_handlers_generic_handler(_SERVICE.full_name, methods)]
@@ -65,7 +65,7 @@ class _Method:
     async def _unary(self, request: bytes, context: Context) -> bytes:
         async with _refusing(context):
             call = await self._call(request, context)
-            return protobuf.write(await call.result(), self._gives).SerializeToString()
+            return protobuf.write(await call.result(), self._gives)
 
     async def _stream(self, request: bytes, context: Context) -> None:
         patience = self._bridge.settings.limits.slow_subscriber_seconds
@@ -84,7 +84,7 @@ class _Method:
 
     def _encoded(self, update: Update) -> bytes:
         if "grpc" not in update.encoded:
-            update.encoded["grpc"] = protobuf.write(update.event, self._gives).SerializeToString()
+            update.encoded["grpc"] = protobuf.write(update.event, self._gives)
         return update.encoded["grpc"]
 
     async def _call(self, request: bytes, context: Context) -> Call:

@@ -23,14 +23,16 @@ def read(wire: bytes, kind: type[Message]) -> Json:
     return dict(_with_integers(value, ()))
 
 
-def write(value: Json, kind: type[Message]) -> Message:
+def write(value: Json, kind: type[Message]) -> bytes:
     try:
-        return json_format.ParseDict(_with_strings(value), kind(), ignore_unknown_fields=True)
-    except json_format.ParseError as error:
-        if "too deep" not in str(error):
+        wire = json_format.ParseDict(_with_strings(value), kind(), ignore_unknown_fields=True).SerializeToString()
+        kind.FromString(wire)  # Protobuf writes deeper messages than it reads.
+    except (json_format.ParseError, DecodeError) as error:
+        if isinstance(error, json_format.ParseError) and "too deep" not in str(error):
             raise
         said = "The reply holds data that is nested deeper than protobuf allows. Read the task over HTTP."
         raise Refusal(Cause.UNSUPPORTED_OPERATION, said) from None
+    return wire
 
 
 def _with_integers(value: Any, path: tuple[object, ...]) -> Any:

@@ -12,7 +12,7 @@ from ..history.updates import Stream, Update
 from ..journal.errors import Refusal
 from ..journal.parts import Json
 from ..settings.edge import Limits
-from .errors import as_refusal
+from .errors import as_refusal, logger, too_slow
 
 # With no blank line after it: once httpx-sse has seen an id, it takes any blank line for an event.
 _KEEP_ALIVE = b": keep-alive\n"
@@ -67,8 +67,10 @@ async def respond(
     class Events(EventSourceResponse):
         async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
             async with contextlib.aclosing(updates):
-                with contextlib.suppress(SendTimeoutError):  # A slow subscriber is dropped, and can resume.
+                try:
                     await super().__call__(scope, receive, send)
+                except SendTimeoutError:  # It takes nothing, so it cannot be told. It can resume.
+                    logger.warning("%s", too_slow(limits.slow_subscriber_seconds).message)
 
     return Events(
         body(),
