@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import math
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -79,7 +79,7 @@ class Limiter:
     def check(self, value: Any, envelope: int = 0) -> None:
         level = [value]
         for _ in range(self._limits.nesting + envelope + 1):
-            if any(type(each) is float and not math.isfinite(each) for each in level):
+            if any(type(each) in (int, float) and abs(each) > sys.float_info.max for each in level):
                 raise Refusal(Cause.INVALID_PARAMS, "A number is too large for a double. Send it as a string.")
             holders = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
             if not holders:

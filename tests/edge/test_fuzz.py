@@ -12,7 +12,7 @@ from ..contract.agents import Mirror
 from ..support.rpc import extension, state
 from .agents import Anything, Asker, Parrot
 
-SEED, REQUESTS = 5, 600
+SEED, REQUESTS = 5, 800
 
 ODD = [
     *(None, True, False, 0, -1, 1.5, 2**31, 2**53 + 1, -(10**400), 1e308, 5e-324, -0.0),
@@ -104,7 +104,6 @@ async def test_no_request_causes_an_internal_error_a_hang_or_a_stalled_workflow(
     await asyncio.gather(*map(run, range(4)))
     assert {None, -32700, -32600, -32602, -32001, -32004} <= codes
     assert len(started) > 20
-    print(len(started))
     for (client, task_id), body in started.items():
         task = await client.until({"id": task_id}, at_rest)
         assert not extension(task).get("stalled"), body

@@ -83,6 +83,7 @@ async def test_bad_input_gets_the_right_error_names_its_cause_and_starts_nothing
         (written.replace('"A"', '"\\udc00 "'), -32700, "surrogate"),
         (written.replace('"A"', '"é"').encode("cp1252"), -32700, "UTF-8"),
         (written.replace('"A"', "1e999"), -32602, "too large"),
+        (written.replace('"A"', "9" * 400), -32602, "too large"),
         (written.replace('"A"', "9" * 5000), -32700, "number"),
         ([envelope()], -32600, "Batches"),
         ('"SendMessage"', -32600, "object"),
