@@ -136,6 +136,7 @@ def declaration_of(cls: object) -> Declaration | None:
 
     description = options["description"] or inspect.cleandoc(cls.__doc__ or "") or f"The {name} agent."
     skills = options["skills"] or [{"id": name}]
+    states_modes = bool(options["input_modes"])
     options.update(
         {
             "description": description,
@@ -151,7 +152,7 @@ def declaration_of(cls: object) -> Declaration | None:
         workflow=definition.name,
         arguments=arguments,
         may_reply=sdk.Message in (gives, *typing.get_args(gives)),
-        strict_input=bool(options["input_modes"]),
+        strict_input=states_modes,
         input_schema=_schema(takes, "validation"),
         output_schema=_schema(gives, "serialization"),
     )
