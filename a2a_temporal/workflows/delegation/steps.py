@@ -19,12 +19,15 @@ T = TypeVar("T")
 _LONGEST_ATTEMPT = timedelta(days=7)
 
 
-def start(name: str, order: Record, summary: str, *, max_attempts: int = 0) -> asyncio.Task[Any]:
+def start(
+    name: str, order: Record, summary: str, *, max_attempts: int = 0, within: timedelta | None = None
+) -> asyncio.Task[Any]:
     handle = workflow.start_activity(
         name,
         order.plain(),
         task_queue=side_queue(),
         summary=summary[:100],
+        schedule_to_close_timeout=within,
         start_to_close_timeout=_LONGEST_ATTEMPT,
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         # After a crash, the heartbeat timeout and this interval add up to just over ten seconds. By then Temporal has
@@ -33,13 +36,13 @@ def start(name: str, order: Record, summary: str, *, max_attempts: int = 0) -> a
             initial_interval=timedelta(seconds=2), backoff_coefficient=1, maximum_attempts=max_attempts
         ),
     )
-    handle.add_done_callback(_unreported)
+    handle.add_done_callback(unreported)
     return handle
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     task = asyncio.create_task(work)
-    task.add_done_callback(_unreported)
+    task.add_done_callback(unreported)
     return task
 
 
@@ -57,7 +60,7 @@ async def race(wanted: Coroutine[Any, Any, T], other: Coroutine[Any, Any, object
     return None if first.cancelled() else (first.result(),)
 
 
-def _unreported(task: asyncio.Task[Any]) -> None:
+def unreported(task: asyncio.Task[Any]) -> None:
     """A step that was abandoned ends in an error that nobody reads, and asyncio would log that."""
     if not task.cancelled():
         task.exception()

@@ -1,0 +1,39 @@
+"""Goes on asking a remote to cancel, after the workflow that gave it the work has stopped waiting."""
+
+import contextlib
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from ..run import side_queue
+from . import orders, steps
+from .orders import Target
+
+LATE_CANCEL = "a2a.late-cancel"
+
+_PATIENCE = timedelta(days=1)
+
+
+@workflow.defn(name=LATE_CANCEL)
+class LateCancel:
+    @workflow.run
+    async def run(self, plain: Any) -> str | None:
+        target = Target.model_validate(plain)
+        report = await steps.start(orders.CANCEL, target, f"cancel at {target.remote}", within=_PATIENCE)
+        return orders.Report.model_validate(report).cancel
+
+
+async def cancel_later(target: Target) -> None:
+    with contextlib.suppress(WorkflowAlreadyStartedError):  # After a reset.
+        child = await workflow.start_child_workflow(
+            LATE_CANCEL,
+            target.plain(),
+            id=f"a2a-cancel-{target.message_id}",
+            task_queue=side_queue(),
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            static_summary="Cancels the task of a remote that was out of reach",
+        )
+        child.add_done_callback(steps.unreported)
