@@ -44,7 +44,8 @@ class Authenticator:
             except Refusal as fault:
                 refusal = fault
         if self._authenticate and (caller := await self._authenticate(headers)):
-            return caller
+            # Never `trusted`, which would reach into every tenant.
+            return self._unmistakable(Caller(name=caller.name, tenant=caller.tenant, roles=caller.roles))
         raise refusal
 
     def card_security(self) -> Json:
@@ -64,9 +65,9 @@ class Authenticator:
         return {"securitySchemes": schemes, "securityRequirements": [{"schemes": {name: {}}} for name in schemes]}
 
     def _unmistakable(self, caller: Caller) -> Caller:
-        """Whoever could choose their name at the issuer would otherwise own another caller's tasks."""
-        if caller.name in (TEMPORAL.name, ANONYMOUS.name) or (caller.tenant, caller.name) in self._taken:
-            raise Refusal(Cause.UNAUTHENTICATED, "The token names a caller whose name is taken on this bridge.")
+        """Whoever could choose their own name would otherwise own another caller's tasks."""
+        if caller.name in ("", TEMPORAL.name, ANONYMOUS.name) or (caller.tenant, caller.name) in self._taken:
+            raise Refusal(Cause.UNAUTHENTICATED, "The caller has no name, or their name is taken on this bridge.")
         return caller
 
     def _hint(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 import jwt
+from pydantic import Field
 
 from ..journal.callers import Caller
 from ..journal.errors import Cause, Refusal
@@ -26,6 +27,15 @@ _FAULTS: dict[type[Exception], str] = {
     jwt.InvalidAudienceError: "it is for another audience",
     jwt.InvalidIssuerError: "it is from another issuer",
 }
+
+
+class _Bearer(Caller):
+    expires: float = Field(exclude=True)
+
+
+def seconds_left(caller: Caller) -> float | None:
+    """Until the caller's token expires. None if they are known in another way."""
+    return caller.expires - time.time() if isinstance(caller, _Bearer) else None
 
 
 class Tokens:
@@ -68,7 +78,8 @@ class Tokens:
         if isinstance(roles, str):
             # Only scopes are lists by convention. Splitting "not managers" would grant a role.
             roles = roles.split() if oidc.roles_claim in ("scope", "scp") else [roles]
-        return Caller(
+        return _Bearer(
+            expires=int(claims["exp"]) + oidc.leeway,
             name=_required(claims, oidc.name_claim),
             tenant=_required(claims, oidc.tenant_claim) if oidc.tenant_claim else "",
             roles=tuple(role for role in roles if isinstance(role, str)) if isinstance(roles, list | dict) else (),

@@ -35,6 +35,8 @@ def may_answer(caller: Caller, task: Task, question: Question) -> bool:
 
 def may_decide(caller: Caller, task: Task, escalation: Escalation, action: Action) -> bool:
     """An owner could forge a result, or have paid-for work done twice, so those are left to operators."""
+    if action == "result":  # As with an approval, holding the role does not make an owner's word count.
+        return caller.trusted or (operates(caller, task) and not owns(caller, task))
     harmless = action == "fail" or (action == "retry" and escalation.undelivered)
     return operates(caller, task) or (harmless and owns(caller, task))
 

@@ -1,13 +1,15 @@
 """Reads what people send as the type that the agent asked for."""
 
+import dataclasses
 import enum
+import math
 import re
 import typing
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
 from . import access
@@ -43,9 +45,12 @@ def read(parts: list[Part], returns: Any, what: str, adapter: TypeAdapter[Any] |
     for candidate in candidates:
         try:
             # As JSON, so that strict models take dates and the like in the only form that a caller can send.
-            return adapter.validate_json(to_json(candidate))
+            value = adapter.validate_json(to_json(candidate))
         except ValidationError as error:
             errors.append(error)
+        else:
+            _check_finite(value, what)
+            return value
     if not data and len(candidates) == 1 and errors[0].errors()[0]["type"] in ("model_type", "dataclass_type"):
         fields = ", ".join(adapter.json_schema().get("properties", ()))
         raise Refusal(
@@ -80,14 +85,30 @@ def _readings_of_text(text: str, returns: Any) -> list[Any]:
 
 def _misleading(candidate: Any, kind: Any) -> str | None:
     """Advice for a value that pydantic would take, as something that its sender hardly meant."""
-    word = str(candidate).strip().casefold()
-    if kind in (int, float) and (isinstance(candidate, bool) or word.lstrip("+-") in ("nan", "inf", "infinity")):
-        return "give a number"  # NaN would pass every test of the form `amount > limit`.
+    word = str(candidate).strip()
+    if kind in (int, float) and isinstance(candidate, bool):
+        return "give a number"
     if kind is int and re.fullmatch(r"[+-]?\d{1,3}\.\d{3}", word):
         return "write a whole number with no separators"
     if kind in (date, datetime) and re.fullmatch(r"[\d.]{1,8}", word):
         return "write a date as YYYY-MM-DD"  # Not as seconds since 1970.
     return None
+
+
+def _check_finite(value: Any, what: str, path: tuple[Any, ...] = ()) -> None:
+    """pydantic reads the text "NaN" as a float, which would slip past every test of the form `amount > limit`."""
+    # An infinite default is the agent's own choice.
+    if isinstance(value, BaseModel):
+        value = {name: each for name, each in value if name in value.model_fields_set}
+    elif dataclasses.is_dataclass(value):
+        held = ((field, getattr(value, field.name, None)) for field in dataclasses.fields(value))
+        value = {field.name: each for field, each in held if each is not field.default}
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_finite(each, what, (*path, key))
+    elif isinstance(value, float) and not math.isfinite(value):
+        field = f"{'.'.join(map(str, path))[:200]}: " if path else ""
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: {field}give a finite number.")
 
 
 def _yes_or_no(candidates: list[Any], what: str) -> bool:
@@ -128,8 +149,9 @@ def read_choice(task: Task, escalation: Escalation, parts: list[Part], by: Calle
     if word in typing.get_args(Action) and not any("data" in part for part in parts):
         parts = [{"data": {"action": word}}]
     choice: Choice = read(parts, Choice, "decision")
+    who = "an operator other than the task's owner" if choice.action == "result" else "an operator"
     access.require(
-        access.may_decide(by, task, escalation, choice.action), f"Only an operator may decide '{choice.action}' here."
+        access.may_decide(by, task, escalation, choice.action), f"Only {who} may decide '{choice.action}' here."
     )
     if choice.action == "result" and "result" not in choice.model_fields_set:
         raise Refusal(Cause.INVALID_PARAMS, "Invalid decision: result: give the value to go on with.")

@@ -10,6 +10,7 @@ from temporalio import workflow
 
 from ..journal import entries as e
 from ..journal.callers import Caller
+from ..journal.errors import Cause, Refusal
 from ..journal.parts import Json, Message, Part
 from ..journal.views import agent_message
 from .recorder import Recorder
@@ -92,7 +93,15 @@ class Questions:
     def answer(self, message: Message, by: Caller, key: str | None) -> None:
         current = self._open
         assert current, "the journal showed a question open"
-        value = current.asking.read(message, by)
+        try:
+            value = current.asking.read(message, by)
+        except Refusal:
+            raise
+        except Exception as error:
+            # pydantic passes on all but ValueError. The signal would be replayed into the same fault for good.
+            workflow.logger.exception("The check of an answer to question %s failed", current.id)
+            reason = f"Invalid answer: the agent's check of it raised {type(error).__name__}."
+            raise Refusal(Cause.INVALID_PARAMS, reason) from None
         action = value.action if current.asking.escalation else None
         entry = e.Accepted(message=message, question_id=current.id, action=action, by=by.name, key=key)
         self._recorder.record(entry)

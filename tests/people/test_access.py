@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from ..edge.bindings import Grpc, refused
 from ..support.rpc import EXTENSION, RpcError, eventually, extension, message, refusal, said, state, text
 from .agents import INNER_ERROR, Desk, break_down
-from .staff import clients, staffed
+from .staff import ROLES, clients, key_of, staffed
 
 COLUMNS = {
     "Owner": ["owner"],
@@ -97,11 +98,11 @@ ROWS = {
     "Escalate: move its question up": [("assigned", move_up)],
     "Decide `fail`": [("unknown", decide(action="fail"))],
     "Decide `retry`, when nothing was delivered": [("undelivered", decide(action="retry"))],
-    "Decide `retry` otherwise, `reassign` or `result`": [
+    "Decide `retry` otherwise, or `reassign`": [
         ("unknown", decide(action="retry")),
         ("undelivered", decide(action="reassign", remote="other")),
-        ("undelivered", decide(action="result", result=7)),
     ],
+    "Decide `result`": [("undelivered", decide(action="result", result=7))],
     "See a failure's text, and not just its kind": [("unknown", see_text), ("failed", see_text)],
     "Set, read and delete their own webhooks": [("assigned", webhook)],
 }
@@ -246,3 +247,36 @@ async def test_an_invalid_decision_leaves_the_escalation_open(people):
     assert (
         text(await operator.answer(task, {"action": "reassign"}, metadata=named)) == "reassign backup None by operator"
     )
+
+
+async def test_an_owner_who_is_an_operator_too_cannot_supply_their_own_result(people):
+    operator = people["operator"]
+    task = await people["clerk"].answer(await operator.send("unknown"), "complete")
+    error = await refusal(operator.answer(task, {"action": "result", "result": 7}))
+    assert (error.status, "other than the task's owner" in error.message) == (403, True)
+    assert text(await operator.answer(task, "retry")).startswith("retry")
+
+
+async def test_the_same_rules_hold_over_grpc(serve, rpc, stack):
+    served = await serve(Desk, settings=staffed(grpc={"port": 0}))
+    card = (await rpc(served.url).http.get(f"{served.url}/.well-known/agent-card.json")).json()
+    [address] = [each["url"] for each in card["supportedInterfaces"] if each["protocolBinding"] == "GRPC"]
+    people = {name: Grpc(address, "desk", key_of(name)) for name in [*ROLES, "foreigner", "nobody"]}
+    for client in people.values():
+        stack.push_async_callback(client.aclose)
+    task = await task_in(people, "assigned")
+
+    async def status(call):
+        return (await refused(call)).code
+
+    for name, expected in {"nobody": "UNAUTHENTICATED", "stranger": "NOT_FOUND", "foreigner": "NOT_FOUND"}.items():
+        client = people[name]
+        calls = [client.get(task), client.cancel(task), client.answer(task, "yes")]
+        calls.append(first_event(client, "SubscribeToTask", id=task["id"]))
+        calls.append(client.call("ListTaskPushNotificationConfigs", taskId=task["id"]))
+        assert {await status(call) for call in calls} == {expected}, name
+    forbidden = [people[name].answer(task, "yes") for name in ("owner", "clerk", "operator")]
+    forbidden.append(people["manager"].cancel(task))
+    forbidden.append(people["owner"].cancel(task, metadata={EXTENSION: {"force": True}}))
+    assert {await status(call) for call in forbidden} == {"PERMISSION_DENIED"}
+    assert await answer(people["manager"], task)

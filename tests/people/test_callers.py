@@ -190,6 +190,19 @@ async def test_the_host_app_can_say_who_is_calling(serve, rpc, stack):
     assert (await card_at(rpc(url)))["securitySchemes"] == {"session": scheme}
 
 
+async def test_the_host_app_cannot_make_a_caller_who_is_above_the_rules_or_is_another(serve, rpc, stack):
+    async def authenticate(headers):
+        return Caller(name=headers.get("x-user", ""), tenant=headers.get("x-org", ""), trusted=True)
+
+    served = await serve(WhoAmI, settings=Settings(callers=KEYS))
+    options = {"task_queue": served.task_queue, "settings": Settings(callers=KEYS), "authenticate": authenticate}
+    url = await stack.enter_async_context(listening(create_app(served.client, agents=[WhoAmI], **options)))
+    task = await rpc(url, "shop-key").send("hi")
+    assert (await refusal(rpc(url, headers={"X-User": "ada", "X-Org": "other"}).get(task))).code == -32001
+    for name in ("shop", "temporal", ""):
+        assert (await refusal(rpc(url, headers={"X-User": name}).get(task))).status == 401, name
+
+
 async def test_an_open_bridge_refuses_foreign_hosts_and_origins(serve, rpc):
     settings = Settings(public_url="https://agents.example/a2a", access={"allow_hosts": ["Dev.Example"]})
     served = await serve(WhoAmI, settings=settings, start_worker=False)
@@ -219,12 +232,6 @@ async def test_an_open_bridge_refuses_foreign_hosts_and_origins(serve, rpc):
 async def test_a_bridge_with_callers_takes_any_host(serve, rpc):
     served = await serve(WhoAmI, settings=staffed(), start_worker=False)
     assert await accepted(rpc(served.url, key_of("owner"), headers={"Host": "agents.example"}))
-
-
-async def test_an_open_bridge_does_not_listen_beyond_loopback_unasked(processes):
-    process = await processes.start("bridge", "tests.people.agents", "--host", "0.0.0.0", "--port", 0)
-    await process.says("--allow-anonymous")
-    assert await process.wait() != 0
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from temporalio.client import Client
 
 from a2a_temporal import Settings, testing
 
-from ..support.rpc import eventually, refusal, text
+from ..support.rpc import eventually, refusal, said, state, text
 from .agents import SignIn
 
 
@@ -44,6 +44,7 @@ async def test_no_key_token_or_credential_reaches_temporal_or_the_logs(tmp_path,
         task = await owner.send(
             "a plain remark", contextId="my-context", configuration={"taskPushNotificationConfig": config}
         )
+        assert (state(task), said(task)) == ("auth-required", "Sign in at the bank.")
         await owner.call("CreateTaskPushNotificationConfig", taskId=task["id"], id="second", **config)
         pasted = [{"text": secrets["pasted"]}, {"data": {"password": secrets["pasted"]}}]
         reply = {"message": {"messageId": "m1", "role": "ROLE_USER", "taskId": task["id"], "parts": pasted}}

@@ -9,7 +9,7 @@ import pytest
 from a2a_temporal import testing
 
 from ..support.rpc import EXTENSION, RpcError, data, eventually, extension, refusal, said, state, text
-from .agents import Bank, Both, Payments, Quiz, SignIn
+from .agents import Bank, Both, Payments, Quiz
 from .staff import clients, journal, key_of, staffed
 
 CHAIN = {"assignee": "managers", "escalate_to": ["finance", "directors"]}
@@ -72,32 +72,40 @@ async def test_the_journal_keeps_who_answered_when_and_what(served, people):
 YES_OR_NO = {"Yes": True, " y ": True, "approve": True, "NO": False, True: True, "\ufeffok.\r\n": True, False: False}
 
 
-@pytest.mark.parametrize(
-    ("kind", "understood", "refused"),
-    [
-        ("bool", YES_OR_NO, {"maybe": "yes, y, true, approve", "yes and no": "no, n, false", "": "say yes"}),
-        ("described bool", {"approve": True}, {"maybe": "say yes"}),
-        ("int", {" 12 ": 12, 12.0: 12}, {"1.000": "separators", "1,000": "integer", True: "number", "1.5": "integer"}),
-        ("float", {"1.5": 1.5, 2: 2.0}, {"NaN": "number", "-inf": "number", "1e999": "number", "1,5": "number"}),
-        ("decimal", {"12345678901234567.80": "Decimal('12345678901234567.80')"}, {"NaN": "finite"}),
-        ("date", {"2031-01-02": "datetime.date(2031, 1, 2)"}, {"86400": "YYYY-MM-DD", "01/02/2031": "date"}),
-        ("size", {"large ": "'Large'", "SMALL": "'small'"}, {"medium": "'small' or 'Large'"}),
-        (
-            "address",
-            {'{"city": "Oslo", "floor": "3"}': "Address(city='Oslo', floor=3)"},
-            {"Oslo": "city, floor", '{"city": "Oslo"}': "floor"},
-        ),
-    ],
-)
-async def test_answers_are_read_as_people_give_them_or_refused_with_the_forms(serve, rpc, kind, understood, refused):
+READINGS = [
+    ("currency", {"EUR": 978}, {"XYZ": "KeyError"}),
+    ("optional float", {"1.5": 1.5}, {"nan": "finite"}),
+    ("budget", {'{"amounts": [1]}': "Budget(amounts=[1.0], limit=inf)"}, {'{"amounts": [1, "NaN"]}': "amounts.1"}),
+    ("bool", YES_OR_NO, {"maybe": "yes, y, true, approve", "yes and no": "no, n, false", "": "say yes"}),
+    ("described bool", {"approve": True}, {"maybe": "say yes"}),
+    ("int", {" 12 ": 12, 12.0: 12}, {"1.000": "separators", "1,000": "integer", True: "number", "1.5": "integer"}),
+    ("float", {"1.5": 1.5, 2: 2.0}, {"NaN": "number", "-inf": "number", "1e999": "number", "1,5": "number"}),
+    ("decimal", {"12345678901234567.80": "Decimal('12345678901234567.80')"}, {"NaN": "finite"}),
+    ("date", {"2031-01-02": "datetime.date(2031, 1, 2)"}, {"86400": "YYYY-MM-DD", "01/02/2031": "date"}),
+    ("size", {"large ": "'Large'", "SMALL": "'small'"}, {"medium": "'small' or 'Large'"}),
+    (
+        "address",
+        {'{"city": "Oslo", "floor": "3"}': "Address(city='Oslo', floor=3)"},
+        {"Oslo": "city, floor", '{"city": "Oslo"}': "floor"},
+    ),
+]
+
+
+async def test_answers_are_read_as_people_give_them_or_refused_with_the_forms(serve, rpc):
     client = rpc((await serve(Quiz)).url)
-    task = await client.send(kind)
-    for given, hint in refused.items():
-        error = await refusal(client.answer(task, given))
-        assert (error.code, hint in error.message) == (-32602, True), (given, error)
-    assert extension(await client.get(task))["question"]["id"] == "q1"
-    for given, value in understood.items():
-        assert text(await client.answer(task, given)) == str(value), given
+    for kind, understood, refused in READINGS:
+        task = await client.send(kind)
+        for given, hint in refused.items():
+            error = await refusal(client.answer(task, given))
+            assert (error.code, hint in error.message) == (-32602, True), (given, error)
+        assert extension(await client.get(task))["question"]["id"] == "q1"
+        for given, value in understood.items():
+            assert text(await client.answer(task, given)) == str(value), given
+
+
+async def test_a_first_message_cannot_bring_in_a_number_that_passes_every_limit(people):
+    error = await refusal(people["owner"].send({"timeout": "NaN"}))
+    assert (error.code, "timeout: give a finite number" in error.message) == (-32602, True)
 
 
 async def test_a_cancel_once_payment_has_begun_is_refused_and_the_task_completes(people, bank):
@@ -227,14 +235,6 @@ async def test_a_signal_that_the_journal_could_not_write_is_refused_and_the_ques
     await handle.signal("a2a.escalate", {"reason": half})
     assert said(await client.answer(task, "one")) == "Second?"
     assert len(await journal(served, task, "refused")) == len(inputs) + 1
-
-
-async def test_require_auth_parks_until_the_owner_confirms(serve, rpc):
-    people = clients(rpc, (await serve(SignIn, settings=staffed())).url)
-    task = await people["owner"].send("go")
-    assert (state(task), said(task)) == ("auth-required", "Sign in at the bank.")
-    assert state(await people["owner"].answer(task, "done")) == "input-required"
-    assert text(await people["manager"].answer(task, "yes")) == "signed in by owner, yes"
 
 
 async def test_a_question_and_its_timer_outlive_a_restart_of_everything(tmp_path, rpc, bank):
