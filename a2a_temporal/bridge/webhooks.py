@@ -146,6 +146,7 @@ class Webhooks:
             raise _invalid("url", str(forbidden)) from None
         # A first-draft task has one config. Later, the same URL given twice is one webhook and is not told twice.
         name = config.id or ("default" if config.dialect == "0.1" else self._name_for(target.url))
+        key = self._engine.settings.callers.get(caller.name)
         return Webhook(
             id=_id_of(caller, name),
             name=name,
@@ -153,6 +154,7 @@ class Webhooks:
             owner=caller.name,
             roles=caller.roles,
             trusted=caller.trusted,
+            by_key=key is not None and key.tenant == caller.tenant,
             dialect=config.dialect,
             events=self._engine.settings.push.events,
             scheme=scheme,
@@ -219,6 +221,7 @@ def _parsed(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text)
         valid = url.scheme in ("http", "https") and url.host and (url.port is None or 0 < url.port < 65536)
+        valid = valid and "%" not in url.host  # An IPv6 zone names one of the worker's own interfaces.
     except (httpx.InvalidURL, ValueError):
         valid = False
     if not valid:

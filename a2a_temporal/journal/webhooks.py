@@ -18,6 +18,8 @@ class Webhook(Record):
     """The name of the caller who registered it. It is told what they, with the roles they had then, may read."""
     roles: tuple[str, ...] = ()
     trusted: bool = False
+    by_key: bool = False
+    """Its owner is in the settings' `callers`, so a worker can tell when they lose their key or a role."""
     dialect: Literal["1.0", "0.3", "0.1"] = "1.0"
     events: Events = "all"
     scheme: str | None = None

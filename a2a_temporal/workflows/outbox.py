@@ -23,6 +23,7 @@ from .waiting import regardless, until
 _FIRST_DELAY = 1.0
 _LONGEST_DELAY = 300.0
 _LONGEST_RETRY_AFTER = 3600.0
+_LINGER_SECONDS = 60.0
 _MAX_EVENTS = 2_000
 _ACTIVITY_RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30))
 
@@ -66,6 +67,9 @@ class Outbox:
             for lane_id, posting in list(self._posting.items()):
                 if posting.done():
                     self._posting.pop(lane_id).result()
+            if self._finished() and self._ledger.settled:
+                # A bridge that read the ledger before this change must find us running, or it would start from that.
+                await until(self._has_news, _LINGER_SECONDS)
             if self._finished() or (self._full() and not self._posting):
                 return
             if self._full():

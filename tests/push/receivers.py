@@ -112,3 +112,8 @@ async def all_sent(served, task):
     """Returns once the task's outbox has finished, so that nothing more can arrive."""
     await outbox_started(served, task)
     await outbox(served, task).result()
+
+
+async def idle(served, task):
+    described = (await outbox(served, task).describe()).raw_description
+    return not (described.pending_activities or described.HasField("pending_workflow_task"))

@@ -1,12 +1,13 @@
 import asyncio
 import logging
 
+from a2a_temporal.bridge import outboxes
 from a2a_temporal.bridge.engine import Engine
 from a2a_temporal.bridge.outboxes import webhooks_of
 
 from ..support.rpc import eventually, extension, refusal, state
 from .agents import Approval, Asker, Echo, Nagger
-from .receivers import CALLERS, all_sent, create, delete, listed, settings
+from .receivers import CALLERS, all_sent, create, delete, idle, listed, settings
 
 
 async def get(client, task, config_id):
@@ -79,6 +80,7 @@ async def test_a_bad_config_is_refused_by_its_field_and_starts_nothing(serve, rp
         ({"url": address}, "url: must be an absolute"),
         ({"url": f"ftp://{address}"}, "url: must be an absolute"),
         ({"url": "http://127.0.0.1:99999/"}, "url: must be an absolute"),
+        ({"url": "http://[::1%é]/hook"}, "url: must be an absolute"),
         ({"url": "http:///hook"}, "url: must be an absolute"),
         ({"url": f"{hook.url}\r\nX-More: s3cret"}, "url: must be an absolute"),
         ({"url": f"http://me:s3cret@{address}"}, "url: must hold no user"),
@@ -178,6 +180,40 @@ async def test_an_assignees_webhook_stops_when_the_question_moves_on(serve, rpc,
     await all_sent(served, task)
     assert [extension(post.event)["question"]["assignee"] for post in approvers.taken] == ["managers"]
     assert cfos.gists == ["working", "paid: True", "completed"]
+
+
+async def test_a_webhook_follows_its_owners_key_and_roles(serve, rpc, receiver, caplog):
+    served = await serve(Approval, settings=settings(callers=CALLERS), start_worker=False)
+    now = {name: CALLERS[name] for name in ("approver", "cfo")} | {"ops": {"api_key": "ops-key"}}
+    await serve(Approval, settings=settings({"retry_for": 0.1}, callers=now), task_queue=served.task_queue)
+    shop, approver, ops = (rpc(served.url, f"{name}-key") for name in ("shop", "approver", "ops"))
+    revoked, kept, demoted = await receiver(), await receiver(), await receiver()
+    task = await shop.send("it", configuration=revoked.on_send())
+    await create(approver, task, kept.url)
+    await create(ops, task, demoted.url)
+    await approver.answer(task, "yes")
+    await all_sent(served, task)
+    assert (revoked.tried, demoted.tried, kept.gists[-1]) == ([], [], "completed")
+    assert "no longer among the callers" in caplog.text
+
+
+async def test_a_change_after_the_ending_is_not_undone_by_a_slower_one(serve, rpc, receiver, monkeypatch, linger):
+    linger(600)
+    served, hook = await serve(Echo, settings=settings()), await receiver()
+    client = rpc(served.url)
+    task = await client.send("hi")
+    start = outboxes._start
+
+    async def overtaken(*arguments):
+        monkeypatch.setattr(outboxes, "_start", start)
+        await create(client, task, hook.url, id="fast")
+        await hook.hears("completed")
+        await eventually(lambda: idle(served, task))
+        return await start(*arguments)
+
+    monkeypatch.setattr(outboxes, "_start", overtaken)
+    await create(client, task, hook.url, id="slow")
+    assert {each["id"] for each in await listed(client, task)} == {"fast", "slow"}
 
 
 async def test_only_an_operators_webhook_gets_the_text_of_a_failure(serve, rpc, receiver):

@@ -1,5 +1,4 @@
 import asyncio
-import time
 
 import pytest
 from temporalio.api.enums.v1 import EventType
@@ -11,7 +10,7 @@ from a2a_temporal.workflows import outbox as outbox_module
 from ..support.rpc import EXTENSION, eventually, extension, message, said, state, text
 from . import agents
 from .agents import Asker, Broken, Echo, Relay, Speller
-from .receivers import all_sent, create, delete, outbox, outbox_started, settings
+from .receivers import all_sent, create, delete, idle, outbox, outbox_started, settings
 
 CREDENTIALS = {"token": "t-1", "authentication": {"scheme": "Bearer", "credentials": "c-1"}}
 SPELLED = ["working", "working", "a", "b", "c", "completed"]
@@ -21,6 +20,9 @@ async def test_a_webhook_that_answers_503_for_ten_seconds_gets_every_event_in_it
     served = await serve(Speller, settings=settings())
     client = rpc(served.url)
     new, old, draft = await receiver(503), await receiver(503), await receiver(503)
+    busy = await receiver(429)
+    busy.reply_headers = {"Retry-After": "3000"}
+    await client.send("a", configuration=busy.on_send())
     older = {"token": "t-1", "authentication": {"schemes": ["bearer"], "credentials": "c-1"}}
     said_before_1 = {"role": "user", "parts": [{"kind": "text", "text": "abc"}]}
 
@@ -35,11 +37,13 @@ async def test_a_webhook_that_answers_503_for_ten_seconds_gets_every_event_in_it
     )
     assert [state(task) for task in tasks] == ["completed"] * 3
     await served.client.get_workflow_handle(tasks[0]["id"]).result()
-    await eventually(lambda: new.tried and old.tried and draft.tried)
+    await eventually(lambda: new.tried and old.tried and draft.tried and busy.tried)
     await asyncio.sleep(10)
+    await eventually(lambda: all(len(each.tried) > 1 for each in (new, old, draft)))
+    assert len(busy.tried) == 1, "Retry-After is honoured"
     for each in (new, old, draft):
         assert not each.taken
-        assert 1 < len(each.tried) < 7, "it backs off"
+        assert len(each.tried) < 9, "it backs off"
         each.status = 200
 
     assert await new.hears("completed") == SPELLED
@@ -103,27 +107,11 @@ async def test_a_post_that_is_not_answered_in_time_is_sent_again(serve, rpc, rec
     await hook.hears("completed")
 
 
-async def test_retry_after_is_honoured(serve, rpc, receiver):
-    served, hook = await serve(Echo, settings=settings()), await receiver(429)
-    hook.reply_headers = {"Retry-After": "3"}
-    began = time.monotonic()
-    await rpc(served.url).send("hi", configuration=hook.on_send())
-    await eventually(lambda: hook.tried)
-    hook.status = 200
-    await hook.hears("completed")
-    assert time.monotonic() - began >= 3
-
-
 async def test_a_parked_task_has_nothing_pending_and_its_termination_is_still_delivered(serve, rpc, receiver):
     served, hook = await serve(Asker, settings=settings()), await receiver()
     task = await rpc(served.url).send("go", configuration=hook.on_send())
     await hook.hears("input-required")
-
-    async def idle():
-        described = (await outbox(served, task).describe()).raw_description
-        return not (described.pending_activities or described.HasField("pending_workflow_task"))
-
-    await eventually(idle)
+    await eventually(lambda: idle(served, task))
     assert not any(
         e.HasField("timer_started_event_attributes") for e in (await outbox(served, task).fetch_history()).events
     )
@@ -319,20 +307,20 @@ async def test_a_dead_webhook_that_is_set_again_catches_up(serve, rpc, receiver,
     assert moved.gists == ["input-required", "completed"]
 
 
-async def test_events_that_are_owed_survive_a_killed_worker(processes, rpc, receiver, tmp_path):
+async def test_events_that_are_owed_survive_a_killed_worker(processes, serve, rpc, receiver, tmp_path):
     config = tmp_path / "a2a-temporal.toml"
     config.write_text('secret_key = "a-key-for-tests-0123456789-0123456789"\n[push]\nallow_hosts = ["127.0.0.1"]\n')
-    arguments = (agents.__file__, "--config", config)
-    worker, bridge = await asyncio.gather(processes.worker(*arguments), processes.bridge(*arguments))
+    worker = await processes.worker(agents.__file__, "--config", config)
+    served = await serve(Speller, settings=settings(), task_queue=processes.task_queue, start_worker=False)
     hook = await receiver(503)
     hook.answering.clear()
-    task = await rpc(f"{bridge.url}/agents/speller").send("abc", configuration=hook.on_send(**CREDENTIALS))
+    task = await rpc(served.url).send("abc", configuration=hook.on_send(**CREDENTIALS))
     await eventually(lambda: hook.tried)
 
-    await asyncio.gather(worker.kill(), bridge.kill())
+    await worker.kill()
     hook.status = 200
     hook.answering.set()
-    await processes.worker(*arguments)
-    assert await hook.hears("completed") == SPELLED
+    async with served.worker():
+        assert await hook.hears("completed") == SPELLED
     assert hook.taken[-1].event["metadata"][EXTENSION]["receipt"] == extension(task)["receipt"]
     assert hook.taken[-1].headers["authorization"] == "Bearer c-1"

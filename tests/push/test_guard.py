@@ -47,6 +47,13 @@ async def test_an_address_that_is_not_public_is_refused_under_any_name(names, ad
             await judge()(host)
 
 
+@pytest.mark.parametrize("host", ["2130706433", "0x7f.1", "127.1", "::1%a.corp.test", "::ffff:127.0.0.1%.corp.test"])
+async def test_loopback_is_refused_however_it_is_spelled(names, host):
+    names[host] = ["127.0.0.1"]
+    with pytest.raises(guard.Forbidden):
+        await judge("*.corp.test")(host)
+
+
 async def test_of_a_names_addresses_only_the_public_ones_are_used(names):
     names["hook.test"] = ["10.1.2.3", "11.1.2.3", "::1", "2a00::7", "64:ff9b::b01:203"]
     assert await judge()("hook.test") == ["11.1.2.3", "2a00::7", "64:ff9b::b01:203"]

@@ -29,10 +29,11 @@ class Guard(httpcore.AnyIOBackend):
     async def addresses(self, host: str) -> list[str]:
         """Where the host may be reached. Raises `Forbidden`, or `OSError` if it cannot be looked up."""
         try:
-            found = [ip_address(host)]
+            # An address is never a listed name, though its zone may end like one: ::1%a.corp.example.
+            found, listed = [ip_address(host)], False
         except ValueError:
-            found = [ip_address(each) for each in await resolve(host)]
-        allowed = [str(each) for each in found if self._is_listed(host) or self._may_reach(each)]
+            found, listed = [ip_address(each) for each in await resolve(host)], self._is_listed(host)
+        allowed = [str(each) for each in found if listed or self._may_reach(each)]
         if not allowed:
             raise Forbidden
         return allowed

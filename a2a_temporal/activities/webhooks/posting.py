@@ -102,6 +102,12 @@ class Posting:
             return Receiver(target, "application/json", push.timeout, None), bodies.for_team(settings.public_url)
         if not (webhook := post.webhook or feed.tail.task.webhooks.get(post.lane)):
             return None
+        if webhook.by_key and settings.callers:
+            key = settings.callers.get(webhook.owner)
+            # Retried like any fault, since a new caller may only have reached the bridges' settings first.
+            if not key or key.tenant != feed.tail.task.terms.caller.tenant:
+                raise Undelivered("its owner is no longer among the callers in the worker's settings")
+            webhook = webhook.model_copy(update={"roles": tuple(role for role in webhook.roles if role in key.roles)})
         media_type = "application/a2a+json" if webhook.dialect == "1.0" else "application/json"
         target = unseal(settings.secret_key, webhook)
         return Receiver(target, media_type, push.timeout, self._guard), bodies.for_caller(webhook)
