@@ -20,6 +20,7 @@ from .bridge import Bridge
 from .operations import STREAMS, Call
 
 _SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
+_MESSAGE_BYTES = 1_500  # It goes twice, once percent-encoded, in trailers that a client limits to 8 KB.
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
@@ -116,11 +117,12 @@ async def _refusing(context: Context) -> AsyncIterator[None]:
     except Exception as error:
         refusal = errors.as_refusal(error)
         code = grpc.StatusCode[errors.CODES[refusal.cause].grpc]
-        await context.abort(code, refusal.message, (("grpc-status-details-bin", _status(refusal, code)),))
+        message = refusal.message.encode()[:_MESSAGE_BYTES].decode(errors="ignore")
+        await context.abort(code, message, (("grpc-status-details-bin", _status(refusal, code, message)),))
 
 
-def _status(refusal: Refusal, code: grpc.StatusCode) -> bytes:
-    status = status_pb2.Status(code=code.value[0], message=refusal.message)
+def _status(refusal: Refusal, code: grpc.StatusCode, message: str) -> bytes:
+    status = status_pb2.Status(code=code.value[0], message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=refusal.cause.value, domain=errors.DOMAIN))
     if refusal.retry_after is not None:
         retry = error_details_pb2.RetryInfo()

@@ -160,6 +160,7 @@ async def test_grpc_names_what_json_cannot_hold(bridge, connect):
     request = SendMessageRequest.FromString(client.encode("SendMessage", {"message": message({"x": 1})}))
     request.message.parts[0].data.struct_value["x"] = float("nan")
     assert "NaN" in (await refused(client.call_with("SendMessage", request.SerializeToString()))).message
+    assert "名前" in (await refused(client.send({"名前" * 5_000: 2**60}))).message
     assert "SendMessageRequest" in (await refused(client.call_with("SendMessage", b"\xff\xff"))).message
     assert (await refused(client.call_with("SendMessage", b""))).reason == "AGENT_NOT_FOUND"
 

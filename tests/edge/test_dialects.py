@@ -123,6 +123,14 @@ async def test_the_instructions_shape_becomes_a_text_part_and_a_file_part(bridge
     assert card["url"] == served.url_of("parrot")
 
 
+async def test_a_file_rides_along_with_the_text_that_an_agent_takes(bridge, rpc):
+    client = rpc((await bridge(Echo)).url)
+    file = {"type": "file", "file": {"mimeType": "application/pdf", "bytes": "JVBERg=="}}
+    task = await client.call("tasks/send", id=fresh("job"), input={"instructions": "Check this", "content": [file]})
+    assert text(task) == "Check this"
+    assert (await refusal(client.call("tasks/send", input={"content": [file]}))).code == -32005
+
+
 async def test_a_draft_stream_has_no_leading_task_and_numbers_its_artifacts(bridge, rpc):
     client, name = rpc((await bridge(Counter)).url), fresh("job")
     opening = {"role": "user", "parts": [{"type": "data", "data": {"chunks": 2}}]}
