@@ -137,8 +137,8 @@ def _card(name: str, path: str) -> Json:
         found = found() if callable(found) else found
         if isinstance(found, Mapping):
             found = json_format.ParseDict(dict(found), sdk.AgentCard(), ignore_unknown_fields=True)
-    except (TypeError, json_format.ParseError) as error:
-        raise BrokenPath(f"{where} does not give an AgentCard: {error}") from error
+    except (Exception, SystemExit) as error:
+        raise BrokenPath(f"{where} does not give an AgentCard: {error!r}") from error
     if not isinstance(found, sdk.AgentCard):
         raise BrokenPath(f"{where} gives a {type(found).__name__}, not an AgentCard.")
     return from_sdk(found)

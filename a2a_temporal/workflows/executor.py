@@ -4,12 +4,14 @@ import asyncio
 from datetime import timedelta
 from typing import Any
 
+from a2a import types as sdk
 from pydantic import Field
 from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
 from ..journal import entries as e
 from ..journal import signals
+from ..journal.callers import Caller
 from ..journal.parts import Json, Message, Part
 from ..journal.record import Record
 from ..journal.states import ENDINGS, WAITING, FailureKind, State
@@ -18,6 +20,7 @@ from .errors import Rejected, TaskFailure
 from .questions import Asking
 from .run import current_run
 from .task import current_task, decide
+from .values import from_message
 
 EXECUTOR = "a2a.executor"
 EXECUTE = "a2a.executor-turn"
@@ -60,9 +63,10 @@ class Turn(Record):
     number: int = 1
     attempt: int = 1
     key: str = ""
-    history: list[int] = Field(default_factory=list)
-    """The executor's part of the task's history, by position: escalations and their decisions are not."""
+    hidden: list[int] = Field(default_factory=list)
+    """Where the task's history has escalations and their decisions, which are none of the executor's business."""
     message: int = 0
+    """Where it has the message that starts this turn."""
     status: Status | None = None
     """As the last turn left it."""
 
@@ -82,8 +86,6 @@ class ExecutorTask:
         self._running: tuple[int, int] | None = None
         self._question: asyncio.Task[int] | None = None
         self._asked: Status | None = None
-        self._overtaken: list[int] = []
-        """Answers to questions that the executor went on without. They join its history, and answer nothing else."""
 
     @workflow.run
     async def run(self, plain: Any) -> Any:
@@ -99,12 +101,9 @@ class ExecutorTask:
             if status.state in ENDINGS or status.told_to_cancel:
                 del self._run.unfinished[_UNFINISHED]
                 return self._end(status)
-            turn = self._turn
-            self._turn = Turn(number=turn.number + 1, history=[*turn.history, turn.message], status=status)
+            self._turn = Turn(number=self._turn.number + 1, hidden=self._turn.hidden, status=status)
             self._check_not_stopped()
             self._turn.message = await self._next_message(status)
-            self._turn.history += self._overtaken
-            self._overtaken = []
 
     @workflow.signal(name=STATUS)
     def status_in_mid_turn(self, number: int, attempt: int, plain: Any) -> None:
@@ -117,7 +116,9 @@ class ExecutorTask:
     async def _take_turn(self) -> Status:
         turn, policy, live = self._turn, self._policy, self._live
         turn.key = current_task().idempotency_key(turn.name)
+        tries = 0  # Since the last decision, so that `report` counts each once.
         while True:
+            tries += 1
             try:
                 return await self._attempt()
             except exceptions.ActivityError as error:
@@ -128,20 +129,21 @@ class ExecutorTask:
                 if not (timed_out or kind in (INTERRUPTED, NOT_BEGUN)):
                     del self._run.unfinished[_UNFINISHED]
                     raise
-                cap = policy.max_attempts if policy.idempotent or kind == NOT_BEGUN else 1
+                repeatable = policy.idempotent or kind == NOT_BEGUN
                 escalation = e.Escalation(
                     decision_id="executor-turn",
-                    attempts=turn.attempt,
-                    cap=max(cap, turn.attempt),
+                    attempts=tries,
+                    cap=policy.max_attempts if repeatable else tries,
                     last_error=_what_happened(error),
                     failure=FailureKind.TIMEOUT if timed_out else FailureKind.EXECUTION,
-                    undelivered=policy.idempotent or kind == NOT_BEGUN,
+                    undelivered=repeatable,
                     remotes=[],
                 )
-            if turn.attempt < cap:
-                await workflow.sleep(min(2 ** (turn.attempt - 1), 60))
+            if tries < escalation.cap:
+                await workflow.sleep(min(2 ** (tries - 1), 60))
             else:
                 await self._escalate(escalation)
+                tries = 0
             turn.attempt += 1
             # The new attempt replaces what the last one published, and must not find it in its task.
             live.inbox.take(
@@ -167,7 +169,12 @@ class ExecutorTask:
         return Status.model_validate(plain)
 
     async def _escalate(self, escalation: e.Escalation) -> None:
-        answer = await decide(self._live, escalation)
+        history = self._live.task.history
+        before = len(history)
+        try:
+            answer = await decide(self._live, escalation)
+        finally:
+            self._turn.hidden += range(before, len(history))
         if answer.value.action == "result":
             raise _Supplied(answer.value.result)
         if answer.value.action == "fail":
@@ -190,14 +197,19 @@ class ExecutorTask:
         task = self._live.task
         parts: list[Part] = status.message["parts"] if status.message else [{"text": _PROMPTS[status.state]}]
         purpose: Any = "auth" if status.state is State.AUTH_REQUIRED else "input"
-        asking = Asking(parts=parts, read=lambda *_: len(task.history), purpose=purpose)
-        answer = await self._live.questions.ask(asking)
+
+        def position(message: Message, _: Caller) -> int:
+            from_message(message, sdk.Message, "answer")  # Refuses what the SDK's types would change.
+            return len(task.history)
+
+        answer = await self._live.questions.ask(Asking(parts=parts, read=position, purpose=purpose))
         return int(answer.value)
 
     def _withdraw(self) -> None:
-        question, self._question = self._question, None
-        if question and not question.cancel() and not question.exception():
-            self._overtaken.append(question.result())
+        """An answer that it already has stays in the history, and answers nothing else."""
+        if self._question:
+            self._question.cancel()
+        self._question = None
 
     def _check_not_stopped(self) -> None:
         # Temporal swallows the cancel of a wait for an activity that then finishes in its own way.

@@ -3,13 +3,14 @@
 import asyncio
 import json
 import os
+import sys
 import time
 from pathlib import Path
 
 from a2a.helpers import get_message_text, new_data_part, new_task_from_user_message, new_text_message, new_text_part
 from a2a.server.agent_execution import AgentExecutor
 from a2a.server.tasks import TaskUpdater
-from a2a.types import TaskState
+from a2a.types import Message, Role, TaskState
 from google.protobuf.json_format import MessageToDict
 
 NOT_AN_EXECUTOR = 42
@@ -24,9 +25,12 @@ class Scripted(AgentExecutor):
         _log(folder, f"execute {context.call_context.state.get('idempotency_key')}")
         if word == "reply":
             return await event_queue.enqueue_event(new_text_message("Hello."))
+        if word == "mute":
+            return await event_queue.enqueue_event(Message(role=Role.ROLE_AGENT))
         if word == "nothing":
             return None
-        if not context.current_task or word == "linger":  # Some executors publish their task on every turn.
+        # Some executors publish their task on every turn, and some never do.
+        if word == "linger" or not (context.current_task or word == "finish"):
             await event_queue.enqueue_event(task)
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         try:
@@ -50,8 +54,22 @@ class Scripted(AgentExecutor):
 
     stubborn = slow
 
+    async def tidy(self, context, updater, folder):
+        """Takes any interruption for a cancel of its task."""
+        try:
+            await self.slow(context, updater, folder)
+        except asyncio.CancelledError:
+            await updater.cancel()
+            raise
+
+    async def detach(self, context, updater, folder):
+        """Returns, and leaves the work to a task of its own."""
+        self.detached = asyncio.create_task(self.slow(context, updater, folder))
+
     async def block(self, context, updater, folder):
-        time.sleep(5)
+        _log(folder, "blocking")
+        while not (folder / "go").exists():
+            time.sleep(0.02)
         await updater.complete()
 
     async def tokens(self, context, updater, folder):
@@ -67,7 +85,10 @@ class Scripted(AgentExecutor):
         raise RuntimeError("database at 10.0.0.7 is down")
 
     async def exit(self, context, updater, folder):
-        raise SystemExit(1)
+        async def leave():
+            sys.exit(1)
+
+        await asyncio.create_task(leave())
 
     async def fail(self, context, updater, folder):
         await updater.failed(updater.new_agent_message([new_text_part("No."), new_data_part({"code": 7})]))
@@ -95,7 +116,8 @@ class Scripted(AgentExecutor):
             return await updater.complete(_say(updater, " ".join(heard)))
         await updater.requires_input(_say(updater, "Tea?"))
         await _wait(folder)
-        return await updater.requires_input(_say(updater, "Pay?"))
+        await updater.requires_input(_say(updater, "Pay?"))
+        return await _wait(folder, "go-on")
 
     async def linger(self, context, updater, folder):
         if context.current_task:
@@ -134,6 +156,14 @@ class NeedsArguments(Scripted):
 
 async def make():
     return Scripted()
+
+
+def lacks_a_key():
+    raise KeyError("MODEL_API_KEY")
+
+
+def exits():
+    sys.exit("Set MODEL_API_KEY.")
 
 
 INSTANCE = Scripted()

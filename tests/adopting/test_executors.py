@@ -1,5 +1,6 @@
 import contextlib
 import json
+import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -8,9 +9,12 @@ from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore
 from starlette.applications import Starlette
+from temporalio.worker import Worker
 
+from a2a_temporal.activities.executors import Executors
 from a2a_temporal.bridge.listening import listening
 from a2a_temporal.settings import Settings
+from a2a_temporal.workflows.executor import STATUS, ExecutorTask
 from examples.executor.pizza import CARD, PizzaExecutor
 
 from ..support.rpc import RpcError, eventually, extension, message, refusal, said, state, text
@@ -122,6 +126,7 @@ async def test_each_ending_keeps_its_message_and_temporal_agrees(serve, rpc, tmp
         assert await eventually(status) == closed
     assert task["status"]["message"]["parts"][1] == {"data": {"code": 7}}
     assert verbs(tmp_path) == ["execute"] * 4
+    assert state(await agent.send(f"mute {tmp_path}")) == "completed"
 
 
 async def test_an_exception_fails_the_task_once_and_only_operators_read_it(serve, rpc, tmp_path):
@@ -165,6 +170,11 @@ async def test_a_deadline_between_turns_calls_cancel(agent, tmp_path):
     assert verbs(tmp_path).count("cancel") == 1 or not calls(tmp_path)
 
 
+async def test_an_answer_that_the_sdk_would_round_is_refused(agent, tmp_path):
+    task = await agent.send(f"recall {tmp_path}")
+    assert "2^53" in (await refusal(agent.answer(task, {"account": 2**53 + 1}))).message
+
+
 async def test_authorization_out_of_band_shows_while_execute_waits(agent, tmp_path):
     task = await agent.send(f"authorize {tmp_path}")
     assert (state(task), said(task)) == ("auth-required", "Sign in.")
@@ -173,15 +183,6 @@ async def test_authorization_out_of_band_shows_while_execute_waits(agent, tmp_pa
     (tmp_path / "go-on").touch()
     await agent.until(task, "completed")
     assert verbs(tmp_path) == ["execute"]
-
-
-async def test_an_answer_never_reaches_the_executor_as_the_answer_to_a_later_question(agent, tmp_path):
-    task = await agent.send(f"change {tmp_path}")
-    assert said(task) == "Tea?"
-    await agent.answer(task, "yes", wait=False)
-    (tmp_path / "go").touch()
-    await agent.until(task, lambda now: said(now) == "Pay?")
-    assert said(await agent.answer(task, "no")) == "Tea? yes no"
 
 
 async def test_an_executor_that_returns_while_working_gets_the_next_message(agent, tmp_path):
@@ -194,9 +195,60 @@ async def test_an_executor_that_returns_while_working_gets_the_next_message(agen
     assert said(await eventually(accepted)) == "more"
 
 
+async def test_an_overtaken_answer_joins_the_history_and_never_answers_a_later_question(serve, rpc, tmp_path):
+    served = await serve(settings=adopting().model_copy(update={"max_queued_wait": 0.05}), start_worker=False)
+    agent, queue = rpc(served.url_of("adopted")), f"{served.task_queue}.a2a"
+    turns = Executors(adopting().executors).activities()
+
+    def workflows():
+        return Worker(served.client, task_queue=queue, workflows=[ExecutorTask], max_cached_workflows=0)
+
+    async def asked_again():
+        history = await served.client.get_workflow_handle(task["id"]).fetch_history()
+        return [each.workflow_execution_signaled_event_attributes.signal_name for each in history.events].count(
+            STATUS
+        ) == 2
+
+    async with Worker(served.client, task_queue=queue, activities=turns):
+        async with workflows():
+            task = await agent.until(await agent.send(f"change {tmp_path}", wait=False), "input-required")
+        # With no worker for the workflow, it gets the answer and the next question in one workflow task.
+        await agent.answer(task, "yes", wait=False)
+        (tmp_path / "go").touch()
+        await eventually(asked_again)
+        async with workflows():
+            await agent.until(task, lambda now: said(now) == "Pay?")
+            await agent.answer(task, "no", wait=False)
+            (tmp_path / "go-on").touch()
+            assert said(await agent.until(task, "completed")) == "Tea? yes no"
+
+
+async def test_events_after_execute_has_returned_are_not_dropped_unseen(serve, rpc, tmp_path, caplog):
+    served = await serve(settings=adopting())
+    task = await rpc(served.url_of("adopted")).send(f"detach {tmp_path}", wait=False)
+    async for event in served.client.get_workflow_handle(task["id"]).fetch_history_events(wait_new_event=True):
+        if event.HasField("activity_task_completed_event_attributes"):
+            break
+    (tmp_path / "go").touch()
+    await eventually(lambda: f"Task {task['id']}: the executor published after" in caplog.text)
+
+
 async def test_an_executor_that_blocks_is_not_taken_for_a_crash(serve, rpc, tmp_path):
-    agent = rpc((await serve(settings=adopting(heartbeat_timeout=4))).url_of("adopted"))
-    assert state(await agent.send(f"block {tmp_path}")) == "completed"
+    served = await serve(settings=adopting())
+    agent = rpc(served.url_of("adopted"))
+    task = await agent.send(f"block {tmp_path}", wait=False)
+
+    async def heartbeats():
+        [turn] = (await served.client.get_workflow_handle(task["id"]).describe()).raw_description.pending_activities
+        return turn.last_heartbeat_time.ToDatetime(UTC) > blocked
+
+    try:
+        await eventually(lambda: "blocking" in calls(tmp_path))
+        blocked = datetime.now(UTC) + timedelta(seconds=0.5)
+        await eventually(heartbeats)
+    finally:
+        (tmp_path / "go").touch()
+    await agent.until(task, "completed")
 
 
 async def test_a_turn_past_its_timeout_escalates_and_may_be_given_a_result_or_failed(serve, rpc, tmp_path):
@@ -211,11 +263,11 @@ async def test_a_turn_past_its_timeout_escalates_and_may_be_given_a_result_or_fa
     assert verbs(tmp_path).count("cancel") == 1
 
 
-async def test_a_worker_that_shuts_down_in_mid_turn_does_not_call_cancel(serve, rpc, tmp_path):
+async def test_a_worker_that_shuts_down_in_mid_turn_neither_calls_cancel_nor_ends_the_task(serve, rpc, tmp_path):
     served = await serve(settings=adopting(idempotent=True), start_worker=False)
     agent = rpc(served.url_of("adopted"))
     async with served.worker():
-        task = await agent.until(await agent.send(f"slow {tmp_path}", wait=False), text)
+        task = await agent.until(await agent.send(f"tidy {tmp_path}", wait=False), text)
     (tmp_path / "go").touch()
     async with served.worker():
         assert len((await agent.until(task, "completed"))["artifacts"]) == 1
@@ -261,11 +313,23 @@ async def test_after_a_kill_waits_go_on_and_a_turn_escalates_unless_it_is_safe_t
 
 
 async def test_a_worker_without_the_executor_runs_nothing_and_says_which_setting_it_lacks(serve, rpc, tmp_path):
-    served = await serve(settings=adopting(max_attempts=1), start_worker=False)
+    name = f"lacking-{uuid.uuid4().hex[:8]}"
+    served = await serve(
+        settings=Settings(executors={name: {"executor": SCRIPTED, "max_attempts": 1}}), start_worker=False
+    )
     await serve(settings=Settings(executors={"other": {"executor": SCRIPTED}}), task_queue=served.task_queue)
-    task = await rpc(served.url_of("adopted")).send(f"finish {tmp_path}")
+    agent = rpc(served.url_of(name))
+    task = await agent.send(f"finish {tmp_path}")
     escalation = extension(task)["escalation"]
-    assert "[executors.adopted]" in escalation["lastError"] and escalation["undelivered"]
+    assert f"[executors.{name}]" in escalation["lastError"] and escalation["undelivered"]
+
+    await agent.answer(task, "retry")
+
+    async def reported():
+        points = (await agent.http.get(f"{served.url}/records/report")).json()["report"]["decisionPoints"]
+        return [(each["attempts"], each["escalations"]) for each in points if each["escalations"] == 2]
+
+    assert await eventually(reported) == [(2, 2)]
 
 
 @pytest.mark.parametrize("name", ["INSTANCE", "make"])
@@ -282,6 +346,9 @@ async def test_an_instance_or_a_factory_may_be_named(serve, rpc, tmp_path, name)
         ("executor", "tests.adopting.executors.Scripted", "module:name"),
         ("executor", "tests.adopting.executors:NOT_AN_EXECUTOR", "not an AgentExecutor"),
         ("executor", "tests.adopting.executors:NeedsArguments", "takes arguments"),
+        ("executor", "tests.adopting.executors:lacks_a_key", "MODEL_API_KEY"),
+        ("executor", "tests.adopting.executors:exits", "Set MODEL_API_KEY"),
+        ("card", "tests.adopting.executors:lacks_a_key", "MODEL_API_KEY"),
         ("card", "tests.adopting.executors:Missing", "has no 'Missing'"),
         ("card", "tests.adopting.executors:NOT_AN_EXECUTOR", "not an AgentCard"),
     ],

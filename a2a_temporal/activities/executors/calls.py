@@ -31,7 +31,7 @@ class _Running:
             self._task = asyncio.current_task()
             try:
                 await method(context, events)
-            except BaseException as error:  # Even `sys.exit()` must not stop the loop that all executors share.
+            except BaseException as error:  # `sys.exit()` and a stray cancel fail the task, too.
                 return error
             return None
 
@@ -99,13 +99,14 @@ class Call:
     async def _break_off(self, running: _Running) -> Status:
         details, events = activity.cancellation_details(), self._events
         try:
+            if events.status and events.ended:
+                return events.status
             # Only a cancel of the task reaches `cancel`. After a timeout or a shutdown, the turn may be run again.
-            if details and details.cancel_requested and not events.ended:
+            if details and details.cancel_requested:
                 return await self._cancel()
         finally:
             await running.stop()
-        if events.status and events.ended:
-            return events.status
+        # An ending that it published on being stopped tells of the interruption, and not of how the work went.
         raise ApplicationError("The worker was stopped in mid-turn.", type=INTERRUPTED)
 
     async def _cancel(self) -> Status:

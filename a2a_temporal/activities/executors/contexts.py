@@ -11,7 +11,7 @@ from google.protobuf.message import Message as Protobuf
 
 from ...journal.callers import ANONYMOUS, Caller
 from ...journal.fold import Task
-from ...journal.states import State
+from ...journal.states import WAITING, State
 from ...workflows.executor import Status, Turn
 
 P = TypeVar("P", bound=Protobuf)
@@ -36,12 +36,12 @@ def execute_context(task: Task, turn: Turn) -> RequestContext:
         "configuration": {"acceptedOutputModes": task.terms.accepted_output_modes},
         "metadata": task.terms.metadata if turn.number == 1 else {},
     }
-    current = _current(task, turn.history, turn.status) if turn.status else None
+    current = _current(task, turn, turn.message, turn.status) if turn.status else None
     return _context(task, turn, _parse(request, sdk.SendMessageRequest()), current)
 
 
 def cancel_context(task: Task, turn: Turn, status: Status | None) -> RequestContext:
-    current = _current(task, sorted({*turn.history, turn.message}), status or Status(state=State.WORKING))
+    current = _current(task, turn, len(task.history), status or Status(state=State.WORKING))
     return _context(task, turn, sdk.CancelTaskRequest(id=task.id), current)
 
 
@@ -58,14 +58,15 @@ def _context(
     return RequestContext(call, request, task.id, task.terms.context_id, current)
 
 
-def _current(task: Task, positions: list[int], status: Status) -> sdk.Task:
-    # An answer's question comes just before it. The latest question is the status, as it is under the SDK's handler.
-    questions = [at - 1 for at in positions if at and task.history[at - 1]["role"] == "ROLE_AGENT"]
+def _current(task: Task, turn: Turn, length: int, status: Status) -> sdk.Task:
+    history = [message for at, message in enumerate(task.history[:length]) if at not in turn.hidden]
+    if status.state in WAITING and history[-1]["role"] == "ROLE_AGENT":
+        history.pop()  # The latest question is the status, as it is under the SDK's handler.
     view = {
         "id": task.id,
         "contextId": task.terms.context_id,
         "status": {"state": status.state.wire, "message": status.message},
-        "history": [task.history[at] for at in sorted({*positions, *questions})],
+        "history": history,
         "artifacts": list(task.artifacts.values()),
         "metadata": status.metadata or None,
     }

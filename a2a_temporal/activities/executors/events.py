@@ -7,6 +7,7 @@ from typing import cast
 
 from a2a import types as sdk
 from a2a.server.events import Event, EventQueue
+from temporalio import activity
 
 from ...journal import entries as e
 from ...journal.parts import Artifact, Message
@@ -61,12 +62,18 @@ class Events(TaskPublisher, EventQueue):
         await self._workflow.signal(STATUS, args=[self._turn.number, self._turn.attempt, status.plain()])
 
     async def _receive(self, event: Event) -> None:
-        if self.ended or self._closing.is_set():
+        if self.ended:
+            return
+        if self._closing.is_set():
+            activity.logger.warning(
+                "Task %s: the executor published after its turn, and that is dropped. execute must await its work.",
+                self._info.workflow_id,
+            )
             return
         match event:
             case sdk.Message():
-                first = not (self.status or self._turn.status)
-                self.status = Status(state=State.COMPLETED, message=_message(event), reply=first)
+                reply = bool(event.parts) and not (self.status or self._turn.status)
+                self.status = Status(state=State.COMPLETED, message=_message(event), reply=reply)
             case sdk.Task():
                 if not (self.status or self._turn.status):  # The SDK's handler, too, lets no task replace another.
                     self._metadata |= from_sdk(event.metadata)

@@ -5,6 +5,7 @@ would otherwise stop the worker's heartbeats and be taken for a crash.
 """
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import threading
@@ -18,7 +19,14 @@ from ...imports import BrokenPath, load
 @functools.cache
 def executor_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="a2a-executors", daemon=True).start()
+
+    def run() -> None:
+        while True:
+            # asyncio stops a loop for a `sys.exit()` in any of its tasks, and this one serves every executor.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=run, name="a2a-executors", daemon=True).start()
     return loop
 
 
@@ -30,7 +38,10 @@ def load_executor(name: str, path: str) -> AgentExecutor:
             inspect.signature(found).bind()
         except TypeError as error:
             raise BrokenPath(f"{where} takes arguments ({error}). Name a function that makes the executor.") from None
-        found = asyncio.run_coroutine_threadsafe(_make(found), executor_loop()).result()
+        try:
+            found = asyncio.run_coroutine_threadsafe(_make(found), executor_loop()).result()
+        except (Exception, SystemExit) as error:
+            raise BrokenPath(f"{where} raised {error!r}.") from error
     if not _is_executor(found):
         raise BrokenPath(f"{where} gives a {type(found).__name__}, not an AgentExecutor.")
     return found  # type: ignore[no-any-return]
