@@ -54,7 +54,7 @@ class Expenses:
                 raise Rejected(f"Declined by {answer.by}.")
             approver = answer.by
         # One payment at a time for each account. The wait can be cancelled, and the payment cannot.
-        async with task.lock(f"account/{claim.employee}"):
+        async with task.lock(f"account/{task.tenant}/{claim.employee}"):
             with task.uncancelable():
                 reference = await workflow.execute_activity(
                     pay, args=[claim, task.idempotency_key("pay")], start_to_close_timeout=timedelta(seconds=30)

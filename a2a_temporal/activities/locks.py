@@ -10,9 +10,9 @@ async def join(lock_id: str) -> None:
     info = activity.info()
     await activity.client().start_workflow(
         LOCK,
-        [[info.workflow_id, None]],
+        [[info.workflow_id, info.task_queue, None]],
         id=lock_id,
         task_queue=info.task_queue,
         start_signal=JOIN,
-        start_signal_args=[info.workflow_id],
+        start_signal_args=[info.workflow_id, info.task_queue],
     )

@@ -1,6 +1,7 @@
 """`task.lock(resource)`: tasks take turns, in order, and nothing polls.
 
-- `Lock` is one workflow a resource. It keeps the line, and ends when the line is empty.
+- `Lock` is one workflow a resource. It keeps the line, and ends when the line is empty. It moves to its holder's task
+  queue, so that it needs no worker but the one that its holder needs anyway.
 - `Claim` is one place in that line, a child of the task. It leaves when it is cancelled: by the task at the end of the
   block, or by Temporal's parent close policy when the task's run closes in any way, termination included.
 """
@@ -32,29 +33,39 @@ LEAVE = "a2a.lock-leave"
 TURN = "a2a.lock-turn"
 
 
+@dataclass
+class _Standing:
+    queue: str
+    told: bool | None = None
+    """Whether the claim was last told that it holds."""
+
+
 @workflow.defn(name=LOCK, sandboxed=False)
 class Lock:
     @workflow.init
     def __init__(self, line: Any) -> None:
-        # Each claim, and whether it was last told that it holds. Pairs, since a converter sorts the keys of an object.
-        self._line: dict[str, bool | None] = dict(line)
+        # A list as it travels, since a converter sorts the keys of an object.
+        self._line = {claim: _Standing(queue, told) for claim, queue, told in line}
 
     @workflow.run
     async def run(self, line: Any) -> None:
         while self._line:
-            if workflow.info().is_continue_as_new_suggested():
-                workflow.continue_as_new([list(place) for place in self._line.items()])
-            if not (news := self._news()):
+            queue, news = next(iter(self._line.values())).queue, self._news()
+            info = workflow.info()
+            if info.is_continue_as_new_suggested() or not (news or queue == info.task_queue):
+                line = [[claim, each.queue, each.told] for claim, each in self._line.items()]
+                workflow.continue_as_new(line, task_queue=None if news else queue)
+            if not news:
                 await until(lambda: not self._line or self._news() or workflow.info().is_continue_as_new_suggested())
                 continue
             claim, holds = news
-            self._line[claim] = holds
+            self._line[claim].told = holds
             if not await _tell(claim, None, TURN, holds):
                 self.leave(claim)
 
     @workflow.signal(name=JOIN)
-    def join(self, claim: str) -> None:
-        self._line.setdefault(claim, None)
+    def join(self, claim: str, queue: str) -> None:
+        self._line.setdefault(claim, _Standing(queue))
 
     @workflow.signal(name=LEAVE)
     def leave(self, claim: str) -> None:
@@ -62,7 +73,7 @@ class Lock:
 
     def _news(self) -> tuple[str, bool] | None:
         places = enumerate(self._line.items())
-        return next(((claim, place == 0) for place, (claim, told) in places if told != (place == 0)), None)
+        return next(((claim, place == 0) for place, (claim, each) in places if each.told != (place == 0)), None)
 
 
 @workflow.defn(name=CLAIM, sandboxed=False)

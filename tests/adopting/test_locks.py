@@ -50,11 +50,23 @@ async def test_tasks_take_turns_in_order_and_say_what_they_wait_for(served, hold
     assert await served.client.get_workflow_handle(lock_id_of(resource)).result() is None
 
 
-async def test_a_lock_is_shared_by_agents_on_other_queues(serve, rpc, holders, resource):
-    elsewhere = rpc((await serve(Holder)).url_of("holder"))
-    first, second = await holders.send(resource), await queue(elsewhere, resource)
-    await holders.answer(first, "release")
-    await holding(elsewhere, second)
+async def test_a_lock_is_shared_across_queues_and_outlives_the_one_it_began_on(serve, served, rpc, holders, resource):
+    retired = await serve(Holder, start_worker=False)
+    elsewhere = rpc(retired.url_of("holder"))
+    async with retired.worker():
+        first = await elsewhere.until(await elsewhere.send(resource, wait=False), "input-required")
+        second = await queue(holders, resource)
+        await elsewhere.answer(first, "release", wait=False)
+        await holding(holders, second)
+
+        async def moved():
+            lock = await served.client.get_workflow_handle(lock_id_of(resource)).describe()
+            return lock.task_queue == f"{served.task_queue}.a2a"
+
+        await eventually(moved)
+    third = await queue(holders, resource)
+    await holders.answer(second, "release")
+    await holding(holders, third)
 
 
 @pytest.mark.parametrize("how", ["cancel", "native cancel", "terminate"])
