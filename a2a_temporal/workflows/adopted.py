@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 from collections import deque
 from datetime import timedelta
 from typing import Any, Literal, NoReturn
@@ -44,6 +45,7 @@ class WorkflowTask:
         self._follow_ups: deque[Message] = deque()
         if child.signal:
             self._listener = asyncio.create_task(self._listen())
+        self._live.record(e.EffectBegun(step=f"workflow:{child.type}"))
         handle = await workflow.start_child_workflow(
             child.type, args=arguments, id=self._id, task_queue=child.task_queue, result_type=RawValue
         )
@@ -131,9 +133,11 @@ def _result(raw: RawValue | None) -> Any:
     """Another language's result may be of a type, or in an encoding, that this process has never heard of."""
     if raw is None:
         return None
-    if raw.payload.metadata.get("encoding") == b"json/protobuf":
-        return json.loads(raw.payload.data)
     try:
+        if raw.payload.metadata.get("encoding") in (b"json/plain", b"json/protobuf"):
+            # JavaScript, Java and .NET can cut a string inside a character, and UTF-8 cannot hold the half.
+            text = json.dumps(json.loads(raw.payload.data), ensure_ascii=False)
+            return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", text))
         return workflow.payload_converter().from_payload(raw.payload)
-    except (KeyError, RuntimeError):
+    except (KeyError, RuntimeError, ValueError):
         return raw.payload.data

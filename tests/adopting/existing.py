@@ -36,6 +36,9 @@ class Act:
         foreign = {"encoding": b"json/protobuf", "messageType": b"acme.Unknown"}
         results = {"text": "fine", "bytes": b"\x00\xff", "none": None, "zero": 0}
         results["foreign"] = RawValue(Payload(metadata=foreign, data=b'{"id": 7}'))
+        # JavaScript writes this for a string that was cut inside an emoji.
+        results["cut"] = RawValue(Payload(metadata={"encoding": b"json/plain"}, data=rb'{"note": "ok \ud83d"}'))
+        results["cut text"] = RawValue(Payload(metadata={"encoding": b"json/plain"}, data=rb'"ok \ud83d"'))
         if word in results:
             return results[word]
         if word in ("Rejected", "OutOfStock"):

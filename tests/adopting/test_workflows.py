@@ -126,13 +126,26 @@ def test_a_broken_schema_is_refused_with_the_settings(schema, cause):
 
 async def test_each_kind_of_result_and_failure_reaches_the_caller(adopt):
     act = await adopt("Act")
-    words = ("text", "again", "bytes", "none", "zero", "foreign", "Rejected", "OutOfStock", "activity")
+    words = (
+        "text",
+        "again",
+        "bytes",
+        "none",
+        "zero",
+        "foreign",
+        "cut",
+        "cut text",
+        "Rejected",
+        "OutOfStock",
+        "activity",
+    )
     tasks = dict(zip(words, await asyncio.gather(*map(act.send, words)), strict=True))
 
     assert text(tasks["text"]) == text(tasks["again"]) == "fine"
     assert tasks["bytes"]["artifacts"][0]["parts"] == [{"raw": "AP8="}]
     assert (state(tasks["none"]), tasks["none"].get("artifacts")) == ("completed", None)
     assert (data(tasks["zero"]), data(tasks["foreign"])) == (0, {"id": 7})
+    assert (data(tasks["cut"]), text(tasks["cut text"])) == ({"note": "ok \ufffd"}, "ok \ufffd")
     assert [(state(tasks[word]), said(tasks[word])) for word in words[-3:]] == [
         ("rejected", "None left."),
         ("failed", "None left."),
@@ -145,6 +158,7 @@ async def test_follow_ups_sent_before_any_worker_arrive_once_and_in_order(serve,
     served = await serve(settings=settings, start_worker=False)
     act = rpc(served.url_of("act"))
     task = await act.send("wait", wait=False)
+    assert (await refusal(act.answer(task, [{"raw": "AA==", "mediaType": "image/png"}], wait=False))).code == -32005
     for number, note in [(1, "a"), (2, {"b": 2}), (1, "a"), (3, "stop")]:
         await act.answer(task, note, messageId=f"note-{number}", wait=False)
     async with served.worker(), their_worker():
@@ -158,7 +172,7 @@ async def test_the_task_ends_as_its_workflow_does(adopt, client):
     assert (await refusal(act.answer(tasks[0], "no signal is set"))).code == -32004
 
     await act.cancel(tasks[0])
-    await act.until(tasks[0], "canceled")
+    assert extension(await act.until(tasks[0], "canceled"))["receipt"]["sideEffects"] == ["workflow:Act"]
     assert (await children[0].describe()).status is WorkflowExecutionStatus.CANCELED
 
     assert (await refusal(act.cancel(tasks[1]))).code == -32002
