@@ -18,6 +18,7 @@ from .conftest import DOCS, cli, plan, run
 
 RECORDED = Path(__file__).with_name("format-1")
 NOTE = "artifacts/001-note.txt"
+DEEP = b"[" * 700 + b"]" * 700
 
 
 def events(folder):
@@ -206,6 +207,7 @@ DAMAGE = {
     "events.jsonl: its content does not match": replace("events.jsonl", b'"by":"maria"', b'"by":"marta"'),
     "events.jsonl: its line endings were changed": replace("events.jsonl", b"\n", b"\r\n"),
     "events.jsonl: line 2 is not JSON": lines(lambda all: [all[0], all[1][:20]]),
+    "events.jsonl: line 1 is not JSON": replace("events.jsonl", b'"role"', b'"metadata":{"a":%s},"role"' % DEEP),
     "events.jsonl: line 1: Invalid event": lines(lambda all: [b"[]\n", *all]),
     "events.jsonl: The journal does not begin": lines(lambda all: []),
     "events.jsonl: Entry 3 follows entry 1": covered_up(lines(lambda all: all[:1] + all[2:])),
@@ -223,6 +225,8 @@ DAMAGE = {
     "task.json: Invalid content: files.1.file": replace("task.json", NOTE.encode(), b"artifacts/../../outside"),
     "task.json: its formatVersion is 2": in_index(lambda index: index.update(formatVersion=2)),
     "task.json: it is not JSON": edit("task.json", lambda body: body[:50]),
+    "task.json: it is not JSON (maximum recursion": replace("task.json", b'"TASK_STATE_COMPLETED"', DEEP),
+    "task.json: it is not JSON ('utf-16": replace("task.json", b'"TASK_STATE_COMPLETED"', rb'{"\ud83d": 1}'),
     "task.json: it is missing": lambda folder: (folder / "task.json").unlink(),
 }
 

@@ -6,7 +6,7 @@ import re
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
@@ -146,9 +146,15 @@ def _read(folder: Path, name: str) -> bytes:
     return (folder / name).read_bytes()
 
 
+def _parse(body: bytes) -> Any:
+    plain = json.loads(body)
+    canonical(plain).encode()  # Python reads half characters, and depths, that the checks could not go on with.
+    return plain
+
+
 def _index(written: bytes) -> Index:
     try:
-        plain = json.loads(written)
+        plain = _parse(written)
     except (ValueError, RecursionError) as error:
         raise Damaged(f"{_INDEX}: it is not JSON ({error})") from None
     if isinstance(plain, dict) and (version := plain.get("formatVersion", FORMAT)) != FORMAT:
@@ -175,7 +181,7 @@ def _events(body: bytes) -> tuple[Task | None, list[Entry]]:
     snapshot, entries = None, []
     for number, line in enumerate(body.splitlines(), 1):
         try:
-            plain = json.loads(line)
+            plain = _parse(line)
             if number == 1 and isinstance(plain, dict) and plain.get("kind") == "snapshot":
                 snapshot = Task.model_validate(plain.get("task"))
             else:
