@@ -36,7 +36,7 @@ class Service:
         self._arguments = arguments
         self._ready = ready.encode()
         self._log = folder / f"{name}.log"
-        self._env = os.environ | env | {"PYTHONUNBUFFERED": "1"}
+        self._env = os.environ | env | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": ""}
         self._process: asyncio.subprocess.Process | None = None
 
     @property

@@ -18,6 +18,7 @@ from ..journal.views import task_view
 from ..workflows.declaration import Declaration
 from . import signalling, starts, streams
 from .engine import Engine
+from .habits import Habits
 from .listing import page_of
 from .requests import CancelTask, EscalateTask, GetTask, ListTasks, SendMessage, SubscribeToTask
 from .webhooks import Webhooks
@@ -38,6 +39,7 @@ class Handler:
         self.task_queue = starts.queue_of(engine, declaration)
         self.webhooks = Webhooks(engine, self.open)
         self._engine = engine
+        self._habits = Habits()
 
     async def open(self, caller: Caller, task_id: str) -> Feed:
         """Every id from outside comes through here. It may also be one that the caller chose, in the first draft."""
@@ -49,10 +51,11 @@ class Handler:
 
     async def send(self, caller: Caller, request: SendMessage) -> Json:
         options = request.configuration
-        sent = await self._deliver(caller, request)
+        sent = await self._deliver(caller, request, blocking=not options.return_immediately)
         task = sent.feed.tail.task
         if sent.sequence and not options.return_immediately:
             await self._until_at_rest(sent.feed)
+            self._habits.note(task)
         elif sent.sequence:
             await self._until_it_is_a_task(sent.feed)
         if task.ending and task.ending.direct_reply:
@@ -138,7 +141,7 @@ class Handler:
         ours = feed and feed.tail.task.terms.agent == self.declaration.name
         return feed if feed and ours and access.may_read(caller, feed.tail.task) else None
 
-    async def _deliver(self, caller: Caller, request: SendMessage) -> _Sent:
+    async def _deliver(self, caller: Caller, request: SendMessage, *, blocking: bool = False) -> _Sent:
         if task_id := request.message.get("taskId"):
             return await self._follow_up(caller, await self.open(caller, task_id), request)
         start = starts.Start(self._engine, self.declaration, caller, request)
@@ -147,6 +150,11 @@ class Handler:
         if role := self.declaration.role:
             access.require(caller.holds(role), f"Starting a task of this agent needs the role '{role}'.")
         await start.send(await self.webhooks.prepare(caller, request.configuration.task_push_notification_config))
+        # The wait must be a small part of the longest, since it comes on top.
+        if blocking and (seconds := self._habits.closes_within):
+            await self._engine.tasks.until_closed(
+                start.task_id, min(seconds, self._engine.settings.max_blocking_wait / 10)
+            )
         feed = await self._first_read(start.task_id)
         self.webhooks.started(feed)
         if start.key not in feed.tail.task.outcomes:  # Another message took the same alias first.

@@ -7,7 +7,11 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import HistoryEventFilterType
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from .events import NotATask
 from .tail import Superseded, Tail
@@ -64,6 +68,21 @@ class Tasks:
             with contextlib.suppress(Superseded), self.hold(task_id) as feed:
                 await feed.tail.refresh()
                 return feed
+
+    async def until_closed(self, task_id: str, seconds: float) -> None:
+        """Waits for the latest run to close, with one call and no reading. Any error only ends the wait."""
+        if self._long_polls.locked():
+            return
+        request = GetWorkflowExecutionHistoryRequest(
+            namespace=self._client.namespace,
+            execution=WorkflowExecution(workflow_id=task_id),
+            wait_new_event=True,
+            history_event_filter_type=HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT,
+            skip_archival=True,
+        )
+        with contextlib.suppress(TimeoutError, RPCError):
+            async with self._long_polls, asyncio.timeout(seconds):
+                await self._client.workflow_service.get_workflow_execution_history(request)
 
     async def reaching_back(self, feed: Feed, sequence: int) -> Feed:
         """A feed that begins at or before `sequence`, as far as earlier runs are still retained."""

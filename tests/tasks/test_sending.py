@@ -141,3 +141,10 @@ async def test_progress_and_a_flag_show_while_the_work_goes_on(scripted):
     assert (state(flagged), extension(flagged)["flagged"]["reason"]) == ("working", "It is slow")
     await scripted.go(task)
     await scripted.until(task, "completed")
+
+
+async def test_an_agent_that_always_just_finished_is_still_heard_when_it_asks(scripted):
+    for _ in range(10):
+        assert text(await scripted.play(["chunk", "done"])) == "done"
+    task = await scripted.play(["ask", "Well?"])
+    assert (state(task), text(await scripted.answer(task, "yes"))) == ("input-required", "yes")
