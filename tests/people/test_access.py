@@ -168,12 +168,22 @@ async def test_to_anyone_else_a_task_is_an_unknown_id_on_every_method(people, re
             assert found[-1].json()["error"]["code"] == -32001, method
         for path in ("", ":subscribe", "/pushNotificationConfigs"):
             found.append(await client.http.get(f"{client.url}/tasks/{task_id}{path}"))
+        for path in ("records/tasks/%s/journal", "records/tasks/%s/lineage", "console/tasks/%s"):
+            found.append(await client.http.get(f"{client.url}/{path % task_id}"))
+            assert found[-1].status_code == 404, path
+        found.append(await client.http.get(f"{client.url}/console/tasks/{task_id}/download?message=0"))
         return [(reply.status_code, reply.text) for reply in found]
 
     for name in COLUMNS["Anyone else"]:
         assert await replies(people[name], task["id"]) == await replies(people[name], str(uuid.uuid4()))
         page = await people[name].call("ListTasks", contextId=task["contextId"])
         assert (page["tasks"], page["totalSize"]) == ([], 0)
+    for name in ("operator", *COLUMNS["Anyone else"]):
+        http, url = people[name].http, people[name].url
+        pages = [
+            (await http.get(f"{url}/{path}")).raise_for_status().text for path in ("console/tasks", "records/report")
+        ]
+        assert [task["id"] in pages[0], "desk" in pages[1]] == [name == "operator"] * 2, name
     assert await people["operator"].get(task) == before
 
 
