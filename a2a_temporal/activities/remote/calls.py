@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 from typing import Any
@@ -30,6 +31,7 @@ _LAST_SECONDS = 10
 """How long a worker that is shutting down waits for the reply to a send. Without it, the send would be in doubt."""
 _CONFIRMATION_PAUSES = (0, 0.1, 0.3, 0.6, 1, 1, 2)
 _KEPT_MESSAGES = 10
+_GLANCE_SECONDS = 0.25
 
 
 class RemoteCalls:
@@ -39,6 +41,7 @@ class RemoteCalls:
         self._remotes = Remotes(settings)
         self._proven: dict[str, Endpoint] = {}
         self._lingering = Lingering()
+        self._quick: set[str] = set()  # Remotes whose last task had ended by the first look.
         self._workers = 0
 
     @property
@@ -77,7 +80,10 @@ class RemoteCalls:
         following = Following(order, self._lingering)
         async with _heartbeating(lambda: [following.notes.plain()]):
             try:
+                began = time.monotonic()
                 report = await following.run(await self._wire(order.target))
+                if _ended(report) and activity.info().attempt == 1 and time.monotonic() - began < _GLANCE_SECONDS:
+                    self._quick.add(order.target.remote)
                 return await _stored(report)
             except WireError as error:
                 fault = error.fault
@@ -139,7 +145,20 @@ class RemoteCalls:
             wire = await self._wire(order.target)
         except WireError as error:
             return Report(fault=error.fault.model_copy(update={"in_doubt": interrupted, "interrupted": interrupted}))
-        return await sending.send(wire, order, interrupted=interrupted)
+        report = await sending.send(wire, order, interrupted=interrupted)
+        if report.task and not (order.target.task_id or _ended(report)) and order.target.remote in self._quick:
+            return await self._glance(wire, order.target.remote, report.task["id"]) or report
+        return report
+
+    async def _glance(self, wire: Wire, remote: str, task_id: str) -> Report | None:
+        """Saves a quick call its second activity. It is brief, because the task's id is not on record yet."""
+        with contextlib.suppress(WireError, TimeoutError):
+            async with asyncio.timeout(_GLANCE_SECONDS):
+                report = Report(task=await wire.get(task_id))
+            if _ended(report):
+                return report
+        self._quick.discard(remote)
+        return None
 
     async def _cancel(self, target: Target) -> Report:
         wire = await self._wire(target)
@@ -180,6 +199,10 @@ async def _heartbeating(details: Callable[[], list[Any]] = list) -> AsyncIterato
         yield
     finally:
         beating.cancel()
+
+
+def _ended(report: Report) -> bool:
+    return report.task is not None and state_of(report.task) in ENDINGS
 
 
 async def _stored(report: Report) -> Json:
