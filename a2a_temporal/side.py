@@ -11,12 +11,13 @@ from .activities.recall import recall
 from .activities.webhooks.posting import Posting
 from .settings import Settings
 from .workflows.adopted import WorkflowTask
+from .workflows.delegation.late_cancel import LateCancel
 from .workflows.executor import ExecutorTask
 from .workflows.locks import Claim, Lock
 from .workflows.outbox import OUTBOX_WORKFLOWS
 from .workflows.proxy import ProxyTask
 
-WORKFLOWS: list[type] = [Claim, ExecutorTask, Lock, ProxyTask, WorkflowTask, *OUTBOX_WORKFLOWS]
+WORKFLOWS: list[type] = [Claim, ExecutorTask, LateCancel, Lock, ProxyTask, WorkflowTask, *OUTBOX_WORKFLOWS]
 
 
 def activities(settings: Settings) -> list[Callable[..., Any]]:
