@@ -3,9 +3,7 @@
 import asyncio
 import contextlib
 import os
-import random
 import signal
-import socket
 import sys
 import tempfile
 from collections.abc import AsyncIterator
@@ -13,18 +11,11 @@ from pathlib import Path
 
 from temporalio.client import Client
 
+from a2a_temporal.cli.server import steady_port
 from a2a_temporal.history import attributes
 from a2a_temporal.testing import TemporalServer
 
 ROOT = Path(__file__).resolve().parents[1]
-
-
-def steady_port() -> int:
-    """A free port below those that outgoing connections take, so that it is still free after a restart."""
-    while True:
-        port = random.SystemRandom().randrange(12_000, 30_000)
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
 
 
 class Service:
@@ -73,7 +64,7 @@ class Service:
 
 class MeteredServer(TemporalServer):
     def __init__(self, data_dir: Path) -> None:
-        super().__init__(data_dir=data_dir, port=steady_port())
+        super().__init__(data_dir=data_dir)
         self.metrics_port = steady_port()
 
     def _arguments(self) -> list[str]:

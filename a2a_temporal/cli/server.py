@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import random
 import shutil
 import socket
 import tempfile
@@ -19,6 +20,7 @@ from .executable import temporal_executable
 from .running import Failure
 
 _START_SECONDS = 60
+_START_ATTEMPTS = 3
 _STOP_SECONDS = 10
 _DYNAMIC_CONFIG = (
     "frontend.enableServerVersionCheck=false",
@@ -49,7 +51,7 @@ class TemporalServer:
         ui_port: int | None = None,
         executable: Path | None = None,
     ) -> None:
-        self.port = port or free_port()
+        self.port = port or steady_port()
         self.address = f"127.0.0.1:{self.port}"
         self._data_dir = data_dir
         self._ui_port = ui_port
@@ -78,6 +80,16 @@ class TemporalServer:
         # Otherwise whichever server holds the port would answer, and pass for ours.
         if taken := next((port for port in (self.port, self._ui_port) if port and free_port(port) != port), None):
             raise ServerError(f"Temporal's server cannot start: port {taken} is taken.")
+        for _ in range(_START_ATTEMPTS):
+            if (said := await self._launch(program)) is None:
+                return
+            # It picks ports for its own services and binds them a moment later, when another program may have them.
+            if "address already in use" not in said:
+                break
+        raise ServerError(f"Temporal's server did not start on {self.address}: {said.strip()[-1000:]}")
+
+    async def _launch(self, program: str) -> str | None:
+        """What the server said, if it did not come up."""
         with tempfile.TemporaryFile() as log:
             self._process = await asyncio.create_subprocess_exec(
                 program,
@@ -96,11 +108,11 @@ class TemporalServer:
             except BaseException:
                 await self.stop(kill=True)
                 raise
-            if not ready:
-                await self.stop(kill=True)
-                log.seek(0)
-                said = log.read().decode(errors="replace").strip()[-1000:]
-                raise ServerError(f"Temporal's server did not start on {self.address}: {said}")
+            if ready:
+                return None
+            await self.stop(kill=True)
+            log.seek(0)
+            return log.read().decode(errors="replace")
 
     async def stop(self, *, kill: bool = False) -> None:
         process, self._process = self._process, None
@@ -139,6 +151,13 @@ class TemporalServer:
                 await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
                 return True
         return False
+
+
+def steady_port() -> int:
+    """A free port below those that outgoing connections take, so that it is still free after a restart."""
+    while free_port(port := random.SystemRandom().randrange(12_000, 30_000)) != port:
+        pass
+    return port
 
 
 def free_port(preferred: int = 0) -> int:

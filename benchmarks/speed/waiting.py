@@ -7,8 +7,9 @@ from a2a.server.agent_execution import RequestContext
 from a2a.server.events import EventQueue
 
 from a2a_temporal.bridge.listening import listening
+from a2a_temporal.cli.server import steady_port
 
-from ..rig import Rig, steady_port
+from ..rig import Rig
 from ..stock import Echo, stock_app
 from .load import ROUNDS, Caller, message, p50_ms, repeat, seconds, show, temporal_calls
 
