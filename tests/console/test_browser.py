@@ -34,7 +34,7 @@ async def test_an_approval_outlives_temporal_moves_up_on_its_timer_and_is_given_
         await expect(finn.get_by_text("Nothing is waiting for you")).to_be_visible()
         # With no worker the timer is not acted on, so the restart comes first however long it takes.
         async with served.worker():
-            task = await sam.send(HOTEL | {"patience": 8})
+            task = await sam.send(HOTEL | {"patience": 6})
 
         await server.stop()
         await expect(finn.get_by_role("status")).to_contain_text("may be out of date")

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator
 from pydantic_core import from_json
 
 from ...journal.errors import Cause, Refusal
@@ -22,6 +22,7 @@ Filled = Mapping[str, Sequence[str]]
 Control = Literal["choice", "choices", "text", "line", "lines", "integer", "number", "decimal", "json", "group"]
 
 _ABSENT: Any = object()
+_SCHEMAS = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 _MAX_DEPTH = 3
 _MAX_CONTROLS = 1_000
 _INPUT_TYPES = {"date": "date", "time": "time", "email": "email", "uri": "url"}
@@ -85,9 +86,9 @@ class Field:
 def form_for(schema: Json | None) -> Field:
     """A remote agent's question brings its own schema, which may be broken or huge. It then gets a box for JSON."""
     schema = {"type": "string"} if schema is None else schema
-    with contextlib.suppress(SchemaError, RecursionError, _TooManyFields):
-        Draft202012Validator.check_schema(schema, format_checker=None)
-        return _Builder(schema).field("answer", "Your answer", schema, required=True, depth=0)
+    with contextlib.suppress(RecursionError, _TooManyFields):
+        if _SCHEMAS.is_valid(schema):
+            return _Builder(schema).field("answer", "Your answer", schema, required=True, depth=0)
     return _Builder({}).field("answer", "Your answer", {}, required=True, depth=0)
 
 
