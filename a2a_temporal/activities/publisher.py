@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import uuid
 from collections import deque
 from collections.abc import Mapping
 from datetime import timedelta
@@ -15,7 +16,7 @@ from ..journal import entries as e
 from ..journal.errors import Refusal
 from ..journal.parts import Json
 from ..journal.signals import PUBLISH
-from ..journal.stored import INLINE_BYTES, SIGNAL_BUDGET, batch_seconds, check_inline, stored_size
+from ..journal.stored import INLINE_BYTES, SIGNAL_BUDGET, batch_seconds, check_inline, mended, stored_size
 from ..workflows.errors import limit_reached
 from ..workflows.reports import chunk_entry, progress_entry
 
@@ -40,6 +41,7 @@ class TaskPublisher:
         self._closing = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
         self._artifacts: list[str] = []
+        self._prefix = uuid.uuid4().hex[:12]  # One activity may open several publishers.
         self._batches = 0
         self._history_length = 0
         self._counted = (0, 0)  # Signals in the history, and its length, when they were last counted.
@@ -87,8 +89,7 @@ class TaskPublisher:
             append=append,
             last_chunk=last_chunk,
             previous_id=self._artifacts[-1] if self._artifacts else None,
-            # Activity ids start again after continue-as-new, and the task's artifacts do not.
-            fresh_id=f"{str(self._info.workflow_run_id)[-8:]}-{self._info.activity_id}-{len(self._artifacts) + 1}",
+            fresh_id=f"{self._prefix}-{len(self._artifacts) + 1}",
         )
         self._publish(entry)
         if self._artifacts[-1:] != [entry.artifact["artifactId"]]:
@@ -100,7 +101,7 @@ class TaskPublisher:
             raise RuntimeError("Publish inside the block: async with task_publisher() as publisher.")
         if self._sender.done():
             self._sender.result()
-        plain = entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"})
+        plain = mended(entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"}))
         size = stored_size(plain)
         if not self._offloads:
             try:

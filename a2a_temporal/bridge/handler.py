@@ -1,5 +1,6 @@
 """The A2A operations of one agent, the same for every binding and dialect."""
 
+import contextlib
 import uuid
 from dataclasses import dataclass
 
@@ -164,15 +165,12 @@ class Handler:
 
     async def _first_read(self, task_id: str) -> Feed:
         """A task that no worker has touched is all in its first page, which saves the common case a call."""
-        try:
-            with self._engine.tasks.hold(task_id) as feed:
-                if not feed.tail.opened:
-                    async with self._engine.reaching_temporal():
-                        task = await feed.tail.wait(lambda _: True)
-                    if task.ended or task.sequence == 1:
-                        return feed
-        except NotATask:
-            raise _not_found() from None
+        with contextlib.suppress(NotATask), self._engine.tasks.hold(task_id) as feed:
+            if not feed.tail.opened:
+                async with self._engine.reaching_temporal():
+                    task = await feed.tail.wait(lambda _: True)
+                if task.ended or task.sequence == 1:
+                    return feed
         if not (current := await self._engine.read(task_id)):
             raise _not_found()
         return current

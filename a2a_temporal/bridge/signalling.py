@@ -1,5 +1,8 @@
 """Asks a running task for something, and reads its journal for the verdict. Only the workflow decides."""
 
+from typing import Any
+
+from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..history.updates import Feed
@@ -11,6 +14,7 @@ from ..journal.errors import Cause, Refusal
 from ..journal.fold import Outcome, Task
 from ..journal.parts import EXTENSION, Message
 from ..journal.states import State
+from ..journal.stored import LARGE_SIGNAL, stored_size
 from ..journal.webhooks import Webhook
 from .engine import Engine
 from .requests import SendMessage
@@ -21,9 +25,11 @@ async def signal(engine: Engine, feed: Feed, name: str, request: signals.Signal)
     """Raises the workflow's refusal. None if the task ended first, or if no worker took the request up in time."""
     task, key = feed.tail.task, request.key
     assert key
+    handle, plain = engine.client.get_workflow_handle(task.id), request.plain()
     async with engine.reaching_temporal():
         try:
-            await engine.client.get_workflow_handle(task.id).signal(name, request.plain())
+            await _check_room(engine, handle, stored_size(plain))
+            await handle.signal(name, plain)
         except RPCError as error:
             if error.status == RPCStatusCode.INVALID_ARGUMENT and "signals" in error.message:
                 raise Refusal(
@@ -79,6 +85,18 @@ def follow_up(
     elif question.answer_schema == {"type": "boolean"}:
         read(message["parts"], bool, "answer")
     return asked
+
+
+async def _check_room(engine: Engine, handle: WorkflowHandle[Any, Any], size: int) -> None:
+    """Past its own cap Temporal terminates the run. A message is stored twice: as sent, and as accepted."""
+    storage, limit = engine.client.data_converter.external_storage, engine.settings.max_history_bytes
+    if size <= LARGE_SIGNAL or (storage and size >= storage.payload_size_threshold):
+        return
+    if (await handle.describe()).raw_info.history_size_bytes + 2 * size > limit:
+        raise Refusal(
+            Cause.TOO_LARGE,
+            f"The task's history has no room for {size:,} bytes within its limit (max_history_bytes) of {limit:,}.",
+        )
 
 
 def _key(engine: Engine, caller: Caller, request: SendMessage, *, withheld: bool = False) -> str:

@@ -18,7 +18,7 @@ from ..journal.errors import Cause, Refusal, invalid
 from ..journal.fold import begin
 from ..journal.parts import EXTENSION, Json, Message, media_type
 from ..journal.search import MAX_PARENTS
-from ..journal.stored import MEMO, Mark, check_inline, side_queue_of, stored_size
+from ..journal.stored import LARGE_SIGNAL, MEMO, Mark, check_inline, side_queue_of, stored_size
 from ..journal.webhooks import Webhook
 from ..workflows.declaration import Declaration
 from .engine import Engine
@@ -110,6 +110,9 @@ class Start:
         signal = first.plain()
         check_size(engine, declaration, signal)
         arguments = declaration.arguments(message)
+        # Retries would fill the history, each with a copy of the message.
+        if (engine.tasks.knows(self.task_id) or stored_size(signal) > LARGE_SIGNAL) and await engine.read(self.task_id):
+            return
         opened = signals.opening(self.task_id, first, datetime.now(UTC))
         assert opened
         storage = engine.client.data_converter.external_storage

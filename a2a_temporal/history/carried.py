@@ -4,7 +4,12 @@ from typing import Any
 
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
-from temporalio.converter import DataConverter, WorkflowSerializationContext
+from temporalio.converter import (
+    DataConverter,
+    StorageDriverStoreContext,
+    StorageDriverWorkflowInfo,
+    WorkflowSerializationContext,
+)
 
 
 def converter_for(client: Client, workflow_id: str) -> DataConverter:
@@ -13,7 +18,9 @@ def converter_for(client: Client, workflow_id: str) -> DataConverter:
 
 
 async def pack(client: Client, workflow_id: str, carried: Any) -> bytes:
-    [payload] = await converter_for(client, workflow_id).encode([carried])
+    # Temporal has no public way to say whose blob this is, and one filed under no workflow would never be cleared.
+    owner = StorageDriverStoreContext(target=StorageDriverWorkflowInfo(namespace=client.namespace, id=workflow_id))
+    [payload] = await converter_for(client, workflow_id)._with_store_context(owner).encode([carried])
     return payload.SerializeToString()
 
 

@@ -120,7 +120,8 @@ class EventReader:
             case "workflow_execution_continued_as_new_event_attributes":
                 return [Continued(event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id)]
             case "workflow_execution_completed_event_attributes":
-                return [Closed(State.COMPLETED, _time(event))]
+                text = "The workflow completed on a worker that lacks A2APlugin, so its result is not in the task."
+                return [Closed(State.COMPLETED, _time(event), reason=text)]
             case "workflow_execution_canceled_event_attributes":
                 return [Closed(State.CANCELED, _time(event))]
             case "workflow_execution_failed_event_attributes":

@@ -41,6 +41,9 @@ class Tasks:
     def watched(self) -> int:
         return len(self._in_use)
 
+    def knows(self, task_id: str) -> bool:
+        return task_id in self._in_use or task_id in self._idle
+
     @contextlib.contextmanager
     def hold(self, task_id: str, feed: Feed | None = None) -> Iterator[Feed]:
         """The task's one shared feed, which may be unread or out of date. `feed` is used if none is kept."""
@@ -64,10 +67,11 @@ class Tasks:
 
     async def read(self, task_id: str) -> Feed:
         """The task as it is now. Raises `NotATask`."""
-        while True:
-            with contextlib.suppress(Superseded), self.hold(task_id) as feed:
-                await feed.tail.refresh()
-                return feed
+        if self.knows(task_id):
+            # The run that was read last may have expired, or a call under way be older than the task.
+            with contextlib.suppress(NotATask):
+                return await self._read(task_id)
+        return await self._read(task_id)
 
     async def until_closed(self, task_id: str, seconds: float) -> None:
         """Waits for the latest run to close, with one call and no reading. Any error only ends the wait."""
@@ -95,6 +99,12 @@ class Tasks:
             feed = earlier
         await feed.tail.refresh()
         return feed
+
+    async def _read(self, task_id: str) -> Feed:
+        while True:
+            with contextlib.suppress(Superseded), self.hold(task_id) as feed:
+                await feed.tail.refresh()
+                return feed
 
     def _new_feed(self, task_id: str, run_id: str = "") -> Feed:
         return Feed(Tail(self._client, task_id, run_id=run_id, long_polls=self._long_polls))

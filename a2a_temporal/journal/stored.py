@@ -2,6 +2,8 @@
 
 import json
 
+from pydantic_core import to_json
+
 from .errors import Cause, Refusal
 from .parts import Json
 from .record import Record
@@ -18,8 +20,12 @@ LIMIT_ERROR = "A2ALimit"
 
 INLINE_BYTES = 1_500_000
 """The largest payload kept in the history itself. Temporal takes 2 MiB, and a codec may add a third."""
+LARGE_SIGNAL = 16_000
+"""Temporal keeps a signal even if the task drops it. From this many bytes, a bridge looks before it sends one."""
 SIGNAL_BUDGET = 9_000
 """Temporal takes 10,000 signals a run. Publishing stops here, so that answers and cancels still get through."""
+
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
 
 
 class Mark(Record):
@@ -39,7 +45,17 @@ def batch_seconds(history_length: int) -> float:
 
 def stored_size(value: Json) -> int:
     """The bytes that Temporal's default converter writes."""
-    return len(json.dumps(value, separators=(",", ":")))
+    return len(_COMPACT.encode(value))
+
+
+def mended(value: Json) -> Json:
+    """Half a surrogate pair, which a cut text may end in and nothing could send or digest, becomes U+FFFD."""
+    try:
+        to_json(value)
+    except ValueError:
+        text = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return dict(json.loads(text))
+    return value
 
 
 def check_inline(what: str, size: int) -> None:

@@ -3,42 +3,39 @@
 from typing import Any
 
 from a2a import types as sdk
-from temporalio import exceptions
+from temporalio import exceptions, workflow
 
 from ..journal import entries as e
-from ..journal.errors import Refusal
 from ..journal.fold import Task
 from ..journal.modes import as_accepted
 from ..journal.parts import Message
 from ..journal.states import FailureKind, State
-from ..journal.stored import LIMIT_ERROR, check_inline, stored_size
+from ..journal.stored import LIMIT_ERROR
 from ..journal.views import agent_message
-from .errors import Rejected, TaskFailure, limit_reached
+from .errors import Rejected, TaskFailure
 from .live import LiveTask
 from .values import from_sdk, own_id, to_artifact, to_parts
 
 _MAX_TEXT = 4_000
 
 
-def completion(live: LiveTask, result: Any) -> e.Ended:
-    """Records the result's artifact, if it makes one."""
+def complete(live: LiveTask, result: Any) -> None:
+    """Records the result and the ending. Raises, and records no ending, if the run could not return this result."""
     task = live.task
+    if not isinstance(result, str | None):
+        workflow.payload_converter().to_payloads([result])  # Temporal does this only after the journal is written.
     if isinstance(result, sdk.Message):
         message = agent_message(task, to_parts(result))
         if result.metadata:
             message["metadata"] = from_sdk(result.metadata)
-        if live.mark and live.mark.offload_above is None:
-            try:
-                check_inline("The reply", stored_size(dict(message)))
-            except Refusal as refusal:
-                raise limit_reached(refusal.message) from None
-        return e.Ended(state=State.COMPLETED, message=message, direct_reply=task.untouched)
+        live.record(e.Ended(state=State.COMPLETED, message=message, direct_reply=task.untouched))
+        return
     if result is not None:
         artifact_id = own_id(result) or ("result" if "result" not in task.artifacts else f"result-{task.sequence}")
         artifact = to_artifact(result, artifact_id)
         artifact["parts"] = as_accepted(artifact["parts"], task.terms.accepted_output_modes)
         live.record(e.Chunk(artifact=artifact, last_chunk=True))
-    return e.Ended(state=State.COMPLETED)
+    live.record(e.Ended(state=State.COMPLETED))
 
 
 def cancellation(task: Task, request: e.CancelRequested) -> e.Ended:
@@ -63,7 +60,7 @@ def failure(task: Task, error: BaseException) -> e.Ended:
         state=State.FAILED,
         message=_say(task, public or f"The task failed ({kind})."),
         failure=kind,
-        detail=_storable(": ".join(map(_text, chain))),
+        detail=": ".join(map(_text, chain))[:_MAX_TEXT],
     )
 
 
@@ -78,9 +75,5 @@ def _text(error: BaseException) -> str:
     return error.message if isinstance(error, exceptions.FailureError) else str(error) or type(error).__name__
 
 
-def _storable(text: str) -> str:
-    return text[:_MAX_TEXT].encode(errors="replace").decode()
-
-
 def _say(task: Task, text: str) -> Message | None:
-    return agent_message(task, [{"text": _storable(text)}]) if text else None
+    return agent_message(task, [{"text": text[:_MAX_TEXT]}]) if text else None

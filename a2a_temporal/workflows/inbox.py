@@ -56,6 +56,7 @@ class Inbox:
         """Accepted for `receive()`, and not yet returned by it."""
         self._live = live
         self._receivers = 0
+        self._check: Callable[[Message], object] | None = None
         self._held: deque[signals.Input] = deque()
         self._holder: asyncio.Task[None] | None = None
         self._handlers: dict[str, Callable[[Any], None]] = {
@@ -73,7 +74,9 @@ class Inbox:
         else:
             self._settle(self._handlers[name], request)
 
-    async def receive(self) -> Message:
+    async def receive(self, check: Callable[[Message], object] | None = None) -> Message:
+        """`check` raises `Refusal` for a message that the agent could not read."""
+        self._check = check
         if not self._live.task.listens:
             self._live.record(e.Listening())
         self._receivers += 1
@@ -132,6 +135,8 @@ class Inbox:
         if not self._receivers:
             raise signals.unexpected_message()
         message = self._message(request)
+        if self._check:
+            self._check(message)
         self._live.record(e.Accepted(message=message, by=request.by.name, key=request.key))
         self.unread.append(message)
         self._adopt_webhook(request)

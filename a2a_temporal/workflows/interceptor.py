@@ -16,7 +16,6 @@ from ..journal import signals
 from ..journal.stored import CARRY_HEADER, MEMO
 from .inbox import SIGNALS
 from .run import Run
-from .waiting import until
 
 T = TypeVar("T")
 
@@ -59,16 +58,15 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             # Several values become one that cannot be decoded, and so are refused.
             self._run.signal(input.signal, None if not input.args else _single(input.args))
             return
-        await self._restored()
+        await self._run.admit_handler()
         await self._may_end_the_run(self.next.handle_signal(input))
 
     async def handle_update_handler(self, input: worker.HandleUpdateInput) -> Any:
-        await self._restored()
-        return await self.next.handle_update_handler(input)
-
-    async def _restored(self) -> None:
-        if self._run.expected:
-            await until(lambda: self._run.task)
+        await self._run.admit_handler()
+        try:
+            return await self.next.handle_update_handler(input)
+        except _Continuing as continuing:
+            continuing.proceed(Payload())  # Temporal forbids it here, and says so only of its own error.
 
     async def _may_end_the_run(self, code: Awaitable[T]) -> T:
         try:

@@ -36,6 +36,11 @@ class LiveTask:
         transitions = Transitions(self.task)
         self.recorder.on_entry.append(transitions.note)
         self.recorder.on_flush += [Details(self.task).show, transitions.report]
+        # If a signal handler continued as new, the code that had these open was left behind.
+        if self.task.question:
+            self.record(e.Withdrawn(question_id=self.task.question.id))
+        if self.task.uncancelable:
+            self.record(e.Guarded(uncancelable=False))
 
     def start(self) -> None:
         self.running = self.recorder.writing = True

@@ -19,7 +19,7 @@ from ..journal.errors import Refusal
 from ..journal.fold import Task, apply, begin
 from ..journal.parts import Json
 from ..journal.record import to_millisecond
-from ..journal.stored import FLUSH, INLINE_BYTES, Mark, batch_seconds, check_inline, stored_size
+from ..journal.stored import FLUSH, INLINE_BYTES, Mark, batch_seconds, check_inline, mended, stored_size
 from .errors import limit_reached
 from .waiting import until
 
@@ -54,7 +54,9 @@ class Recorder:
         if self.task.ended:
             return
         entry.sequence, entry.at = self.task.sequence + 1, to_millisecond(workflow.now())
-        plain = entry.plain()
+        written = entry.plain()
+        if (plain := mended(written)) is not written:
+            entry = e.ENTRY.validate_python(plain)
         size = stored_size(plain)
         if self._mark and self._mark.offload_above is None:
             try:
@@ -79,10 +81,14 @@ class Recorder:
             return None
         return f"The task's history reached its limit of {reached}. Publish less, or continue as new."
 
+    @property
+    def drained(self) -> bool:
+        return not (self._pending or self._flushing)
+
     async def drain(self) -> None:
         """Returns when everything recorded is in the history."""
         self._urgent = self.writing = True
-        await until(lambda: self.writer.done() or not (self._pending or self._flushing))
+        await until(lambda: self.writer.done() or self.drained)
         if self.writer.done():
             self.writer.result()
 

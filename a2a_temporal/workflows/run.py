@@ -22,6 +22,7 @@ from ..journal.callers import TEMPORAL
 from ..journal.carry import Carried
 from ..journal.errors import Refusal
 from ..journal.parts import Json
+from ..journal.states import State
 from ..journal.stored import CARRY_ENCODING, CARRY_HEADER, MEMO, Mark, side_queue_of
 from ..journal.views import status_summary, task_view
 from . import endings
@@ -97,19 +98,30 @@ class Run:
                 raise asyncio.CancelledError("The task was stopped before it began.")
             live.start()
 
+    async def admit_handler(self) -> None:
+        """Temporal starts the agent's signal and update handlers ahead of `run`, and they may use the task."""
+        if self.expected:
+            await until(lambda: self.task)
+        if self.task and self.task.task.state is State.SUBMITTED:
+            self.task.record(e.Working())
+
     async def complete(self, result: Any) -> None:
         await self._wind_up()
         if not (live := self.task):
             return
         try:
-            ending = endings.completion(live, result)
-        except ApplicationError as too_large:
-            await self._end(live, endings.failure(live.task, too_large))
+            endings.complete(live, result)
+        except Exception as error:
+            if workflow.is_failure_exception(error):
+                await _end(live, endings.failure(live.task, error))
             raise
-        await self._end(live, ending)
+        await _flush(live)
 
     async def fail(self, error: BaseException) -> NoReturn:
         """Ends the task if the error ends the run. Any other error fails the workflow task, and writes nothing."""
+        stopped = self.task and self.task.stopper.cause
+        if stopped and isinstance(error, ExceptionGroup) and not error.split(is_cancelled_exception)[1]:
+            error = asyncio.CancelledError()  # A TaskGroup takes its cancelled activities for failures.
         cancelled = is_cancelled_exception(error)
         if not (cancelled or workflow.is_failure_exception(error)):
             raise error
@@ -120,12 +132,14 @@ class Run:
         await self._wind_up()
         if not (live := self.task):
             raise error
+        if cancelled:
+            live.stopper.catch_up()
         cause = live.stopper.cause if cancelled else None
         if isinstance(cause, e.CancelRequested):
             await regardless(_cancel_own_run())
-            await self._end(live, endings.cancellation(live.task, cause))
+            await _end(live, endings.cancellation(live.task, cause))
             raise error
-        await self._end(live, endings.failure(live.task, cause or error))
+        await _end(live, endings.failure(live.task, cause or error))
         raise cause or error
 
     def check_can_continue(self) -> None:
@@ -164,6 +178,7 @@ class Run:
     async def _pack(self, live: LiveTask) -> Payload:
         held: list[signals.Input] = []
         while True:
+            live.stopper.catch_up()  # Temporal does not pass a cancel on to the next run.
             await live.recorder.drain()
             await live.nudges.settle()
             if live.stopper.cause:
@@ -175,7 +190,9 @@ class Run:
             # Signals can arrive if that took long enough for the workflow task to be renewed.
             late = live.inbox.hand_over()
             held += late
-            if sequence == live.task.sequence and not late:
+            # A reader that follows from this run never looks at the header, so every entry must be in the history.
+            told = live.recorder.drained and not live.nudges.sending
+            if sequence == live.task.sequence and told and not (late or live.stopper.cause):
                 return Payload(metadata={"encoding": CARRY_ENCODING}, data=base64.b64decode(packed))
 
     async def _wind_up(self) -> None:
@@ -190,12 +207,6 @@ class Run:
         while self.unfinished:
             calls, self.unfinished = list(self.unfinished.values()), {}
             await regardless(asyncio.gather(*(call_off() for call_off in calls), return_exceptions=True))
-
-    async def _end(self, live: LiveTask, ending: e.Ended) -> None:
-        live.record(ending)
-        await regardless(live.recorder.drain())
-        if live.nudges.sending:
-            await regardless(live.nudges.settle())
 
 
 def current_run() -> Run:
@@ -213,6 +224,17 @@ def side_queue() -> str:
 def _mark() -> Mark | None:
     plain = workflow.memo_value(MEMO, None)
     return None if plain is None else Mark.model_validate(plain)
+
+
+async def _end(live: LiveTask, ending: e.Ended) -> None:
+    live.record(ending)
+    await _flush(live)
+
+
+async def _flush(live: LiveTask) -> None:
+    await regardless(live.recorder.drain())
+    if live.nudges.sending:
+        await regardless(live.nudges.settle())
 
 
 async def _cancel_own_run() -> None:

@@ -26,6 +26,7 @@ class Stopper:
         self._recorder = recorder
         self._main: asyncio.Task[object] | None = None
         self._guards = 0
+        self._deferred: Stop | None = None
         self._native_seen = False
         self._background: list[asyncio.Task[None]] = []
         if deadline := recorder.task.terms.deadline:
@@ -54,10 +55,17 @@ class Stopper:
         self._main = None
 
     def stop(self, cause: Stop) -> None:
-        if self._guards:
-            self._background.append(asyncio.create_task(self._stop_later(cause)))
-        elif self._accept(cause):
-            self.interrupt()
+        if not self._guards:
+            if self._accept(cause):
+                self.interrupt()
+        elif not self._deferred:
+            self._deferred = cause
+            self._background.append(asyncio.create_task(self._stop_later()))
+
+    def catch_up(self) -> bool:
+        """Accepts the stop that waited for `uncancelable()` to end, if one did."""
+        cause, self._deferred = self._deferred, None
+        return cause is not None and self._accept(cause)
 
     def interrupt(self) -> None:
         if self._main:
@@ -65,9 +73,12 @@ class Stopper:
 
     @contextmanager
     def uncancelable(self) -> Iterator[None]:
-        if self.cause and not self._guards:
-            raise asyncio.CancelledError("The task was stopped before this step began.")
         if not self._guards:
+            # Blocks that follow each other with no wait between would put a stop off for ever.
+            if self.catch_up() and asyncio.current_task() is not self._main:
+                self.interrupt()
+            if self.cause:
+                raise asyncio.CancelledError("The task was stopped before this step began.")
             self._recorder.record(e.Guarded(uncancelable=True))
         self._guards += 1
         try:
@@ -94,11 +105,13 @@ class Stopper:
         (self._accept if delivered else self.stop)(e.CancelRequested(reason=reason, by=TEMPORAL.name))
         return True
 
-    async def _stop_later(self, cause: Stop) -> None:
+    async def _stop_later(self) -> None:
         # This wakes only once the agent waits again, so a return straight after the block still completes.
         await until(lambda: not self._guards)
-        if self._main:
-            self.stop(cause)
+        while self._guards:
+            await until(lambda: not self._guards)
+        if self._main and self.catch_up():
+            self.interrupt()
 
     async def _expire(self, deadline: datetime) -> None:
         await workflow.sleep(max((deadline - workflow.now()).total_seconds(), 0.001), summary="a2a: deadline")

@@ -250,7 +250,7 @@ class AgentTask:
 
     async def receive(self) -> sdk.Message:
         """Waits for the owner's next message. One that arrives while nothing waits for it is refused."""
-        return to_sdk(await self._live.inbox.receive())
+        return to_sdk(await self._live.inbox.receive(lambda message: from_message(message, sdk.Message, "message")))
 
     async def earlier_tasks(self, *, limit: int = 20) -> list[sdk.Task]:
         """The latest tasks that this caller started with this agent in this context before this one, oldest first."""

@@ -65,7 +65,11 @@ def from_message(message: Message, returns: Any, what: str, adapter: TypeAdapter
     """The message as a `returns`. Raises `Refusal`, naming the field, if it is not one."""
     if returns is sdk.Message:
         _check_exact(message, "message")
-        return to_sdk(message)
+        try:
+            return to_sdk(message)
+        except json_format.ParseError:
+            reason = "it is nested too deep for protobuf, or a file is not base64"
+            raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: {reason}.") from None
     return answers.read(message["parts"], returns, what, adapter)
 
 
