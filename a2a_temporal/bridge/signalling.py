@@ -12,7 +12,7 @@ from ..journal.callers import Caller
 from ..journal.digests import digest
 from ..journal.errors import Cause, Refusal
 from ..journal.fold import Outcome, Task
-from ..journal.parts import EXTENSION, Message
+from ..journal.parts import EXTENSION
 from ..journal.states import State
 from ..journal.stored import LARGE_SIGNAL, stored_size
 from ..journal.webhooks import Webhook
@@ -100,8 +100,11 @@ async def _check_room(engine: Engine, handle: WorkflowHandle[Any, Any], size: in
 
 
 def _key(engine: Engine, caller: Caller, request: SendMessage, *, withheld: bool = False) -> str:
-    """`withheld` leaves the parts out: even a digest of a credential is better not stored."""
-    message: Message = {**request.message, "parts": []} if withheld else request.message
+    """`withheld` keeps 12 bits of the parts: too few to confirm a guess at a credential, and enough to tell a retry
+    from the next answer of a client that has one message id for everything."""
+    message = request.message
+    if withheld:
+        message = {**message, "parts": [{"text": digest(message["parts"])[:3]}]}
     key = message_key(caller, message, dedupe=engine.settings.dedupe)
     # The same "yes" to another question is no retry, even under a message id that was typed again.
     return f"{key}:{digest(named)[:8]}" if (named := _question_named(request)) else key

@@ -7,6 +7,7 @@ from ..journal import access
 from ..journal.callers import Caller
 from ..journal.views import task_view
 from .engine import Engine
+from .tokens import seconds_left
 
 _AT_ONCE = 200
 
@@ -39,9 +40,11 @@ async def updates(
         view = task_view(snapshot, full=full, history_length=history_length)
         yield [Update(snapshot.sequence, {"task": view}, final)]
         while not final:
+            if (left := seconds_left(caller)) is not None and left <= 0:
+                return
             if position < len(feed.changes()):
                 await asyncio.sleep(0)  # A reader that keeps up never makes a write wait, and others need their turn.
-            elif not await engine.follow(feed, lambda _, sent=position: len(feed.changes()) > sent):  # type: ignore[misc]
+            elif not await engine.follow(feed, lambda _, sent=position: len(feed.changes()) > sent, left):  # type: ignore[misc]
                 return
             # An assignee may read only while the question is theirs.
             if not access.may_read(caller, task):
