@@ -1,5 +1,6 @@
 """The task of a running workflow: its journal and everything that writes to it."""
 
+import asyncio
 from collections.abc import Iterable
 
 from ..journal import entries as e
@@ -18,6 +19,8 @@ from .questions import Questions
 from .recorder import Recorder
 from .stopping import Stopper
 
+MAX_BURST = 20_000
+
 
 class LiveTask:
     def __init__(self, start: e.Opened | Task, mark: Mark | None, unread: Iterable[Message] = ()) -> None:
@@ -27,6 +30,7 @@ class LiveTask:
         self.mark = mark
         self.running = False
         """The agent's code has started and not yet finished."""
+        self._burst = 0
         self.questions = Questions(self.recorder)
         self.nudges = Nudges(self.recorder, mark)
         self.stopper = Stopper(self.recorder)
@@ -52,7 +56,7 @@ class LiveTask:
 
     def publish(self, entry: e.Working | e.Chunk, *, urgent: bool = False) -> None:
         """Records progress or a chunk, unless the history is too full for it."""
-        if reason := self.recorder.full():
+        if reason := self.recorder.full() or (not urgent and self._too_long_a_burst()):
             if isinstance(entry, e.Working) and self.task.uncancelable:
                 return  # A progress report is not worth breaking off a payment for.
             raise limit_reached(reason)
@@ -61,3 +65,12 @@ class LiveTask:
         elif entry.message:
             entry.message = agent_message(self.task, entry.message["parts"])
         self.recorder.record(entry, urgent=urgent)
+
+    def _too_long_a_burst(self) -> str | None:
+        """Temporal takes two seconds with no wait for a deadlock, and would retry the same loop for ever."""
+        if not self._burst:
+            asyncio.get_running_loop().call_soon(setattr, self, "_burst", 0)
+        self._burst += 1
+        if self.mark and self._burst > MAX_BURST:
+            return f"The agent reached the limit of {MAX_BURST:,} chunks and progress reports with no await between."
+        return None

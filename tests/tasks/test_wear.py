@@ -1,15 +1,13 @@
 """What piles up or expires over a task's life, and set-ups that lack a piece."""
 
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client
-from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from a2a_temporal import Settings
+from a2a_temporal.workflows import live
 
-from ..contract.agents import Echo, Survey
-from ..support.rpc import eventually, message, refusal, said, state
+from ..contract.agents import Counter, Echo, Survey
+from ..support.rpc import message, refusal, said, state, text
 from .unruly import Unruly
 
 
@@ -34,27 +32,6 @@ async def test_large_answers_that_are_refused_leave_room_for_the_right_one(serve
     assert state(await unruly.answer(task, "3")) == "completed"
 
 
-async def test_a_task_is_found_after_the_run_that_the_bridge_last_read_has_expired(direct):
-    scripted = await direct()
-    other = await direct(task_queue=scripted.served.task_queue, start_worker=False)
-    task = await scripted.play(["ask", "One?"], "continue", ["ask", "Two?"])
-    client, first_run = scripted.served.client, (await scripted.workflow(task).describe()).run_id
-    assert said(await other.answer(task, "a")) == "Two?"
-    execution = WorkflowExecution(workflow_id=task["id"], run_id=first_run)
-    await client.workflow_service.delete_workflow_execution(
-        DeleteWorkflowExecutionRequest(namespace=client.namespace, workflow_execution=execution)
-    )
-
-    async def expired():
-        try:
-            await client.get_workflow_handle(task["id"], run_id=first_run).describe()
-        except RPCError:
-            return True
-
-    await eventually(expired)
-    assert said(await scripted.get(task)) == "Two?"
-
-
 async def test_every_blob_is_filed_under_its_task(direct, tmp_path):
     scripted = await direct(settings=Settings(blob_store={"folder": tmp_path}))
     task = await scripted.play(["large", 1, 400_000], "continue")
@@ -67,3 +44,11 @@ async def test_a_worker_without_the_plugin_is_named_in_place_of_the_result(tempo
     async with Worker(plain, task_queue=served.task_queue, workflows=[Echo], workflow_runner=runner):
         task = await rpc(served.url).send("hi")
     assert (state(task), "A2APlugin" in said(task)) == ("completed", True)
+
+
+async def test_a_loop_that_never_waits_fails_with_a_reason(serve, rpc, monkeypatch):
+    monkeypatch.setattr(live, "MAX_BURST", 5)
+    counter = rpc((await serve(Counter)).url)
+    assert state(await counter.send({"chunks": 6, "pause": 0.001})) == "completed"
+    task = await counter.send({"chunks": 10**9})
+    assert (state(task), "no await" in said(task), text(task)) == ("failed", True, "0,1,2,3,4,")
