@@ -8,7 +8,11 @@ const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyl
 
 // What a form did is for its own reply to say. News of it can come first, and must not cut that reply off.
 let submitted = false;
-addEventListener("submit", () => (submitted = true));
+addEventListener("submit", (event) => {
+  // Other forms count once however often they are sent. A second escalate would move the question past a role.
+  if (submitted && event.target.id === "escalate") event.preventDefault();
+  submitted = true;
+});
 addEventListener("pageshow", () => (submitted = false));
 
 function showLocalTimes(within) {
