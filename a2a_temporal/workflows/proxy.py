@@ -65,7 +65,8 @@ class ProxyTask:
         except RemoteTaskFailed as failed:
             if failed.state is State.REJECTED or (failed.kind is FailureKind.REJECTED and not failed.state):
                 raise Rejected(failed.reason) from failed
-            if failed.state is State.CANCELED:
+            # A remote task that is canceled because the call failed does not make this a canceled task.
+            if failed.state is State.CANCELED and not next(reversed(live.task.delegations.values())).cancel:
                 live.stopper.stop(e.CancelRequested(reason=failed.reason, by=failed.remote))
                 await until(lambda: False)  # The stopper unwinds this, as for any cancel.
             if failed.state is State.FAILED:
@@ -89,10 +90,10 @@ async def _start(live: LiveTask, order: Order) -> Delegation[None]:
     assert first, "only a bridge starts a proxy task"
     recalled = await _recall(live, order)
     return await RemoteAgent(terms.agent).start(
-        Verbatim(first, metadata=terms.metadata, accepted_output_modes=terms.accepted_output_modes),
+        Verbatim(first, terms.metadata, terms.accepted_output_modes, proposed_context_id=_own_context(terms)),
         returns=None,
         relay=True,
-        context_id=recalled.context_id or _own_context(terms),
+        context_id=recalled.context_id,
         reference_task_ids=recalled.references,
     )
 

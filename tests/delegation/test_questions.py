@@ -8,6 +8,7 @@ from a2a_temporal import Settings
 from a2a_temporal.bridge import create_app
 from a2a_temporal.bridge.listening import listening
 
+from ..support.cases import side_by_side
 from ..support.rpc import eventually, extension, refusal, said, state, text
 from .agents import Forward, Leaf, Relay
 from .conftest import CALLERS, delegations, shows
@@ -18,7 +19,7 @@ async def survey(task):
     return f"{colour['parts'][0]['text']}, {size['parts'][0]['text']}"
 
 
-@pytest.mark.parametrize("dialect", [{}, {"version": "0.3"}, {"binding": "HTTP+JSON", "streams": False}], ids=str)
+@side_by_side("dialect", [{}, {"version": "0.3"}, {"binding": "HTTP+JSON", "streams": False}])
 async def test_questions_reach_our_caller_and_answers_reach_the_remote(desk, scripted, dialect):
     remote = await scripted(survey, **dialect)
     caller = await desk(agent=Forward, next=remote)

@@ -4,10 +4,13 @@ import asyncio
 import hashlib
 import json
 
-import pytest
+from temporalio import activity
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from a2a_temporal import Settings
 
+from ..support.cases import side_by_side
 from ..support.rpc import EXTENSION, extension, said, state, text
 from .agents import Chooser, Conversation, Fan, Forward
 from .conftest import delegations
@@ -36,7 +39,7 @@ async def in_many_ways(task):
             task.add_artifact("42")
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@side_by_side("dialect", DIALECTS)
 async def test_the_answer_is_found_wherever_the_remote_puts_it(desk, scripted, dialect):
     remote = await scripted(in_many_ways, **DIALECTS[dialect])
     caller = await desk(remote)
@@ -133,7 +136,7 @@ async def test_the_receipt_names_the_remote_and_the_digest_of_the_result_that_wa
     assert extension(task)["receipt"]["delegations"] == [used]
 
 
-@pytest.mark.parametrize("streams", [True, False])
+@side_by_side("streams", [True, False])
 async def test_a_response_over_the_cap_fails_the_call_and_names_the_setting(desk, scripted, streams):
     async def flood(task):
         for _ in range(1000):
@@ -171,6 +174,25 @@ async def test_only_the_input_and_the_tasks_terms_are_sent(desk, scripted):
     assert sent.params["message"].keys() == {"messageId", "contextId", "role", "parts"}
     assert sent.params["message"]["parts"] == [{"text": "this"}]
     assert "the-callers-token" not in str(remote.ledger)
+
+
+async def test_the_tasks_priority_and_its_callers_fairness_key_reach_the_activities(scripted, serve, rpc):
+    seen = {}
+
+    class Noting(ActivityInboundInterceptor):
+        async def execute_activity(self, input):
+            seen[activity.info().activity_type] = activity.info().priority
+            return await super().execute_activity(input)
+
+    class Watching(Interceptor):
+        def intercept_activity(self, next):
+            return Noting(next)
+
+    plugin = SimplePlugin("watching", interceptors=[Watching()])
+    served = await serve(Forward, remotes={"next": (await scripted()).url}, plugins=[plugin])
+    await rpc(served.url).send("go", metadata={"priority": "high"})
+    priority = seen["a2a.remote.send"]
+    assert (priority.priority_key, bool(priority.fairness_key)) == (2, True)
 
 
 async def test_calls_fan_out_and_their_relayed_artifacts_stay_apart(desk, scripted):

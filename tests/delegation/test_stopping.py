@@ -7,6 +7,7 @@ import pytest
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import CancelledError
 
+from ..support.cases import side_by_side
 from ..support.rpc import eventually, extension
 from .agents import Fan, Job, Plain, Starter
 from .conftest import Gated, delegations, shows
@@ -36,15 +37,13 @@ async def test_a_cancel_finds_the_task_of_a_remote_that_blocks(desk, scripted):
     assert remote.tasks[0].state == "canceled"
 
 
-@pytest.mark.parametrize(
+@side_by_side(
     ("fault", "recorded", "left"),
     [
         ({"error": -32002}, "refused", "working"),
         ({"status": 403}, "refused", "working"),
-        ({"status": 503, "retry_after": 0.01, "times": None}, "unconfirmed", "working"),
         ({"drop": True, "handled": True}, "confirmed", "canceled"),
     ],
-    ids=str,
 )
 async def test_the_parent_ends_canceled_and_records_what_the_remote_said(desk, scripted, fault, recorded, left):
     remote = await scripted(Gated())
@@ -98,14 +97,40 @@ async def test_a_timeout_is_passed_on_as_the_deadline_and_cancels_the_remote(des
     assert datetime.fromisoformat(remote.tasks[0].metadata["deadline"]) <= datetime.now(UTC)
 
 
-async def test_the_tasks_deadline_fails_it_and_cancels_the_remote(desk, scripted):
+async def test_the_tasks_deadline_fails_it_and_leaves_no_remote_task_running(desk, scripted):
     remote = await scripted(Gated())
     caller = await desk(remote)
-    for seconds in (1, 4, 16):  # On a loaded machine a deadline can pass before anything is sent.
-        deadline = (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()
-        task = await caller.rpc.until(await caller.begin(metadata={"deadline": deadline}), "failed")
-        assert extension(task)["failure"]["kind"] == "timeout"
-        if remote.tasks:
-            break
-    assert shows(cancel="confirmed")(task)
-    assert remote.tasks[0].state == "canceled"
+    deadline = (datetime.now(UTC) + timedelta(seconds=2)).isoformat()
+    task = await caller.rpc.until(await caller.begin(metadata={"deadline": deadline}), "failed")
+    assert extension(task)["failure"]["kind"] == "timeout"
+    # On a slow machine the deadline passes before the call is made, and both lists are empty.
+    assert [each.state for each in remote.tasks] == ["canceled" for _ in delegations(task)]
+    assert all(each["cancel"] == "confirmed" for each in delegations(task))
+
+
+async def test_a_cancel_still_reaches_a_remote_that_comes_back_after_the_task_has_ended(desk, scripted):
+    known, unknown = await scripted(Gated()), await scripted(Gated())
+    known.fault("cancel", status=503, retry_after=0.01, times=None)
+    unknown.fault("send", drop=True, handled=True)
+    unknown.fault("list", status=503, retry_after=0.01, times=None)
+    caller = await desk(known=known, unknown=unknown)
+
+    async def check(name, remote, ready):
+        task = await caller.rpc.until(await caller.begin(name), ready)
+        await caller.rpc.cancel(task)
+        assert shows(cancel="unconfirmed")(await caller.rpc.until(task, "canceled"))
+        remote.heal()
+        await eventually(lambda: remote.tasks[0].state == "canceled")
+
+    await asyncio.gather(
+        check("known", known, shows(state="working")), check("unknown", unknown, lambda _: unknown.tasks)
+    )
+
+
+async def test_a_call_with_no_attempts_or_no_time_fails_its_task_and_sends_nothing(desk, scripted):
+    remote = await scripted()
+    caller = await desk(remote)
+    for option, kind in [("max_attempts", "rejected"), ("lease", "rejected"), ("timeout", "timeout")]:
+        outcome = await caller.call(**{option: 0})
+        assert (outcome["kind"], option in outcome["reason"]) == (kind, True)
+    assert not remote.ledger

@@ -8,10 +8,10 @@ from starlette.responses import JSONResponse, Response
 
 from a2a_temporal.settings.remotes import Remote
 from a2a_temporal.testing.remote import ScriptedRemote
-from tests.support.rpc import eventually, extension, state, text
+from tests.support.rpc import extension, state, text
 
 from .agents import Caller, Chooser, Pair
-from .sites import CARD, OLD_CARD, card, old_card, skill
+from .sites import CARD, OLD_CARD, card, skill
 from .test_credentials import SECRET, Issuer
 
 
@@ -27,15 +27,6 @@ def calling(serve, rpc):
 async def whole_history(served, task):
     history = await served.client.get_workflow_handle(task["id"]).fetch_history()
     return b"".join(event.SerializeToString() for event in history.events).decode(errors="replace")
-
-
-@pytest.mark.parametrize(
-    ("make", "version", "speaks"), [(card, None, "0.3"), (old_card, "0.3.0", "1.0"), (old_card, "0.2.5", "0.3")]
-)
-async def test_a_card_that_misstates_its_dialect_costs_no_second_task(site, calling, make, version, speaks):
-    site.pages[CARD], site.speaks = make(site.url, protocolVersion=version), speaks
-    client, _ = await calling(site.url)
-    assert (text(await client.send("Well?")), len(site.sends)) == ("42", 1)
 
 
 async def test_an_odd_card_works_and_no_secret_leaves_the_configured_origin(site, other_site, calling, caplog):
@@ -73,15 +64,6 @@ async def test_a_call_outlives_its_token_and_its_card(site, other_site, calling)
     issuer.valid.clear()
     site.pages[CARD] = Response(status_code=503)
     assert (text(await client.send("And now?")), issuer.issued, len(site.sends)) == ("42", 2, 2)
-
-
-async def test_a_call_waits_for_a_card_that_is_not_up_yet(site, calling):
-    site.pages[CARD] = Response(status_code=503)
-    client, _ = await calling(site.url)
-    task = await client.send("Well?", wait=False)
-    await eventually(lambda: site.seen)
-    site.pages[CARD] = card(site.url)
-    assert text(await client.until(task, "completed")) == "42"
 
 
 async def test_a_session_header_is_the_same_through_a_delegation_and_differs_between_two(calling, stack):

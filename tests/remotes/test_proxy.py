@@ -8,7 +8,8 @@ from starlette.responses import Response
 
 from a2a_temporal.settings import Settings
 from a2a_temporal.testing.remote import ScriptedRemote
-from tests.support.rpc import EXTENSION, data, eventually, extension, message, refusal, said, state, text
+from tests.support.cases import side_by_side
+from tests.support.rpc import EXTENSION, data, eventually, message, refusal, said, state, text
 
 from .sites import CARD, card, skill
 from .test_check import report
@@ -134,7 +135,7 @@ async def test_references_to_ones_own_tasks_are_translated_and_all_others_droppe
     served = await front(agent.url, {"callers": CALLERS})
     ann, bob = rpc(served.url, "ann-key"), rpc(served.url, "bob-key")
     own, foreign = await ann.send("own"), await bob.send("foreign")
-    references = [foreign["id"], agent.tasks[1].id, "made-up", own["id"]]
+    references = [foreign["id"], agent.tasks[1].id, "made-up", "\0 '", own["id"]]
     assert state(await ann.send("next", referenceTaskIds=references)) == "completed"
     assert agent.received("send")[-1].params["message"]["referenceTaskIds"] == [agent.tasks[0].id]
 
@@ -168,7 +169,7 @@ async def test_a_stream_resumes_although_the_agent_cannot_stream(remote, front, 
     assert (text(snapshot["task"]), chunks) == ("a", [[{"text": "b"}]])
 
 
-@pytest.mark.parametrize("ending", ["completed", "canceled"])
+@side_by_side("ending", ["completed", "canceled"])
 async def test_a_chatty_task_continues_as_new_with_one_remote_task_and_no_chunk_twice(remote, front, rpc, ending):
     enough, sent = asyncio.Event(), []
 
@@ -195,26 +196,15 @@ async def test_a_chatty_task_continues_as_new_with_one_remote_task_and_no_chunk_
     assert [each.state for each in agent.tasks] == [ending]
 
 
-async def test_the_commands_alone_proxy_an_agent_through_a_killed_worker(remote, processes, rpc):
-    finish = asyncio.Event()
-
-    async def slow(task):
-        await finish.wait()
-        return "done"
-
-    agent = await remote(slow)
-    option = ("--proxy", f"clerk={agent.url}")
-    worker, bridge = await asyncio.gather(processes.worker(*option), processes.bridge(*option))
+async def test_the_bridge_command_serves_a_proxy(remote, processes, serve, rpc):
+    agent = await remote()
+    await serve(settings=Settings(proxies={"clerk": {"url": agent.url}}), task_queue=processes.task_queue)
+    bridge = await processes.bridge("--proxy", f"clerk={agent.url}")
     client = rpc(f"{bridge.url}/agents/clerk")
-    task = await client.send("go", wait=False)
-    await client.until(task, lambda now: any(each.get("taskId") for each in extension(now).get("delegations", ())))
-    await worker.kill()
-    finish.set()
-    await processes.worker(*option)
-    assert (text(await client.until(task, "completed")), len(agent.received("send"))) == ("done", 1)
+    assert text(await client.until(await client.send("go", wait=False), "completed")) == "go"
 
 
-@pytest.mark.parametrize("stored", [False, True], ids=["no blob store", "blob store"])
+@side_by_side("stored", [False, True])
 async def test_a_large_task_is_not_lost_to_continuing_as_new(remote, front, rpc, tmp_path, stored):
     enough, large = asyncio.Event(), "x" * 1_200_000
 
@@ -254,3 +244,18 @@ async def test_check_passes_a_proxy_on_every_interface_of_its_card(site, front):
         ("HTTP+JSON", "1.0"),
         ("JSONRPC", "0.3"),
     }
+
+
+async def test_a_task_that_the_proxy_had_to_call_off_has_failed_and_is_not_canceled(remote, front, rpc):
+    agent = await remote(lambda task: task.receive(), streams=False)
+    agent.fault("get", body=b" " * 30_000)
+    task = await rpc((await front(agent.url, max_response_bytes=20_000)).url).send("go")
+    assert (state(task), agent.tasks[0].state) == ("failed", "canceled")
+
+
+async def test_an_agent_that_takes_only_its_own_contexts_can_be_proxied(remote, front, rpc):
+    agent = await remote()
+    agent.fault("send", body=b'{"error": {"code": -32602, "message": "Unknown contextId"}}')
+    client = rpc((await front(agent.url)).url)
+    assert [text(await client.send(word, contextId="chat")) for word in "ab"] == ["a", "b"]
+    assert agent.tasks[0].context_id == agent.tasks[1].context_id

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...journal.errors import Refusal
 from ...journal.parts import Json
@@ -17,7 +17,7 @@ from ...journal.stored import check_inline, stored_size
 from ...settings import Settings
 from ...workflows.delegation import orders
 from ...workflows.delegation.orders import Fault, Report, Target
-from ...workflows.delegation.positions import outline, state_of
+from ...workflows.delegation.positions import state_of
 from ...workflows.delegation.results import digest_of, flaw_of
 from . import sending
 from .connections import Endpoint, Remotes
@@ -98,7 +98,11 @@ class RemoteCalls:
                 if not error.fault.retryable:
                     return Report(cancel="unconfirmed").plain()
                 delay = min(orders.backoff(activity.info().attempt, error.fault.retry_after, 0.5), 30)
-                raise ApplicationError(error.fault.text, next_retry_delay=timedelta(seconds=delay)) from None
+                raise ApplicationError(
+                    error.fault.text,
+                    next_retry_delay=timedelta(seconds=delay),
+                    category=ApplicationErrorCategory.BENIGN,
+                ) from None
 
     @activity.defn(name=orders.CHOOSE)
     async def choose(self, plain: Any) -> Any:
@@ -135,7 +139,7 @@ class RemoteCalls:
             return await _stored(report)
         except WireError as error:
             if report.task and state_of(report.task) not in ENDINGS:  # Its id is needed to cancel it.
-                return Report(task=outline(report.task)).plain()
+                return Report(task=_bare(report.task, State.WORKING)).plain()
             return Report(fault=error.fault).plain()
 
     async def _send(self, order: orders.Send) -> Report:
@@ -162,7 +166,11 @@ class RemoteCalls:
 
     async def _cancel(self, target: Target) -> Report:
         wire = await self._wire(target)
-        task_id = target.task_id or (await sending.find(wire, target, (0, 1)) or {}).get("id")
+        task_id = target.task_id
+        for pause in (0, 1):  # A listing may lag.
+            if not task_id:
+                await asyncio.sleep(pause)
+                task_id = (await sending.find(wire, target) or {}).get("id")
         if not task_id:
             return Report(cancel="unconfirmed")
         refused = False
@@ -180,7 +188,7 @@ class RemoteCalls:
             if refused or state_of(task) in ENDINGS:
                 break
         state = state_of(task)
-        report = Report(task=outline(task))
+        report = Report(task=_bare(task, state))
         report.sha256 = digest_of(task) if state is State.COMPLETED else None
         ran_on = refused or state in ENDINGS
         report.cancel = "confirmed" if state is State.CANCELED else "refused" if ran_on else "unconfirmed"
@@ -203,6 +211,11 @@ async def _heartbeating(details: Callable[[], list[Any]] = list) -> AsyncIterato
 
 def _ended(report: Report) -> bool:
     return report.task is not None and state_of(report.task) in ENDINGS
+
+
+def _bare(task: Json, state: State) -> Json:
+    """What fits in a history whatever the remote has said."""
+    return {"id": task["id"], "contextId": task["contextId"], "status": {"state": state.wire}}
 
 
 async def _stored(report: Report) -> Json:

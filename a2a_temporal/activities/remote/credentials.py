@@ -20,6 +20,7 @@ from ...journal.states import FailureKind
 from ...settings.remotes import OAuth2, Remote, fits_header, is_loopback
 from ...telemetry.tracing import trace_headers
 from .addresses import QuietUrl, path_of, same_origin, with_query
+from .bodies import read_capped
 from .faults import RemoteFault, is_passing, network_cause, retry_after
 
 Flow = AsyncGenerator[httpx.Request, httpx.Response]
@@ -53,9 +54,11 @@ def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
             raise NoCredentials(f"{files} cannot be read as a PEM pair with no password: {error.strerror}") from None
     return httpx.AsyncClient(
         verify=tls,
+        headers={"Accept-Encoding": "gzip"},
         timeout=httpx.Timeout(30, connect=10),
         # Every followed task holds a stream, and the worker's activity slots already bound those.
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
+        # A send on a connection that the server is just closing is in doubt, and gunicorn closes one after 2 s.
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=1.5),
         # One client serves every caller, so a cookie would join their sessions.
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         # An HTTP_PROXY would take what was meant for this machine to another.
@@ -66,16 +69,6 @@ def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
 
 async def _continue_trace(request: httpx.Request) -> None:
     request.headers.update(trace_headers())
-
-
-async def read_capped(response: httpx.Response, limit: int) -> bytes | None:
-    """The body of a streamed response, or None if it is longer than `limit`."""
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > limit:
-            return None
-    return bytes(body)
 
 
 class Credentials(httpx.Auth):

@@ -13,8 +13,9 @@ from ...journal.parts import Json
 from ...journal.states import FailureKind
 from ...settings.remotes import Remote
 from .addresses import WELL_KNOWN, QuietUrl, at_path, path_of, prefix_of, same_origin
+from .bodies import read_capped
 from .cards import advertised_url, looks_like_card, read_card
-from .credentials import NoCredentials, read_capped
+from .credentials import NoCredentials
 from .faults import RemoteFault, is_passing, network_cause, retry_after
 
 CARD_BYTES = 1024 * 1024

@@ -44,6 +44,8 @@ def network_cause(error: BaseException) -> str:
     """Names what went wrong without quoting the exception, whose text can repeat what was sent."""
     if isinstance(error, httpx.TimeoutException | TimeoutError):
         return "it did not answer in time"
+    if isinstance(error, httpx.DecodingError):
+        return "its Content-Encoding is not a single, intact gzip"
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, ssl.SSLCertVerificationError):

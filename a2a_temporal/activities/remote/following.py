@@ -14,6 +14,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...journal.parts import Json
 from ...journal.record import Moment, Record
+from ...journal.states import State
 from ...workflows.delegation.orders import Fault, Follow, Report, backoff
 from ...workflows.delegation.positions import advance, is_settled, outline, pulse_of, state_of
 from .watches import Lingering, Watch
@@ -100,14 +101,19 @@ class Following:
     def _is_due(self, task: Json) -> bool:
         order = self._order
         gathered = (_now() - self._scheduled).total_seconds() >= (order.relay_after or 0)
-        return gathered or state_of(task) is not order.position.state or self._is_silent()
+        return gathered or self._has_moved(task) or self._is_silent()
+
+    def _has_moved(self, task: Json) -> bool:
+        """A stream and a store, or two replicas, can disagree on whether work has begun for as long as it lasts."""
+        was, state = self._order.position.state, state_of(task)
+        return state is not was and (was, state) != (State.WORKING, State.SUBMITTED)
 
     def _report(self, task: Json, closed: frozenset[str]) -> Report | None:
         order, known = self._order, self._order.position
         news = advance(known, task, _now(), relay=order.relay_after is not None, closed=closed)
         news.position.progressed_at = self.notes.progressed_at
         woken = order.wake == "contact" or (order.wake == "progress" and news.position.pulse != known.pulse)
-        changed = news.position.state is not known.state or news.status or news.chunks or news.retracted
+        changed = self._has_moved(task) or news.status or news.chunks or news.retracted
         silent = self._is_silent()
         if not (woken or changed or silent):
             return None

@@ -17,9 +17,9 @@ from ...journal.parts import EXTENSION, Json
 from ...journal.states import FailureKind
 from ...settings.remotes import Remote
 from .addresses import WELL_KNOWN, QuietUrl, path_of, same_origin
+from .bodies import read_capped
 from .cards import Endpoint, Version, advertised_url, read_card
 from .connections import FETCH_SECONDS, Connection, Link
-from .credentials import read_capped
 from .discovery import CARD_BYTES, Fetched, fetch_card
 from .faults import RemoteFault, network_cause
 

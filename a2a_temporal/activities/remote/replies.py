@@ -1,5 +1,6 @@
 """Reads a remote's HTTP responses: JSON and event streams of bounded size, and what each error means for a retry."""
 
+import sys
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -8,10 +9,11 @@ from pydantic_core import from_json
 
 from ...journal.states import FailureKind
 from ...workflows.delegation.orders import Fault
-from .credentials import read_capped
+from .bodies import pieces, read_capped
 from .faults import is_passing, network_cause, retry_after
 
 _WRONG_DIALECT = {-32600, -32601, -32009}
+_DEEPEST = 64
 _TASK_NOT_FOUND = -32001
 _SERVER_ERRORS = {-32603, -32006, -32000}
 _REFUSALS = {-32700, -32602, -32002, -32003, -32004, -32005, -32008}
@@ -23,16 +25,20 @@ class WireError(Exception):
         super().__init__(fault.text)
         self.fault = fault
         self.misdirected = misdirected
-        """The endpoint does not speak this dialect, and so did nothing."""
+        """It is what an endpoint says that does not speak this dialect."""
 
 
 def garbled(text: str) -> WireError:
     return WireError(Fault(kind=FailureKind.INVALID_RESULT, text=text, retryable=True, in_doubt=True))
 
 
-def too_large(limit: int) -> WireError:
-    text = f"The response is larger than the remote's limit (max_response_bytes) of {limit:,} bytes."
+def unusable(text: str) -> WireError:
+    """Asking again would give the same."""
     return WireError(Fault(kind=FailureKind.INVALID_RESULT, text=text))
+
+
+def too_large(limit: int) -> WireError:
+    return unusable(f"The response is larger than the remote's limit (max_response_bytes) of {limit:,} bytes.")
 
 
 def network_error(error: httpx.HTTPError) -> WireError:
@@ -54,7 +60,7 @@ async def read_events(response: httpx.Response, limit: int) -> AsyncIterator[Any
     """The data of each server-sent event. httpx's own line reader has no limit, and also splits at U+2028."""
     line, data = bytearray(), bytearray()
     after_return = False
-    async for piece in response.aiter_bytes():
+    async for piece in pieces(response):
         text = piece.removeprefix(b"\n") if after_return else piece
         after_return = piece.endswith(b"\r")
         for fragment in text.splitlines(keepends=True):
@@ -103,9 +109,17 @@ def check(response: httpx.Response, body: Any, scrub: Callable[[str], str], *, n
 def _parse(body: bytes | bytearray) -> Any:
     try:
         # Unlike the standard library's, this parser refuses what could not be stored: NaN, half a surrogate pair.
-        return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        value = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError:
         return None
+    level = [value]
+    for _ in range(_DEEPEST):
+        if any(type(each) in (int, float) and abs(each) > sys.float_info.max for each in level):
+            raise unusable("The response holds a number that is too large for a double.")
+        holders = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        if not (level := [each for holder in holders for each in holder]):
+            return value
+    raise unusable(f"The response is nested more than {_DEEPEST} levels deep.")
 
 
 def _code(error: Any) -> int | None:

@@ -1,6 +1,7 @@
 """Sends one message at most once, and looks for it when no reply came."""
 
 import asyncio
+import re
 from datetime import UTC, datetime
 
 from ...journal.parts import Json
@@ -24,9 +25,10 @@ async def send(wire: Wire, order: Send, *, interrupted: bool) -> Report:
     if order.skill and not connection.allows(order.skill):
         text = f"The skill '{order.skill}' is not on the remote's card, or not among its configured skills."
         return Report(fault=Fault(kind=FailureKind.DISCOVERY, text=text))
-    if interrupted and not connection.dedupes:
+    # A worker that died is no failure of the remote's, so where it is safe this attempt sends at once.
+    if interrupted and not (connection.dedupes or order.idempotent):
         return await _resolve(wire, order, _INTERRUPTED)
-    if order.in_doubt and not connection.dedupes and (task := await _look(wire, order, _PAUSES[:1])):
+    if (order.in_doubt or interrupted) and not connection.dedupes and (task := await _look(wire, order, _PAUSES[:1])):
         return Report(task=task)
     try:
         reply = await _post(wire, order)
@@ -45,19 +47,13 @@ async def send(wire: Wire, order: Send, *, interrupted: bool) -> Report:
     return Report.model_validate(reply)
 
 
-async def find(wire: Wire, target: Target, pauses: tuple[float, ...] = _PAUSES) -> Json | None:
+async def find(wire: Wire, target: Target) -> Json | None:
     """The task that the first message made, if a listing shows it. None proves nothing."""
-    for pause in pauses:
-        await asyncio.sleep(pause)
-        try:
-            for listed in await wire.tasks_in(target.context_id):
-                if not target.shared_context or _holds(listed, target.message_id):
-                    return await wire.get(listed["id"])
-                if "history" not in listed and _holds(task := await wire.get(listed["id"], None), target.message_id):
-                    return task
-        except WireError as error:
-            if not error.fault.retryable:
-                break
+    for listed in await wire.tasks_in(target.context_id):
+        if not target.shared_context or _holds(listed, target.message_id):
+            return await wire.get(listed["id"])
+        if "history" not in listed and _holds(task := await wire.get(listed["id"], None), target.message_id):
+            return task
     return None
 
 
@@ -66,12 +62,17 @@ async def _post(wire: Wire, order: Send) -> Json:
         return await wire.send(order.message, order.metadata, order.accepted_output_modes, order.patience)
     except WireError as error:
         target = order.target
-        refused = error.fault.kind is FailureKind.REJECTED and "context" in error.fault.text.lower()
-        if not refused or target.task_id or target.shared_context:
+        refused = error.fault.kind is FailureKind.REJECTED and _names_context(error.fault.text, target)
+        if not refused or target.task_id or order.needs_context:
             raise
     # A2A lets a server refuse a context that it did not make. Ours is only there to find the task by.
     message = {key: value for key, value in order.message.items() if key != "contextId"}
     return await wire.send(message, order.metadata, order.accepted_output_modes, order.patience)
+
+
+def _names_context(refusal: str, target: Target) -> bool:
+    """The word alone is not enough: a model that has begun the work complains of its context length."""
+    return target.context_id in refusal or bool(re.search(r"(?i)context[ _-]?id", refusal))
 
 
 async def _resolve(wire: Wire, order: Send, fault: Fault) -> Report:
@@ -85,18 +86,17 @@ async def _resolve(wire: Wire, order: Send, fault: Fault) -> Report:
 
 async def _look(wire: Wire, order: Send, pauses: tuple[float, ...], *, sent: bool = True) -> Json | None:
     """The task, if it shows that the message arrived or that the question it answers has closed."""
-    if not (task_id := order.target.task_id):
-        return await find(wire, order.target, pauses)
+    task_id = order.target.task_id
     for pause in pauses:
         await asyncio.sleep(pause)
         try:
-            task = await wire.get(task_id, None)
+            task = await (wire.get(task_id, None) if task_id else find(wire, order.target))
         except WireError as error:
             if not error.fault.retryable:
                 break
             continue
-        closed = order.answers and not still_shows(order.answers, task, datetime.now(UTC))
-        if closed or (sent and _holds(task, order.message["messageId"])):
+        closed = task and order.answers and not still_shows(order.answers, task, datetime.now(UTC))
+        if task and (not task_id or closed or (sent and _holds(task, order.message["messageId"]))):
             return task
     return None
 

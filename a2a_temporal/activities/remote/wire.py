@@ -15,8 +15,9 @@ from ...dialects.fields import present
 from ...dialects.reading import read_event
 from ...journal.errors import Refusal
 from ...journal.parts import EXTENSION, Json
-from ...journal.states import State
+from ...journal.states import FailureKind, State
 from ...workflows.delegation.orders import Fault
+from ...workflows.delegation.positions import last_said, state_of
 from . import replies
 from .connections import Connection, Endpoint
 from .faults import RemoteFault
@@ -35,6 +36,7 @@ _OPERATIONS: dict[Operation, tuple[str, str, str, str]] = {
 _CONNECT_SECONDS = 10
 _READ_SECONDS = 30
 _MAX_PAGES = 5
+_LONGEST_ID = 2_000
 
 
 class Wire:
@@ -96,12 +98,26 @@ class Wire:
             except WireError as error:
                 if not error.misdirected:
                     raise
+                if operation == "send" and await self._speaks(endpoint):
+                    raise WireError(error.fault.model_copy(update={"kind": FailureKind.REJECTED})) from None
                 refusals.append(error)
             else:
                 if operation != "list":
                     self._proven[self.connection.name] = endpoint
                 return result
         raise refusals[0]
+
+    async def _speaks(self, endpoint: Endpoint) -> bool:
+        """An agent that has begun the work can raise the errors of a wrong dialect too. A read tells them apart."""
+        if endpoint.binding != "JSONRPC":
+            return False
+        try:
+            await self._exchange(endpoint, "get", {"id": str(uuid.uuid4())}, _READ_SECONDS)
+        except WireError as error:
+            if error.fault.retryable and not error.fault.in_doubt:
+                raise
+            return not error.misdirected
+        return True
 
     async def _exchange(self, endpoint: Endpoint, operation: Operation, params: Json, patience: float) -> Any:
         with _as_wire_errors():
@@ -126,13 +142,26 @@ class Wire:
         except Refusal as refusal:
             raise replies.garbled(f"The remote's reply cannot be read. {refusal.message}") from None
         [body] = event.values()
-        # A remote that fails or wants authorization may quote the credential that it was given.
-        if "status" in body and body["status"]["state"] != State.COMPLETED.wire:
-            for message in (body["status"].get("message"), *body.get("history", ())):
-                for part in message["parts"] if message else ():
-                    if "text" in part:
-                        part["text"] = self.connection.scrub(part["text"])
+        if max(len(body.get(key, "")) for key in ("id", "taskId", "contextId")) > _LONGEST_ID:
+            raise replies.unusable(f"The remote's task or context id is longer than {_LONGEST_ID:,} characters.")
+        if "status" in body:
+            # A remote may quote the credential that it was given. Only its result has to stay as it came.
+            spoken = body["status"].get("message") or "artifacts" not in body
+            result = last_said(body) if spoken and state_of(body) is State.COMPLETED else None
+            for message in filter(None, (body["status"].get("message"), *body.get("history", ()))):
+                if message["parts"] is not result:
+                    message["parts"] = [self._scrubbed_part(part) for part in message["parts"]]
         return event
+
+    def _scrubbed_part(self, part: Json) -> Json:
+        return {key: each if key == "raw" else self._scrubbed(each) for key, each in part.items()}
+
+    def _scrubbed(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._scrubbed(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._scrubbed(each) for each in value]
+        return self.connection.scrub(value) if isinstance(value, str) else value
 
     def _endpoints(self) -> list[Endpoint]:
         """Those on the card, then its JSON-RPC addresses in the other version, since cards are often wrong on that."""

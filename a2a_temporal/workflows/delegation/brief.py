@@ -13,6 +13,7 @@ class Brief(Record):
     accepted_output_modes: list[str] = Field(default_factory=list)
     skill: str | None = None
     context_id: str | None = None
+    proposed_context_id: str | None = None
     reference_task_ids: list[str] = Field(default_factory=list)
     max_attempts: int
     expires: Moment | None = None

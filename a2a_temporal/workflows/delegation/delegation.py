@@ -133,7 +133,10 @@ class Delegation(Generic[T]):
             raise
 
     async def _offer(self) -> None:
-        self._check_size(self._course.brief.content)
+        brief = self._course.brief
+        if brief.expires and brief.expires <= workflow.now():
+            raise self._course.failure(FailureKind.TIMEOUT, "The call's timeout passed before anything was sent.")
+        self._check_size(brief.content)
         await self._course.begin()
 
     async def _wait(self) -> RemoteQuestion | None:

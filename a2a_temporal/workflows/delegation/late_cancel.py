@@ -7,6 +7,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from ...journal.digests import digest
 from ..run import side_queue
 from . import orders, steps
 from .orders import Target
@@ -26,11 +27,11 @@ class LateCancel:
 
 
 async def cancel_later(target: Target) -> None:
-    with contextlib.suppress(WorkflowAlreadyStartedError):  # After a reset.
+    with contextlib.suppress(WorkflowAlreadyStartedError):  # An earlier try has handed it over.
         child = await workflow.start_child_workflow(
             LATE_CANCEL,
             target.plain(),
-            id=f"a2a-cancel-{target.message_id}",
+            id=f"a2a-cancel-{digest(target.message_id, target.task_id)[:32]}",
             task_queue=side_queue(),
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,

@@ -23,6 +23,8 @@ class Verbatim:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Of the request."""
     accepted_output_modes: Sequence[str] = ()
+    proposed_context_id: str | None = None
+    """For a call that names no context. It is left out if the remote takes only contexts of its own making."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Target(Record):
     """Of the first message."""
     context_id: str
     shared_context: bool = False
-    """The workflow named the context, so other tasks may be in it."""
+    """Other tasks may be in the context."""
     task_id: str | None = None
 
 
@@ -41,6 +41,8 @@ class Send(Record):
     accepted_output_modes: list[str] = Field(default_factory=list)
     skill: str | None = None
     answers: Prompt | None = None
+    needs_context: bool = False
+    """The workflow named the context, so the message is not sent without it."""
     idempotent: bool = False
     in_doubt: bool = False
     """An earlier attempt may have arrived."""

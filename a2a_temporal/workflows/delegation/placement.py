@@ -13,17 +13,19 @@ from ...journal.delegations import Delegated
 from ...journal.digests import digest
 from ...journal.parts import EXTENSION, Json
 from ...journal.record import Record
-from ...journal.states import ENDINGS, State
+from ...journal.states import ENDINGS, FailureKind, State
 from ...journal.stored import batch_seconds
 from ..run import current_run
 from ..waiting import until
 from . import orders, relaying, steps
 from .brief import Brief
+from .late_cancel import cancel_later
 from .orders import Fault, Report, Target
 from .positions import Position, advance, is_settled, state_of
 
 _LONGEST_REPLY = 3_600.0
-_SHORTEST_BATCH = 0.25
+_SHORTEST_BATCH, _LONGEST_BATCH = 0.25, 60
+_ARTIFACTS_A_SECOND = 40
 _BEFORE_LOOKING = 3
 """Seconds that a cancel waits for the reply to a send, before it looks for the task in a listing."""
 _BEFORE_GIVING_UP = 30
@@ -62,13 +64,14 @@ class Placement:
         run.placements += 1
         # Not the run id, which a reset changes: the same call must keep the same ids.
         seed = (workflow.info().original_execution_run_id, run.placements)
-        context_id = brief.context_id or _uuid("context", *seed)
+        shared = brief.context_id or brief.proposed_context_id
+        context_id = shared or _uuid("context", *seed)
         target = Target(
             remote=remote,
             session=_uuid("session", context_id),
             message_id=_uuid("message", *seed),
             context_id=context_id,
-            shared_context=bool(brief.context_id),
+            shared_context=bool(shared),
         )
         call = Delegated(id=digest("call", *seed)[:12], remote=remote)
         return cls(brief, Placed(call=call, target=target, position=Position(progressed_at=workflow.now())))
@@ -112,6 +115,7 @@ class Placement:
             accepted_output_modes=brief.accepted_output_modes,
             skill=brief.skill,
             answers=prompt,
+            needs_context=bool(brief.context_id),
             idempotent=brief.idempotent,
             interrupted=placed.in_doubt and not target.task_id,
             patience=brief.lease or _LONGEST_REPLY,
@@ -136,7 +140,9 @@ class Placement:
         """Waits for the next news. `aside` is for while a person is being asked: it only polls, and never fails."""
         placed, brief, live = self.placed, self._brief, self._run.task
         limits = (None if self.call.stale else brief.stale_after, brief.lease)
-        batch = max(_SHORTEST_BATCH, batch_seconds(workflow.info().get_current_history_length()))
+        # The position is stored twice for each batch, and some remotes make a new artifact of every token.
+        crowded = min(len(placed.position.artifacts) / _ARTIFACTS_A_SECOND, _LONGEST_BATCH)
+        batch = max(_SHORTEST_BATCH, crowded, batch_seconds(workflow.info().get_current_history_length()))
         order = orders.Follow(
             target=placed.target,
             position=placed.position,
@@ -190,7 +196,8 @@ class Placement:
         placed = self.placed
         report = Report.model_validate(await steps.start(orders.SEND, order, f"send to {self.call.remote}"))
         if report.fault:
-            placed.in_doubt |= report.fault.in_doubt and not order.target.task_id
+            arrived = report.fault.in_doubt or report.fault.kind is FailureKind.INVALID_RESULT
+            placed.in_doubt |= arrived and not order.target.task_id
             self.note(stale=False)
             return report.fault
         self._replies += 1
@@ -261,6 +268,7 @@ class Placement:
             plain = await steps.start(orders.CANCEL, self.placed.target, summary, max_attempts=_CANCEL_ATTEMPTS)
         except ActivityError:
             self.note(cancel="unconfirmed")
+            await cancel_later(self.placed.target)
             return
         report = Report.model_validate(plain)
         self._take(report)

@@ -136,8 +136,7 @@ class RemoteAgent:
     ) -> Delegation[Any]:
         if not workflow.in_workflow():
             raise RuntimeError("RemoteAgent is for workflow code.")
-        if max_attempts < 1:
-            raise ValueError(f"max_attempts must be at least 1, not {max_attempts}.")
+        self._check_amounts(max_attempts=max_attempts, stale_after=_seconds(stale_after), lease=_seconds(lease))
         if fallback and not lease:
             raise ValueError("fallback needs lease: the silence after which the work moves.")
         verbatim = input if isinstance(input, Verbatim) else Verbatim({})
@@ -147,14 +146,15 @@ class RemoteAgent:
             accepted_output_modes=list(verbatim.accepted_output_modes),
             skill=self._wanted.skill,
             context_id=context_id,
+            proposed_context_id=verbatim.proposed_context_id,
             reference_task_ids=_names(reference_task_ids),
             max_attempts=max_attempts,
             expires=None if timeout is None else workflow.now() + timeout,
             idempotent=idempotent,
             assignee=assignee,
             relay=relay,
-            stale_after=_seconds("stale_after", stale_after),
-            lease=_seconds("lease", lease),
+            stale_after=_seconds(stale_after),
+            lease=_seconds(lease),
             fallback=_names(fallback),
         )
         if self._name is None:
@@ -162,8 +162,18 @@ class RemoteAgent:
         placement = Placement.new(brief, brief.candidates[0] if self._name is None else self._name)
         return Delegation(Course(brief, placement, returns, on_question), returns, accept)
 
+    @property
+    def _label(self) -> str:
+        return self._name or " and ".join(f"{key} {value}" for key, value in self._wanted.plain().items())
+
+    def _check_amounts(self, **amounts: float | None) -> None:
+        """These often come from a task's input. A ValueError would stall the task, and no deploy would mend it."""
+        for name, amount in amounts.items():
+            if amount is not None and amount <= 0:
+                raise RemoteTaskFailed(self._label, FailureKind.REJECTED, f"{name} must be above zero.", shown=True)
+
     async def _candidates(self, brief: Brief) -> list[str]:
-        wanted = " and ".join(f"{key} {value}" for key, value in self._wanted.plain().items())
+        wanted = self._label
         for attempt in range(brief.max_attempts):
             if attempt:  # The card of the one that has it may be down.
                 await until(lambda: False, orders.backoff(attempt, None, workflow.random().random()))
@@ -180,7 +190,5 @@ def _names(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def _seconds(name: str, duration: timedelta | None) -> float | None:
-    if duration is not None and duration <= timedelta():
-        raise ValueError(f"{name} must be longer than zero, not {duration}.")
-    return duration.total_seconds() if duration else None
+def _seconds(duration: timedelta | None) -> float | None:
+    return None if duration is None else duration.total_seconds()

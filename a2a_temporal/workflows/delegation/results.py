@@ -64,7 +64,10 @@ def read_result(reply: Json, returns: Any) -> Any:
     if returns is None or returns is type(None):
         return None
     if returns is sdk.Task and "status" in reply:
-        return json_format.ParseDict(reply, sdk.Task(), ignore_unknown_fields=True)
+        try:
+            return json_format.ParseDict(reply, sdk.Task(), ignore_unknown_fields=True)
+        except json_format.ParseError as error:  # Such as a timestamp with no zone.
+            raise InvalidResult(f"The remote's task does not fit a2a.types.Task: {error}") from None
     if returns is sdk.Task:
         raise InvalidResult("The remote answered with a message and made no task.")
     found = outputs(reply)
@@ -86,6 +89,8 @@ def read_result(reply: Json, returns: Any) -> Any:
         return _typed(found, returns)
     except Refusal as refusal:
         raise InvalidResult(refusal.message) from None
+    except json_format.ParseError as error:
+        raise InvalidResult(f"The result does not fit a2a.types.Message: {error}") from None
 
 
 def _text(found: list[list[Part]]) -> str:
