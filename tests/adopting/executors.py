@@ -105,6 +105,7 @@ class Scripted(AgentExecutor):
     async def authorize(self, context, updater, folder):
         await updater.requires_auth(_say(updater, "Sign in."))
         await _wait(folder)
+        await updater.start_work(_say(updater, "Checking."))
         await updater.start_work(_say(updater, "Signed in."))
         await _wait(folder, "go-on")
         await updater.complete()

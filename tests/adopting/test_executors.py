@@ -182,6 +182,9 @@ async def test_authorization_out_of_band_shows_while_execute_waits(agent, tmp_pa
     assert state(await agent.until(task, lambda now: said(now) == "Signed in.")) == "working"
     (tmp_path / "go-on").touch()
     await agent.until(task, "completed")
+    async with agent.subscribe(task, extension(task)["sequence"]) as stream:
+        heard = [said(event["statusUpdate"]) for event in await stream.rest() if "statusUpdate" in event]
+    assert [each for each in heard if each] == ["Checking.", "Signed in."]
     assert verbs(tmp_path) == ["execute"]
 
 

@@ -1,6 +1,7 @@
 """The event queue that an executor writes to. Progress and chunks go out at once; where it left the task is kept."""
 
 import asyncio
+import contextlib
 import dataclasses
 import uuid
 from typing import cast
@@ -8,9 +9,12 @@ from typing import cast
 from a2a import types as sdk
 from a2a.server.events import Event, EventQueue
 from temporalio import activity
+from temporalio.client import WorkflowQueryFailedError
+from temporalio.service import RPCError
 
 from ...journal import entries as e
 from ...journal.parts import Artifact, Message
+from ...journal.signals import STATUS_QUERY
 from ...journal.states import ENDINGS, WAITING, State
 from ...workflows.executor import STATUS, Status, Turn
 from ...workflows.values import from_sdk
@@ -29,6 +33,8 @@ class Events(TaskPublisher, EventQueue):
         self._turn = turn
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
+        self._in_order = asyncio.Lock()
+        self._asking = False
         self._metadata = dict(turn.status.metadata) if turn.status else {}
         self.status: Status | None = None
         """None until the executor has published something."""
@@ -43,25 +49,34 @@ class Events(TaskPublisher, EventQueue):
 
     async def report_waits(self) -> None:
         """Runs beside the turn, and tells the workflow of each wait that the executor does not return for."""
-        reported: Status | None = None
         while True:
             await self._changed.wait()
             self._changed.clear()
-            status = self.status
-            if status and status.state in WAITING and status is not reported:
+            if (status := self.status) and status.state in WAITING:
                 await asyncio.sleep(_RETURNS_WITHIN)
-                if self.status is status:
-                    await self._report(reported := status)
-            elif status and reported and status.state not in WAITING:
-                await self._report(status)
-                reported = None
-                if status.state is State.WORKING and not self._closing.is_set():
-                    self._publish(e.Working(message=status.message))  # The open question may have hidden it.
+                async with self._in_order:
+                    if self.status is status:
+                        self._asking = True
+                        await self._report(status)
+
+    async def _go_on(self) -> None:
+        """Has the question withdrawn first: while it is open, it hides every status message."""
+        self._asking = False
+        # A fault here is not the executor's. If Temporal is lost, the publisher ends the turn.
+        with contextlib.suppress(RPCError, WorkflowQueryFailedError):
+            await self._report(Status(state=State.WORKING))
+            await self._workflow.query(STATUS_QUERY)  # Answered only after the signal has been handled.
 
     async def _report(self, status: Status) -> None:
         await self._workflow.signal(STATUS, args=[self._turn.number, self._turn.attempt, status.plain()])
 
     async def _receive(self, event: Event) -> None:
+        async with self._in_order:
+            if self._asking and isinstance(event, sdk.TaskStatusUpdateEvent) and _state(event.status) not in WAITING:
+                await self._go_on()
+            self._take_event(event)
+
+    def _take_event(self, event: Event) -> None:
         if self.ended:
             return
         if self._closing.is_set():
@@ -91,14 +106,17 @@ class Events(TaskPublisher, EventQueue):
                 raise TypeError(f"An executor publishes messages, tasks and their updates, not {type(event).__name__}.")
 
     def _move(self, status: sdk.TaskStatus) -> None:
-        state = State.from_wire(sdk.TaskState.Name(status.state)) if status.state else State.WORKING
-        message = _message(status.message)
+        state, message = _state(status), _message(status.message)
         if state in (State.SUBMITTED, State.WORKING):
             state = State.WORKING
             # The step also tells the bridge that this is a task, and no longer perhaps a direct reply.
             self._publish(e.Working(message=message, progress=e.Progress(step=self._turn.name)))
         self.status = Status(state=state, message=message, metadata=self._metadata)
         self._changed.set()
+
+
+def _state(status: sdk.TaskStatus) -> State:
+    return State.from_wire(sdk.TaskState.Name(status.state)) if status.state else State.WORKING
 
 
 def _message(message: sdk.Message) -> Message | None:
