@@ -167,9 +167,9 @@ class RemoteCalls:
     async def _cancel(self, target: Target) -> Report:
         wire = await self._wire(target)
         task_id = target.task_id
-        for pause in (0, 1):  # A listing may lag.
+        for lag in (0, 1):  # A listing may be behind.
             if not task_id:
-                await asyncio.sleep(pause)
+                await asyncio.sleep(lag)
                 task_id = (await sending.find(wire, target) or {}).get("id")
         if not task_id:
             return Report(cancel="unconfirmed")
