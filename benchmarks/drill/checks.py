@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .clients import ENDINGS, Diary, Json, at_rest, ours
+from .jobs import CHUNKS
 from .world import DAMAGED, World
 
 PROMISES = {
@@ -13,9 +14,10 @@ PROMISES = {
     "remote": "Remote tasks created twice",
     "acknowledged": "Two rival approvals that were both acknowledged",
     "approved": "Approvals that counted twice at the bank",
-    "paid": "Jobs paid twice, or completed unpaid",
+    "paid": "Jobs paid twice, completed unpaid, or paid and shown as cancelled",
     "orphan": "Remote tasks left running under a cancelled parent",
     "damaged": "Damaged results accepted",
+    "chunks": "Completed tasks with chunks missing or repeated",
     "stream": "Streams that differ from the final task",
     "webhook": "Webhooks that differ from the final task",
 }
@@ -73,10 +75,14 @@ def _broken_by(diary: Diary, world: World, payments: int) -> Iterator[str]:
         yield "changed"
     if job.kind == "approve" and state == "TASK_STATE_COMPLETED" and not payments:
         yield "paid"
+    if state == "TASK_STATE_CANCELED" and payments:
+        yield "paid"
     if state == "TASK_STATE_CANCELED" and world.checker.running & set(remote_tasks):
         yield "orphan"
     if texts.get("result") == DAMAGED or (job.damaged and payments):
         yield "damaged"
+    if state == "TASK_STATE_COMPLETED" and texts.get("count") != "".join(f"{n}," for n in range(CHUNKS)):
+        yield "chunks"
     if diary.streams and assembled(diary.events) != whole:
         yield "stream"
     if diary.has_webhook and assembled(posts) != whole:

@@ -68,7 +68,7 @@ class Client:
         async with asyncio.TaskGroup() as group:
             streaming = group.create_task(self._stream(task_id)) if diary.streams else None
             if diary.cancels_after is not None:
-                group.create_task(self._cancel(task_id, diary.cancels_after))
+                group.create_task(self._cancel(diary.cancels_after))
             task = await self._see_through(task_id)
             if streaming and task["status"]["state"] not in ENDINGS:
                 await asyncio.wait([streaming], timeout=30)  # A subscription to a task that waits stays open.
@@ -96,9 +96,10 @@ class Client:
         if task and not ours(task).get("queued"):
             self._diary.approvals.add(approval)
 
-    async def _cancel(self, task_id: str, after: float) -> None:
+    async def _cancel(self, after: float) -> None:
+        """Duplicates too: otherwise their remote tasks would count as left running, with parents nobody cancelled."""
         await asyncio.sleep(after)
-        await self._call("CancelTask", id=task_id)
+        await asyncio.gather(*(self._call("CancelTask", id=task_id) for task_id in self._diary.task_ids))
 
     async def _call(self, method: str, url: str | None = None, **params: Any) -> Json | None:
         """The task in the reply, or None for a refusal. Tries until it has one or the other."""

@@ -1,7 +1,8 @@
-"""The same agent on the stock SDK, written with the care that its parts allow: it retries and it passes cancels on."""
+"""The same agent on the stock SDK, written with care: it retries, checks digests and passes cancels on."""
 
 import asyncio
 import contextlib
+import hashlib
 import os
 import uuid
 
@@ -78,7 +79,10 @@ class Drill(Executor):
                         self._children[task_id] = reply.task.id
                 child = await remote.get_task(GetTaskRequest(id=self._children[task_id]))
                 if child.status.state == TaskState.TASK_STATE_COMPLETED:
-                    return child.artifacts[0].parts[0].text
+                    artifact = child.artifacts[0]
+                    if hashlib.sha256(artifact.parts[0].text.encode()).hexdigest() != artifact.metadata["sha256"]:
+                        raise ValueError("The result does not match its digest.")
+                    return artifact.parts[0].text
                 failures = 0
             except (A2AClientError, httpx.HTTPError):
                 if (failures := failures + 1) == _ATTEMPTS:

@@ -1,0 +1,84 @@
+"""Every check of the drill can fail. Each case spoils the records of one sound job in one way."""
+
+import pytest
+
+from benchmarks.drill.checks import PROMISES, broken
+from benchmarks.drill.clients import EXTENSION, Diary
+from benchmarks.drill.jobs import CHUNKS, Job
+from benchmarks.drill.world import DAMAGED, World
+
+
+def status(state):
+    return {"status": {"state": f"TASK_STATE_{state}"}}
+
+
+def artifact(name, text):
+    return {"artifactId": name, "parts": [{"text": text}]}
+
+
+def records(state="COMPLETED", kind="approve", chunks=range(CHUNKS), result="done", damaged=False):
+    """What a sound system leaves of a job that ends so."""
+    texts = [("count", f"{n},") for n in chunks] + [("result", result)]
+    bodies = [("artifactUpdate", {"artifact": artifact(*each), "append": True}) for each in texts]
+    events = [
+        {key: body | {"metadata": {EXTENSION: {"sequence": sequence}}}}
+        for sequence, (key, body) in enumerate([*bodies, ("statusUpdate", status(state))])
+    ]
+    artifacts = [artifact("count", "".join(f"{n}," for n in chunks)), artifact("result", result)]
+    job = Job(name="job", kind=kind, remote_seconds=0, damaged=damaged)
+    diary = Diary(job, impatient=False, streams=True, has_webhook=True, cancels_after=None, events=events)
+    diary.task_ids, diary.finals = ["task"], {"task": {"id": "task", "artifacts": artifacts, **status(state)}}
+    world = World()
+    world.checker.tasks["job"], world.posts["task"] = ["remote"], list(events)
+    if kind == "approve":
+        diary.approvals, world.approvals["job"], world.payments["key"] = {"ann"}, {"ann"}, {"job": "job"}
+    return diary, world
+
+
+def found(diary, world):
+    return {promise for promise, jobs in broken([diary], world).items() if jobs}
+
+
+def untouched(diary, world):
+    pass
+
+
+CASES = [
+    ({"lost"}, {"state": "WORKING"}, untouched),
+    ({"lost"}, {}, lambda diary, world: diary.finals.update(task=None)),
+    ({"changed"}, {}, lambda diary, world: diary.states.append(("task", "TASK_STATE_CANCELED"))),
+    ({"tasks"}, {}, lambda diary, world: diary.task_ids.append("another")),
+    ({"remote"}, {}, lambda diary, world: world.checker.tasks["job"].append("another")),
+    ({"acknowledged"}, {}, lambda diary, world: diary.approvals.add("bob")),
+    ({"acknowledged", "approved"}, {}, lambda diary, world: world.approvals["job"].add("bob")),
+    ({"paid"}, {}, lambda diary, world: world.payments.update(another={"job": "job"})),
+    ({"paid"}, {}, lambda diary, world: world.payments.clear()),
+    ({"paid"}, {"state": "CANCELED"}, untouched),
+    ({"orphan"}, {"state": "CANCELED", "kind": "delegate"}, lambda diary, world: world.checker.running.add("remote")),
+    ({"damaged"}, {"kind": "delegate", "result": DAMAGED}, untouched),
+    ({"damaged"}, {"damaged": True}, untouched),
+    ({"chunks"}, {"chunks": range(1, CHUNKS)}, untouched),
+    ({"chunks"}, {"chunks": [0, *range(CHUNKS)]}, untouched),
+    ({"stream"}, {}, lambda diary, world: diary.events.pop(3)),
+    ({"stream"}, {}, lambda diary, world: diary.events.pop()),
+    ({"webhook"}, {}, lambda diary, world: world.posts["task"].pop(3)),
+    ({"webhook"}, {}, lambda diary, world: world.posts.clear()),
+]
+
+
+@pytest.mark.parametrize(("promises", "options", "spoil"), CASES)
+def test_a_fault_is_counted_under_its_own_promise(promises, options, spoil):
+    diary, world = records(**options)
+    spoil(diary, world)
+    assert found(diary, world) == promises
+
+
+def test_every_promise_has_a_case():
+    assert {promise for promises, *_ in CASES for promise in promises} == set(PROMISES)
+
+
+@pytest.mark.parametrize("options", [{}, {"state": "CANCELED", "kind": "delegate"}])
+def test_a_sound_job_passes_although_its_webhook_got_events_again(options):
+    diary, world = records(**options)
+    world.posts["task"] += world.posts["task"][2:5]
+    assert found(diary, world) == set()
