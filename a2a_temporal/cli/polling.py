@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import traceback
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -46,6 +47,13 @@ async def polling(
             workers.append(plugin.side_worker(client, settings.task_queue, graceful_shutdown_timeout=graceful))
     except ValueError as error:
         raise Failure(f"The worker cannot start: {error}") from None
+    except RuntimeError as error:
+        # The SDK's own message names only the workflow that its sandbox refused.
+        if not (cause := error.__cause__):
+            raise
+        frames = traceback.extract_tb(cause.__traceback__)
+        where = "".join(traceback.format_list([each for each in frames if each.name == "<module>" and each.line]))
+        raise Failure(f"The worker cannot start. {error}:\n{where}{type(cause).__name__}: {cause}") from None
     async with contextlib.AsyncExitStack() as stack:
         for worker in workers:
             await stack.enter_async_context(worker)

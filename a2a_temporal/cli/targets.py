@@ -3,6 +3,7 @@
 import inspect
 import logging
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +34,7 @@ def load_targets(targets: Sequence[str]) -> Served:
     activities: list[Callable[..., Any]] = []
     classes: list[type] = []
     for target in targets:
-        values = list(vars(_import(target)).values())
+        values = list(vars(_import_or_explain(target)).values())
         its_classes = [value for value in values if inspect.isclass(value)]
         its_workflows = [cls for cls in its_classes if _is_agent(cls) or workflow._Definition.from_class(cls)]
         its_activities = [each for value in values for each in _activities_of(value)]
@@ -48,8 +49,24 @@ def load_targets(targets: Sequence[str]) -> Served:
     return Served([cls for cls in workflows if _is_agent(cls)], workflows, activities)
 
 
+def _import_or_explain(target: str) -> ModuleType:
+    try:
+        return _import(target)
+    except BrokenPath:
+        raise
+    except Exception as error:
+        # The frames above the module's own are ours and Python's, and would bury the line at fault.
+        told = traceback.TracebackException.from_exception(error)
+        first = next((n for n, frame in enumerate(told.stack) if frame.name == "<module>"), len(told.stack))
+        del told.stack[:first]
+        raise Failure(f"{target} cannot be imported.\n{''.join(told.format()).rstrip()}") from None
+
+
 def _import(target: str) -> ModuleType:
     path = Path(target).expanduser()
+    module_name, colon, name = target.rpartition(":")
+    if colon and name.isidentifier() and not path.exists():
+        raise BrokenPath(f"A TARGET is a whole module or file. Give {module_name}, without :{name}.")
     if path.suffix.lower() != ".py" and not path.is_file() and path.name == target:
         return load_module(target)
     path = path.resolve()

@@ -1,6 +1,7 @@
 """What the commands say when they cannot go on. They run in this process, since they start nothing."""
 
 import os
+import re
 import socket
 import sys
 from pathlib import Path
@@ -60,6 +61,8 @@ def error_of(*arguments):
         (["bridge"], "no agent to serve"),
         (["worker", "absent.py"], "There is no file"),
         (["worker", "absent.module"], "no module named absent.module"),
+        (["worker", "shop.agents:Echo"], "Give shop.agents, without :Echo"),
+        (["worker", "agents.py:Echo"], "Give agents.py, without :Echo"),
         (["worker", "json"], "json has no @agent"),
         (["worker", AGENTS, "--config", "absent.toml"], "absent.toml cannot be read"),
         (["worker", AGENTS, "--remote", "http://127.0.0.1/?key=1"], "--remote takes NAME=URL"),
@@ -131,6 +134,22 @@ def test_setup_can_be_repeated_and_fails_when_temporal_is_down(monkeypatch):
 def test_a_file_that_python_cannot_import_by_name_is_refused(folder, name, said):
     (folder / name).write_text(ECHO)
     assert said in error_of("worker", name)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("def broken(:", "SyntaxError"),
+        ("import absent_package", "No module named 'absent_package'"),
+        ("import datetime; BEGAN = datetime.datetime.now()", "Cannot access datetime.datetime.now"),
+    ],
+)
+def test_a_fault_in_the_users_file_is_shown_with_its_line_and_none_of_ours(folder, line, said):
+    (folder / "faulty.py").write_text(line + ECHO)
+    error = error_of("worker", "faulty.py")
+    assert said in error
+    assert line in error
+    assert re.findall(r'File "(.+)", line (\d+)', error) == [(str(folder / "faulty.py"), "1")]
 
 
 def test_two_agents_of_one_name_are_refused(folder):
