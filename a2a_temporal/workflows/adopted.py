@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import re
 from collections import deque
 from datetime import timedelta
 from typing import Any, Literal, NoReturn
@@ -134,10 +133,8 @@ def _result(raw: RawValue | None) -> Any:
     if raw is None:
         return None
     try:
-        if raw.payload.metadata.get("encoding") in (b"json/plain", b"json/protobuf"):
-            # JavaScript, Java and .NET can cut a string inside a character, and UTF-8 cannot hold the half.
-            text = json.dumps(json.loads(raw.payload.data), ensure_ascii=False)
-            return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", text))
+        if raw.payload.metadata.get("encoding") == b"json/protobuf":
+            return json.loads(raw.payload.data)
         return workflow.payload_converter().from_payload(raw.payload)
     except (KeyError, RuntimeError, ValueError):
         return raw.payload.data
