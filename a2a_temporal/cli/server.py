@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import random
 import shutil
@@ -9,7 +10,7 @@ import socket
 import tempfile
 import time
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
@@ -18,6 +19,8 @@ from temporalio.service import RPCError
 from .children import tether
 from .executable import temporal_executable
 from .running import Failure
+
+logger = logging.getLogger("a2a_temporal")
 
 _START_SECONDS = 60
 _START_ATTEMPTS = 3
@@ -57,7 +60,7 @@ class TemporalServer:
         self._ui_port = ui_port
         self._executable = executable
         self._process: asyncio.subprocess.Process | None = None
-        self._tether = contextlib.ExitStack()
+        self._held = contextlib.ExitStack()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -86,12 +89,13 @@ class TemporalServer:
             # It picks ports for its own services and binds them a moment later, when another program may have them.
             if "address already in use" not in said:
                 break
-        raise ServerError(f"Temporal's server did not start on {self.address}: {said.strip()[-1000:]}")
+        raise ServerError(f"Temporal's server did not start on {self.address}: {said}")
 
     async def _launch(self, program: str) -> str | None:
         """What the server said, if it did not come up."""
-        with tempfile.TemporaryFile() as log:
-            self._process = await asyncio.create_subprocess_exec(
+        with contextlib.ExitStack() as held:
+            log = held.enter_context(tempfile.TemporaryFile())
+            self._process = process = await asyncio.create_subprocess_exec(
                 program,
                 *self._arguments(),
                 env={name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
@@ -102,23 +106,31 @@ class TemporalServer:
                 # Ctrl-C must reach only its owner, who stops the server after whatever still needs it.
                 start_new_session=True,
             )
-            self._tether.enter_context(tether(self._process.pid))
-            try:
-                ready = await self._ready(self._process)
-            except BaseException:
-                await self.stop(kill=True)
-                raise
-            if ready:
-                return None
+            held.enter_context(tether(process.pid))
+            self._held = held.pop_all()
+        try:
+            ready = await self._ready(process)
+        except BaseException:
             await self.stop(kill=True)
-            log.seek(0)
-            return log.read().decode(errors="replace")
+            raise
+        if ready:
+            self._held.callback(asyncio.create_task(self._report_exit(process, log)).cancel)
+            return None
+        said = _last_words(log)
+        await self.stop(kill=True)
+        return said
+
+    async def _report_exit(self, process: asyncio.subprocess.Process, log: IO[bytes]) -> None:
+        """Otherwise all that anyone sees of a crash is refused connections."""
+        status = await process.wait()
+        if self._process is process:
+            logger.critical("Temporal's server on %s exited with status %s. %s", self.address, status, _last_words(log))
 
     async def stop(self, *, kill: bool = False) -> None:
         process, self._process = self._process, None
         if not process:
             return
-        with self._tether, contextlib.suppress(ProcessLookupError):
+        with self._held, contextlib.suppress(ProcessLookupError):
             try:
                 if self._data_dir and not kill:
                     process.terminate()
@@ -151,6 +163,11 @@ class TemporalServer:
                 await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
                 return True
         return False
+
+
+def _last_words(log: IO[bytes]) -> str:
+    log.seek(0)
+    return log.read().decode(errors="replace").strip()[-4000:]
 
 
 def steady_port() -> int:

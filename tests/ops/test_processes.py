@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import hashlib
+import os
 import random
+import signal
 from pathlib import Path
 
 import httpx
@@ -87,3 +89,12 @@ async def test_a_worker_with_no_target_stays_off_the_teams_queue(processes, temp
     assert await pollers(processes.task_queue) == []
     assert await pollers(processes.task_queue, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY) == []
     assert await worker.stop() == 0
+
+
+async def test_an_embedded_server_that_dies_is_reported_and_one_that_is_stopped_is_not(caplog):
+    async with TemporalServer() as server:
+        await server.stop()
+        await server.start()
+        assert "exited" not in caplog.text
+        os.kill(server.pid, signal.SIGKILL)
+        await eventually(lambda: f"server on {server.address} exited with status -9" in caplog.text)
