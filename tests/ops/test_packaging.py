@@ -82,7 +82,10 @@ def test_it_installs_from_a_git_url(tmp_path):
 def test_the_demo_fails_when_an_agent_pays_twice(tmp_path, monkeypatch):
     honest = (ROOT / "a2a_temporal" / "example" / "expenses.py").read_text()
     payment = "        print(claim.model_dump_json(), file=ledger)\n"
-    (tmp_path / "careless.py").write_text(honest.replace(payment, payment * 2))
+    # It does not wait for the verdict either, which spares this test the dead worker's heartbeat timeout.
+    call = 'risk = await RemoteAgent("fraud").call(claim, returns=Risk)'
+    hasty = '(await RemoteAgent("fraud").start(claim)).detach(); risk = Risk(score=0)'
+    (tmp_path / "careless.py").write_text(honest.replace(payment, payment * 2).replace(call, hasty))
     monkeypatch.setattr(demonstration, "TARGET", str(tmp_path / "careless.py"))
 
     result = CliRunner().invoke(app, ["demo"], catch_exceptions=False)
