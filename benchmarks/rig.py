@@ -57,9 +57,10 @@ class Service:
         await process.wait()
 
     def megabytes(self) -> float:
-        """Resident memory, on Linux."""
+        """The most resident memory that it has had, on Linux."""
         assert self._process
-        return int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 class MeteredServer(TemporalServer):

@@ -68,13 +68,15 @@ async def streams(rig: Rig) -> None:
         await agent.send(f"{_RATE} {_SECONDS}", taskId=task_id)
         received = [_delays(blocks) for blocks in await listening]
         calls = await temporal_calls(rig) - before
-        events = (await client.get_workflow_handle(task_id).describe()).history_length
-        p95.append(1000 * statistics.quantiles([each for delays in received for each in delays.values()], n=20)[-1])
-        lost.append(sum(_RATE * _SECONDS - len(delays) for delays in received))
-        polls.append(sum(calls[name] for name in _HISTORY_READS) / events)
+        events = (await client.get_workflow_handle(task_id).fetch_history()).events
+        batches = sum(event.HasField("workflow_task_completed_event_attributes") for event in events)
+        p95.append(1000 * statistics.quantiles([delay for chunks in received for _, delay in chunks], n=20)[-1])
+        whole = list(range(_RATE * _SECONDS))
+        lost.append(sum([number for number, _ in chunks] != whole for chunks in received))
+        polls.append(sum(calls[name] for name in _HISTORY_READS) / batches)
     show("p95 ms, from when a chunk was due to its arrival", p95)
-    show("chunks lost", lost)
-    show("history reads for each history event, by all subscribers", polls)
+    show("subscribers with a chunk lost, repeated or out of order", lost)
+    show("history reads a batch (one long-poll makes up to 3)", polls)
 
 
 async def _listen(connection: Connection) -> list[tuple[float, bytes]]:
@@ -88,9 +90,9 @@ async def _listen(connection: Connection) -> list[tuple[float, bytes]]:
     return blocks
 
 
-def _delays(blocks: list[tuple[float, bytes]]) -> dict[bytes, float]:
-    delays, rest = {}, b""
+def _delays(blocks: list[tuple[float, bytes]]) -> list[tuple[int, float]]:
+    delays, rest = [], b""
     for arrived, block in blocks:
         whole, _, rest = (rest + block).rpartition(b"\n")
-        delays |= {number: arrived - float(due) for number, due in _CHUNK.findall(whole)}
+        delays += [(int(number), arrived - float(due)) for number, due in _CHUNK.findall(whole)]
     return delays

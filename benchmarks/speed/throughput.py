@@ -44,7 +44,7 @@ async def echo(rig: Rig) -> None:
     show("tasks a second, 32 callers: bare no-op workflow", rates["bare"])
     show("tasks a second, 32 callers: a2a-temporal", rates["ours"], rates["bare"])
     for store in stock:
-        show(f"tasks a second, 32 callers: stock SDK, {store}", rates[store], rates["ours"])
+        show(f"tasks a second, 32 callers: stock SDK, {store}", rates[store], rates["bare"])
     await _show_load(rig, client, ours)
 
 

@@ -2,12 +2,16 @@
 
 import asyncio
 import time
+from functools import partial
+from typing import Any
 
 from a2a.server.agent_execution import RequestContext
 from a2a.server.events import EventQueue
+from temporalio.client import WorkflowHandle
 
 from a2a_temporal.bridge.listening import listening
 from a2a_temporal.cli.server import steady_port
+from a2a_temporal.workflows.delegation.orders import FOLLOW
 
 from ..rig import Rig
 from ..stock import Echo, stock_app
@@ -27,20 +31,26 @@ async def parked(rig: Rig) -> None:
     async def park() -> None:
         ids.append((await agent.send(until="INPUT_REQUIRED"))["id"])
 
-    async def at(count: int) -> tuple[list[float], list[float]]:
+    async def at(count: int) -> tuple[list[float], ...]:
         await repeat(park, count - len(ids), 32)
         # Starting a task is quicker than indexing it, so a burst leaves Temporal with a backlog.
         while (await agent.call("ListTasks", status="TASK_STATE_INPUT_REQUIRED", pageSize=1))["totalSize"] < count:
             await asyncio.sleep(1)
+        unread = []
+        for _ in range(ROUNDS):
+            fresh = await rig.bridge(_AGENTS)
+            await Caller(fresh, "approval").call("ListTasks", contextId="none")
+            unread.append(1000 * await seconds(partial(Caller(fresh, "approval").call, "ListTasks")))
+            await fresh.stop()
         lists = [await p50_ms(lambda: agent.call("ListTasks"), 7) for _ in range(ROUNDS)]
-        return lists, [await p50_ms(lambda: agent.send("yes", taskId=ids.pop(0)), 7) for _ in range(ROUNDS)]
+        return unread, lists, [await p50_ms(lambda: agent.send("yes", taskId=ids.pop(0)), 7) for _ in range(ROUNDS)]
 
     few, many = await at(1_000), await at(10_000)
-    for position, what in enumerate(("first list page", "answer to the oldest")):
+    for position, what in enumerate(("first list page, new bridge", "first list page, again", "answer to the oldest")):
         show(f"ms: {what}, 1,000 parked", few[position])
         show(f"ms: {what}, 10,000 parked", many[position], few[position])
-    show("MB resident: worker", [worker.megabytes()])
-    show("MB resident: bridge", [bridge.megabytes()])
+    show("peak MB resident: worker", [worker.megabytes()])
+    show("peak MB resident: bridge", [bridge.megabytes()])
     before = await temporal_calls(rig)
     await asyncio.sleep(_IDLE_SECONDS)
     calls = await temporal_calls(rig) - before
@@ -51,12 +61,19 @@ async def parked(rig: Rig) -> None:
 class _Held(Echo):
     def __init__(self) -> None:
         self.release = asyncio.Event()
+        self.tasks = 0
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         updater = await self.begin(context, event_queue)
+        self.tasks += 1
         await updater.start_work()
         await self.release.wait()
         await updater.complete()
+
+
+async def _follows(handle: WorkflowHandle[Any, Any]) -> bool:
+    pending = (await handle.describe()).raw_description.pending_activities
+    return any(each.activity_type.name == FOLLOW and each.HasField("last_started_time") for each in pending)
 
 
 async def resuming(rig: Rig) -> None:
@@ -68,19 +85,21 @@ async def resuming(rig: Rig) -> None:
     bridge, worker = await asyncio.gather(rig.bridge(_AGENTS), rig.worker(*arguments))
     approval, errand = Caller(bridge, "approval"), Caller(bridge, "errand")
     parked_times, delegating_times = [], []
-    for _ in range(ROUNDS):
+    for number in range(1, ROUNDS + 1):
         held.release.clear()
         waiting = await approval.send(until="INPUT_REQUIRED")
         sent = await errand.call("SendMessage", message=message("hello"), configuration={"returnImmediately": True})
         doomed = worker
-        await asyncio.sleep(2)  # The first worker takes the call before there is a second.
+        handle = client.get_workflow_handle(sent["task"]["id"])
+        while not await _follows(handle):  # The first worker takes the call before there is a second.
+            await asyncio.sleep(0.1)
         worker = await rig.worker(*arguments)
-        await asyncio.sleep(1)
         await doomed.stop()
         killed = time.perf_counter()
         held.release.set()
         parked_times.append(await seconds(lambda task_id=waiting["id"]: approval.send("yes", taskId=task_id)))
-        await client.get_workflow_handle(sent["task"]["id"]).result()
+        await handle.result()
+        assert held.tasks == number
         delegating_times.append(time.perf_counter() - killed)
     show("s: a parked task takes its answer", parked_times)
     show("s: a task in mid-delegation completes", delegating_times)
