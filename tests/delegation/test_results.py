@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 
+import pytest
 from temporalio import activity
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import ActivityInboundInterceptor, Interceptor
@@ -39,7 +40,7 @@ async def in_many_ways(task):
             task.add_artifact("42")
 
 
-@side_by_side("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", DIALECTS)
 async def test_the_answer_is_found_wherever_the_remote_puts_it(desk, scripted, dialect):
     remote = await scripted(in_many_ways, **DIALECTS[dialect])
     caller = await desk(remote)
