@@ -1,5 +1,6 @@
 """The bridge's address as its callers know it, which behind a proxy is not the one that it listens on."""
 
+import ipaddress
 import re
 from urllib.parse import quote, urlsplit
 
@@ -10,6 +11,7 @@ VARY = "Forwarded, X-Forwarded-Host, X-Forwarded-Port, X-Forwarded-Prefix, X-For
 _AUTHORITY = re.compile(r"(?P<host>[A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::(?P<port>[0-9]{1,5}))?")
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 _USUAL_PORTS = {"http": "80", "https": "443"}
+_MAX_PREFIX = 256  # Anyone may name one, and the card that repeats it is cached.
 
 
 def public_url(configured: str | None) -> str:
@@ -18,24 +20,28 @@ def public_url(configured: str | None) -> str:
     if not url:
         return ""
     scheme, _, rest = url.partition("://")
-    authority = _AUTHORITY.fullmatch(rest.partition("/")[0])
+    authority = _well_formed(rest.partition("/")[0])
     if scheme.lower() not in _USUAL_PORTS or not authority or re.search(r"[?#\s]", url):
         raise ValueError("public_url: give http:// or https://, a host, and optionally a port and a path.")
     return "" if authority["host"] in _WILDCARDS else url
 
 
-def base_url(request: HTTPConnection, public: str) -> str:
+def base_url(request: HTTPConnection, public: str, *, trust_headers: bool = True) -> str:
     """With no slash at the end."""
     mounted_at = quote(request.scope.get("root_path", "").rstrip("/"))
     if public:
         return public if urlsplit(public).path else public + mounted_at
+    if not trust_headers:
+        host, port = _authority(_listening_on(request))
+        return f"{request.scope['scheme']}://{host}{port and f':{port}'}{mounted_at}"
     said = _forwarded(request)
     scheme = said["proto"].lower() if said["proto"].lower() in _USUAL_PORTS else request.scope["scheme"]
     host, port = _authority(said["host"], request.headers.get("host", ""), _listening_on(request))
     if not port and re.fullmatch("[0-9]{1,5}", said["port"]):
         port = said["port"]
     prefix = quote(f"/{said['prefix'].strip('/')}".rstrip("/"), safe="/%")
-    if f"{mounted_at}/".startswith(f"{prefix}/"):  # The server was told of the prefix too.
+    told_too = f"{mounted_at}/".startswith(f"{prefix}/")  # The server knows of the prefix as well.
+    if told_too or len(prefix) > _MAX_PREFIX:
         prefix = ""
     return f"{scheme}://{host}{f':{port}' if port and port != _USUAL_PORTS.get(scheme) else ''}{prefix}{mounted_at}"
 
@@ -70,5 +76,15 @@ def _listening_on(request: HTTPConnection) -> str:
 
 def _authority(*candidates: str) -> tuple[str, str]:
     """The host and port of the first that is well formed."""
-    match = next(filter(None, map(_AUTHORITY.fullmatch, candidates)), None)
+    match = next(filter(None, map(_well_formed, candidates)), None)
     return (_WILDCARDS.get(match["host"], match["host"]), match["port"] or "") if match else ("localhost", "")
+
+
+def _well_formed(authority: str) -> re.Match[str] | None:
+    match = _AUTHORITY.fullmatch(authority)
+    if match and match["host"].startswith("["):
+        try:
+            ipaddress.IPv6Address(match["host"][1:-1])
+        except ValueError:
+            return None
+    return match

@@ -17,6 +17,7 @@ from ..workflows.declaration import Declaration
 from . import addresses
 from .auth import Authenticate, Authenticator
 from .engine import Engine
+from .errors import logger
 from .handler import Handler
 from .limits import Limiter
 from .origins import check_origin
@@ -40,6 +41,8 @@ class Bridge:
         self.limiter = Limiter(settings.limits)
         self.public_url = addresses.public_url(settings.public_url)
         self.signer = _signer(settings.cards)
+        if self.signer and not self.public_url:
+            logger.warning("With no public_url, signed cards give the address that the bridge listens on.")
         self.grpc_port: int | None = None
         """Set while gRPC is served, so that no card lists it otherwise."""
         if settings.grpc.port is not None and not find_spec("grpc"):
@@ -75,6 +78,10 @@ class Bridge:
     def base_url(self, request: HTTPConnection) -> str:
         """The bridge's address as its callers know it, with no slash at the end."""
         return addresses.base_url(request, self.public_url)
+
+    def card_url(self, request: HTTPConnection) -> str:
+        """The same for a card. A signature on an address that a request named would vouch for anyone's server."""
+        return addresses.base_url(request, self.public_url, trust_headers=not self.signer)
 
     def _only_for_this_machine(self, request: HTTPConnection) -> bool:
         """In a container that is published on loopback, only the public address shows it."""

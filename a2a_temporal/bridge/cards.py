@@ -8,6 +8,7 @@ from .bridge import Bridge
 from .handler import Handler
 
 _BORROWED = (
+    "name",
     "description",
     "version",
     "provider",
@@ -57,7 +58,7 @@ async def card_of(bridge: Bridge, handler: Handler, base_url: str, caller: Calle
     card["skills"] = agent.skills or [own]
     if agent.borrowed_card:
         borrowed = await agent.borrowed_card()
-        card |= present(**{name: borrowed.get(name) for name in ("name", *_BORROWED)})
+        card |= present(**{name: borrowed.get(name) for name in _BORROWED})
     return card
 
 

@@ -48,7 +48,7 @@ class Discovery:
         if request.method == "OPTIONS":
             return Response(status_code=204, headers=_CORS)
         bridge = self._bridge
-        card = await card_of(bridge, bridge.handler(request.path_params.get("agent")), bridge.base_url(request))
+        card = await card_of(bridge, bridge.handler(request.path_params.get("agent")), bridge.card_url(request))
         # A 0.3 client needs keys that a strict 1.0 client refuses, and no client has to say which it is.
         version = negotiation.version_text(request.headers, request.query_params).removeprefix("v")
         older = older or (version.startswith("0") if version else bridge.settings.cards.older_keys)

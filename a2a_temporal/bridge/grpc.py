@@ -14,7 +14,7 @@ from starlette.datastructures import Headers
 
 from ..dialects.fields import Fields
 from ..history.updates import Update
-from ..journal.errors import Refusal
+from ..journal.errors import Cause, Refusal
 from . import errors, negotiation, protobuf
 from .bridge import Bridge
 from .operations import STREAMS, Call
@@ -50,7 +50,8 @@ async def serving(bridge: Bridge, host: str, base_url: str, drain_seconds: float
 
 
 class _Method:
-    """Takes and gives bytes, so that a caller is known before their message is parsed, and a fault in it is named."""
+    """Takes the request as a stream of bytes, which is the same on the wire. So a caller is known before their message
+    is received, inflated or parsed, and a fault in it is named."""
 
     def __init__(self, bridge: Bridge, method: Any, base_url: str) -> None:
         self._bridge, self._base_url = bridge, base_url
@@ -60,18 +61,18 @@ class _Method:
 
     def handler(self) -> "grpc.RpcMethodHandler[bytes, bytes]":
         if self._operation in STREAMS:
-            return grpc.unary_stream_rpc_method_handler(self._stream)
-        return grpc.unary_unary_rpc_method_handler(self._unary)
+            return grpc.stream_stream_rpc_method_handler(self._stream)
+        return grpc.stream_unary_rpc_method_handler(self._unary)
 
-    async def _unary(self, request: bytes, context: Context) -> bytes:
+    async def _unary(self, requests: AsyncIterator[bytes], context: Context) -> bytes:
         async with _refusing(context):
-            call = await self._call(request, context)
+            call = await self._call(requests, context)
             return protobuf.write(await call.result(), self._gives)
 
-    async def _stream(self, request: bytes, context: Context) -> None:
+    async def _stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
         patience = self._bridge.settings.limits.slow_subscriber_seconds
         async with _refusing(context):
-            call = await self._call(request, context)
+            call = await self._call(requests, context)
             async with contextlib.aclosing(call.updates()) as updates:
                 async for update in (each async for ready in updates for each in ready):
                     writing = asyncio.ensure_future(context.write(self._encoded(update)))
@@ -88,12 +89,14 @@ class _Method:
             update.encoded["grpc"] = protobuf.write(update.event, self._gives)
         return update.encoded["grpc"]
 
-    async def _call(self, request: bytes, context: Context) -> Call:
+    async def _call(self, requests: AsyncIterator[bytes], context: Context) -> Call:
         bridge = self._bridge
         metadata = [(name, value) for name, value in context.invocation_metadata() or () if isinstance(value, str)]
         headers = Headers(raw=[(name.encode(), value.encode(errors="replace")) for name, value in metadata])
         caller = await bridge.admit(headers)
         negotiation.stated_version(headers, {})
+        if (request := await anext(requests, None)) is None:  # Over the limit too, which gRPC has refused itself.
+            raise Refusal(Cause.INVALID_REQUEST, "The request broke off.")
         values = protobuf.read(request, self._takes)
         bridge.limiter.check(values)
         params = Fields(values)

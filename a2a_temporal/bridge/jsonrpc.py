@@ -64,7 +64,7 @@ class JsonRpc:
                 caller=caller,
                 operation=operation,
                 params=params,
-                base_url=bridge.base_url(request),
+                base_url=bridge.card_url(request),
                 dialect="0.1" if method in _SHARED and version == "0.1" else dialect,
                 request_id=request_id,
                 last_event_id=negotiation.last_event_id(request.headers) if operation in STREAMS else None,

@@ -4,13 +4,14 @@ import contextlib
 import json
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, Request
 
-from ..journal.callers import Caller
+from ..journal.callers import ANONYMOUS, Caller
 from ..journal.errors import Cause, Refusal
 from ..settings.edge import Limits
 
@@ -22,6 +23,7 @@ class Limiter:
     def __init__(self, limits: Limits) -> None:
         self.open_streams = 0
         self._limits = limits
+        self._streams: Counter[tuple[str, str]] = Counter()
         self._rested_at: dict[tuple[str, str], float] = {}  # When each caller will have its whole burst again.
 
     def admit(self, caller: Caller) -> None:
@@ -35,15 +37,23 @@ class Limiter:
         self._rested_at[who] = rested_at + 1 / rate
 
     @contextlib.contextmanager
-    def stream(self) -> Iterator[None]:
-        if self.open_streams >= (limit := self._limits.open_streams):
-            message = f"Too many open streams: the limit (limits.open_streams) is {limit:,}. Try again, or use GetTask."
-            raise Refusal(Cause.TOO_MANY_REQUESTS, message, retry_after=5)
+    def stream(self, caller: Caller) -> Iterator[None]:
+        """A caller gets at most half of what the others leave. An open bridge has no others to keep room for."""
+        limit, who = self._limits.open_streams, (caller.tenant, caller.name)
+        free = limit - self.open_streams
+        if not free or (caller != ANONYMOUS and self._streams[who] >= free):
+            share = ", and one caller may hold half of what the others leave" if free else ""
+            said = f"Too many open streams: the limit (limits.open_streams) is {limit:,}{share}."
+            raise Refusal(Cause.TOO_MANY_REQUESTS, f"{said} Try again, or use GetTask.", retry_after=5)
         self.open_streams += 1
+        self._streams[who] += 1
         try:
             yield
         finally:
             self.open_streams -= 1
+            self._streams[who] -= 1
+            if not self._streams[who]:
+                del self._streams[who]
 
     async def body(self, request: Request) -> bytes:
         """Never holds more than the limit."""

@@ -61,7 +61,7 @@ class Call:
 
     async def updates(self) -> Stream:
         """Any refusal comes before the first update, so a binding that waits for that can send a plain error."""
-        with self.bridge.limiter.stream():
+        with self.bridge.limiter.stream(self.caller):
             if self.operation == "SendStreamingMessage":
                 updates = await self.handler.stream(self.caller, self._message())
             else:

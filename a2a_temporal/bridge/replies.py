@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..dialects import v01, v03
+from ..dialects.fields import present
 from ..history.updates import Update
 from ..journal.parts import Json
 from . import sse
@@ -26,7 +27,8 @@ class Replies:
             return result
         match self._call.operation:
             case "SendMessage" if dialect == "0.1":
-                return v01.write_task(v01.as_task(result, self._asked_for))
+                # Not the owner's id for it, which to anyone else means another task.
+                return v01.write_task(v01.as_task(result, self._asked_for)) | present(id=self._asked_for)
             case "SendMessage":
                 return v03.write_event(result)
             case "GetTask" | "CancelTask" | "EscalateTask":

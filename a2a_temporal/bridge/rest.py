@@ -58,7 +58,7 @@ class Rest:
                 caller=caller,
                 operation=operation,
                 params=Fields(await self._params(request)),
-                base_url=bridge.base_url(request),
+                base_url=bridge.card_url(request),
                 last_event_id=negotiation.last_event_id(request.headers) if operation in STREAMS else None,
             )
             headers = negotiation.echoed_extensions(request.headers)
@@ -76,7 +76,10 @@ class Rest:
 
     async def _params(self, request: Request) -> Json:
         given: Json = dict(request.query_params)
-        if body := await self._bridge.limiter.body(request):
+        body = await self._bridge.limiter.body(request)
+        # A web page can post an empty form, with its parameters in the query and its visitor's cookies.
+        if body or (request.method == "POST" and "origin" in request.headers):
             negotiation.check_json(request.headers)
+        if body:
             given = Fields(self._bridge.limiter.parse(body), "body").values
         return given | request.path_params

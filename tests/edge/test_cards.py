@@ -77,6 +77,8 @@ async def test_every_address_in_a_card_is_the_public_one(bridge, http):
         (plain, {"Host": "0.0.0.0:8000"}, "http://127.0.0.1:8000", "127.0.0.1:"),
         (plain, {"Host": "[::]:8000"}, "http://[::1]:8000", "[::1]:"),
         (plain, {"X-Forwarded-Host": "a@b/<c>", "X-Forwarded-Proto": "file"}, plain, "127.0.0.1:"),
+        (plain, {"X-Forwarded-Host": "[::::]"}, plain, "127.0.0.1:"),
+        (plain, {"X-Forwarded-Prefix": "<" * 1_000}, plain, "127.0.0.1:"),
     ):
         card = (await http.get(url + CARD, headers=headers)).json()
         addresses = {each["protocolBinding"]: each["url"] for each in card["supportedInterfaces"]}
@@ -127,6 +129,20 @@ async def test_every_form_of_a_signed_card_verifies(bridge, http, rpc, tmp_path,
     assert (await http.get(other + CARD, headers=known)).status_code == 304
 
 
+async def test_no_address_that_a_request_names_is_signed(bridge, http, rpc, tmp_path):
+    url = (await bridge(Echo, start_worker=False, callers=CALLERS, cards={"signing_key": key_files(tmp_path)[0]})).url
+    named = {"Host": "else.example", "X-Forwarded-Host": "else.example", "X-Forwarded-Prefix": "/else.example"}
+    client = rpc(url, "shop-key", headers=named)
+    for card in (
+        (await http.get(url + CARD, headers=named)).json(),
+        (await client.http.get(f"{url}/extendedAgentCard")).json(),
+        await client.call("agent/getCard"),
+    ):
+        assert card["signatures"]
+        assert card["supportedInterfaces"][0]["url"] == f"{url}/agents/echo"
+        assert "else.example" not in str(card)
+
+
 async def test_a_setting_that_cannot_work_stops_the_bridge_and_is_named(bridge, tmp_path):
     weak, public = key_files(tmp_path, rsa.generate_private_key(65_537, 1024))
     for settings, said in (
@@ -134,6 +150,7 @@ async def test_a_setting_that_cannot_work_stops_the_bridge_and_is_named(bridge, 
         ({"cards": {"signing_key": public}}, "signing_key.*private key"),
         ({"cards": {"signing_key": weak}}, "signing_key.*2,048"),
         ({"public_url": "edge.example"}, "public_url: give http"),
+        ({"public_url": "http://[::::]"}, "public_url: give http"),
         ({"grpc": {"public_address": "https://edge.example"}}, "public_address"),
     ):
         with pytest.raises(ValueError, match=said):

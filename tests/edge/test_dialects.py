@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from a2a_temporal.bridge.listening import listening
 
-from ..contract.agents import Counter, Echo, Survey
+from ..contract.agents import Claims, Counter, Echo, Survey
 from ..support.rpc import eventually, refusal, said, state, text
 from .agents import Anything, Asker, Greeter, Parrot
 
@@ -105,6 +105,29 @@ async def test_a_draft_client_chooses_ids_that_are_its_own(bridge, rpc):
     assert text(await rival.call("tasks/send", id=name, message=in_draft("other"))) == "other"
     found = await shop.call("tasks/get", id=name)
     assert (found["id"], found["sessionId"], text(found)) == (name, "s1", "hi")
+
+
+async def test_a_draft_approver_is_answered_under_the_id_that_it_used(bridge, rpc):
+    url = (await bridge(Claims, callers=CALLERS | {"boss": {"api_key": "boss", "roles": ["finance"]}})).url
+    shop, boss, name = rpc(url, "shop"), rpc(url, "boss"), fresh("job")
+    claim = {"parts": [{"type": "data", "data": {"reference": name, "amount": 5, "assignee": "finance"}}]}
+    await shop.call("tasks/send", id=name, message=claim)
+    task_id = (await shop.call("GetTask", id=name))["id"]
+    task = await boss.call("tasks/send", id=task_id, message=in_draft("no"))
+    assert (task["id"], task["status"]["state"]) == (task_id, "failed")
+
+
+async def test_a_draft_retry_answers_nothing_and_the_same_words_can_still_be_said_again(bridge, rpc):
+    client, name = rpc((await bridge(Survey)).url), fresh("job")
+
+    async def send(request_id, words, **params):
+        params |= {"id": name, "message": in_draft(words)}
+        body = {"jsonrpc": "2.0", "id": request_id, "method": "tasks/send", "params": params}
+        return (await client.http.post(client.url, json=body)).json()["result"]
+
+    assert [said(await send(request_id, "hats")) for request_id in (1, 1, 2)] == ["Which colour?"] * 3
+    assert [said(await send(3, "any")) for _ in range(2)] == ["Which size?"] * 2
+    assert text(await send(3, "any", metadata={"questionId": "q2"})) == "hats: any, any"
 
 
 async def test_the_instructions_shape_becomes_a_text_part_and_a_file_part(bridge, rpc):

@@ -159,3 +159,13 @@ async def test_an_open_bridge_that_is_published_on_loopback_refuses_web_pages(br
         for headers, status in (({}, 200), ({"Origin": "https://page.example"}, 403)):
             response = await http.post("/", json=envelope("agent/getCard"), headers={"Host": "localhost"} | headers)
             assert response.status_code == status
+
+
+async def test_a_web_page_cannot_act_on_a_task_with_an_empty_form(bridge, rpc):
+    """A browser adds the cookies that a host app's `authenticate` may go by, and sends a form without asking first."""
+    client = rpc((await bridge(Echo, start_worker=False, callers={"shop": {"api_key": "shop"}})).url, "shop")
+    at = f"{client.url}/tasks/{(await client.send('hi', wait=False))['id']}"
+    page = {"Origin": "https://else.example", "Content-Type": "application/x-www-form-urlencoded"}
+    for path in ("/pushNotificationConfigs?url=http://127.0.0.1:9", ":escalate", ":cancel"):
+        assert (await client.http.post(at + path, headers=page)).status_code == 415
+    assert (await client.http.get(at, headers={"Origin": "https://else.example"})).status_code == 200

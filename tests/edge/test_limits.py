@@ -95,6 +95,24 @@ async def test_a_stream_past_the_limit_starts_nothing_and_a_closed_one_makes_roo
     assert (await served.client.count_workflows(f"TaskQueue = '{served.task_queue}'")).count <= 1
 
 
+async def test_one_caller_cannot_take_every_stream(bridge, connect, stack):
+    callers = {name: {"api_key": name} for name in ("busy", "calm")}
+    url = (await bridge(Echo, start_worker=False, callers=callers, limits={"open_streams": 4})).url
+    busy, calm = await connect(url, key="busy"), await connect(url, "GRPC", "calm")
+    task = await busy.send("hi", wait=False)
+    for _ in range(2):
+        await stack.enter_async_context(busy.subscribe(task))
+    assert "limits.open_streams" in (await refused(stack.enter_async_context(busy.subscribe(task)))).message
+    await stack.enter_async_context(calm.subscribe(await calm.send("hi", wait=False)))
+
+
+async def test_grpc_takes_no_message_from_a_stranger(bridge, connect):
+    url = (await bridge(Echo, start_worker=False, callers={"shop": {"api_key": "shop"}})).url
+    stranger = await connect(url, "GRPC")
+    never_sent = stranger.channel.stream_unary("/lf.a2a.v1.A2AService/GetTask")(timeout=PATIENCE)
+    assert (await never_sent.code()).name == "UNAUTHENTICATED"
+
+
 async def test_a_slow_subscriber_holds_up_nobody_is_dropped_and_resumes(bridge, serve, connect, http, tmp_path, caplog):
     store, chunks = {"folder": tmp_path}, 40
     patient = await bridge(Flood, blob_store=store, limits={"slow_subscriber_seconds": 600})
