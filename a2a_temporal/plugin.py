@@ -104,8 +104,8 @@ class A2APlugin(SimplePlugin):
             activities=[*side.activities(self._settings), *self._calls.activities],
             plugins=[] if self in client.config()["plugins"] else [self],
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
-            # A cancel reaches an activity only in the reply to a heartbeat.
-            max_heartbeat_throttle_interval=timedelta(seconds=1),
+            # A cancel reaches an activity only in the reply to a heartbeat, and each one is a write in Temporal.
+            max_heartbeat_throttle_interval=timedelta(seconds=3),
             **options,
         )
 

@@ -1,3 +1,4 @@
+import shutil
 import uuid
 
 import pytest
@@ -8,6 +9,26 @@ from .support.processes import Processes
 from .support.rpc import PATIENCE, Rpc
 
 pytest_plugins = ["a2a_temporal.testing.fixtures"]
+
+
+def missing(program):
+    return not shutil.which(program)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out the tests that need a program which this machine lacks. CI installs them all."""
+
+    def can_run(item):
+        needed = [program for mark in item.iter_markers("needs") for program in mark.args]
+        return not any(map(missing, needed + ["chromium"] * ("browser" in item.fixturenames)))
+
+    config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])
+    items[:] = filter(can_run, items)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if absent := list(filter(missing, ("chromium", "curl", "git", "java", "npm"))):
+        terminalreporter.write_line(f"Not run: the tests that need {', '.join(absent)} on PATH.", yellow=True)
 
 
 @pytest.fixture(scope="session")

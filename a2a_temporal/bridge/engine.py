@@ -25,7 +25,7 @@ logger = logging.getLogger("a2a_temporal.bridge")
 _PATIENCE = 2.0  # Seconds before a slow call makes us ask whether Temporal is there, and again for the answer.
 _RETRY_AFTER = 2
 _POLLER_SECONDS = 75  # A live worker renews its poll every minute; Temporal goes on listing a dead one for five.
-_WARN_EVERY_SECONDS = 60
+_REPEAT_SECONDS = 15
 
 
 class Engine:
@@ -40,7 +40,7 @@ class Engine:
         self._prepared = False
         self._preparing = asyncio.Lock()
         self._waits: set[asyncio.Timeout] = set()
-        self._warned: dict[str, float] = {}
+        self._due: dict[str, float] = {}
         self._probe: asyncio.Task[bool] | None = None
 
     @contextlib.asynccontextmanager
@@ -64,13 +64,11 @@ class Engine:
         except (TimeoutError, RPCError) as error:
             if isinstance(error, RPCError) and error.status == RPCStatusCode.INVALID_ARGUMENT:
                 raise
-            logger.warning("Temporal is unavailable: %s", str(error) or "it does not answer")
-            raise Refusal(Cause.UNAVAILABLE, "Temporal is unavailable. Try again.", retry_after=_RETRY_AFTER) from None
+            raise self._unavailable(str(error) or "it does not answer") from None
         except RuntimeError as error:
             if "Failed client connect" not in str(error):  # How a lazy client says that it could not connect.
                 raise
-            logger.warning("Temporal is unavailable: it cannot be connected to")
-            raise Refusal(Cause.UNAVAILABLE, "Temporal is unavailable. Try again.", retry_after=_RETRY_AFTER) from None
+            raise self._unavailable("it cannot be connected to") from None
         finally:
             timer.cancel()
             if watchdog:
@@ -133,16 +131,26 @@ class Engine:
         now = time.time()
         if any(now - poller.last_access_time.seconds < _POLLER_SECONDS for poller in described.pollers):
             return True
-        if now - self._warned.get(queue, 0) > _WARN_EVERY_SECONDS:
-            self._warned[queue] = now
+        if self._is_due(f"warn of {queue}"):
             logger.warning("No worker polls task queue '%s'. Its tasks are kept, and wait for one.", queue)
         return False
 
     async def note_missing_worker(self, queue: str) -> None:
         """Logs the queue, if the reason that nothing happens is that it has no worker."""
         with contextlib.suppress(Refusal):
-            if not self.draining:
+            if not self.draining and self._is_due(f"check {queue}"):
                 await self.has_worker(queue)
+
+    def _unavailable(self, reason: str) -> Refusal:
+        if self._is_due("warn of Temporal"):
+            logger.warning("Temporal is unavailable: %s", reason)
+        return Refusal(Cause.UNAVAILABLE, "Temporal is unavailable. Try again.", retry_after=_RETRY_AFTER)
+
+    def _is_due(self, chore: str) -> bool:
+        """When something is wrong every request notices, and one of them is enough to say so."""
+        if due := time.monotonic() >= self._due.get(chore, 0):
+            self._due[chore] = time.monotonic() + _REPEAT_SECONDS
+        return due
 
     async def _temporal_answers(self) -> bool:
         async def probe() -> bool:

@@ -34,7 +34,7 @@ async def _from_conda_forge(staging: Path) -> Path | None:
         from rattler.exceptions import SolverError
     except ImportError:
         raise Failure(
-            "No `temporal` program is on PATH. Install Temporal's CLI, or: pip install 'a2a-temporal[dev-server]'"
+            "No `temporal` program is on PATH. Install Temporal's CLI, or the extra a2a-temporal[dev-server]."
         ) from None
     with contextlib.suppress(SolverError):
         records = await rattler.solve(

@@ -47,7 +47,7 @@ def s3_driver(bucket: str) -> StorageDriver:
         from temporalio.contrib.aws.s3driver import S3StorageDriver
         from temporalio.contrib.aws.s3driver.aioboto3 import new_aioboto3_client
     except ImportError as error:
-        raise MissingExtra("blob_store.s3_bucket needs an extra: pip install 'a2a-temporal[s3]'") from error
+        raise MissingExtra("blob_store.s3_bucket needs the extra a2a-temporal[s3].") from error
     session = aioboto3.Session()
 
     @contextlib.asynccontextmanager
@@ -64,7 +64,7 @@ def gcs_driver(bucket: str) -> StorageDriver:
         from temporalio.contrib.gcp.gcsdriver import GCSStorageDriver
         from temporalio.contrib.gcp.gcsdriver.gcloud_aio import new_gcloud_aio_client
     except ImportError as error:
-        raise MissingExtra("blob_store.gcs_bucket needs an extra: pip install 'a2a-temporal[gcs]'") from error
+        raise MissingExtra("blob_store.gcs_bucket needs the extra a2a-temporal[gcs].") from error
 
     @contextlib.asynccontextmanager
     async def opened() -> AsyncIterator[StorageDriver]:

@@ -53,6 +53,7 @@ async def child_of(client, task):
     return await eventually(started)
 
 
+@pytest.mark.needs("npm")
 async def test_a_typescript_workflow_is_served_from_settings_alone(serve, rpc, stack, temporal, queue, tmp_path):
     packages = await asyncio.to_thread(node_environment, "@temporalio/worker@1.28.0", "@temporalio/workflow@1.28.0")
     folder = with_node_modules(packages, tmp_path / "orders", HERE / "workflows.ts", HERE / "worker.cjs")

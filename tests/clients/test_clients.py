@@ -101,13 +101,14 @@ async def test_the_python_sdk_of_03_holds_a_conversation(survey):
 
 
 @pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
+@pytest.mark.needs("npm")
 async def test_the_javascript_sdk_holds_a_conversation(survey, tmp_path, binding):
     packages = await asyncio.to_thread(node_environment, "@a2a-js/sdk@1.3.0")
     folder = with_node_modules(packages, tmp_path / "client", HERE / "js_client.mjs")
     assert json.loads(await run("node", folder / "js_client.mjs", *survey, binding)) == CONVERSATION
 
 
-@pytest.mark.parametrize("program", ["curl", "java"])
+@pytest.mark.parametrize("program", [pytest.param(each, marks=pytest.mark.needs(each)) for each in ("curl", "java")])
 async def test_plain_http_clients_work_with_their_defaults(serve, tmp_path, caplog, program):
     url, files = (await serve(Echo)).url, []
     for method in ("SendMessage", "SendStreamingMessage"):

@@ -31,8 +31,7 @@ async def served(serve):
 
 @pytest.fixture
 async def browser():
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    assert found, "The console's tests need Chromium on PATH."
+    found = shutil.which("chromium")
     async with async_playwright() as playwright:
         launched = await playwright.chromium.launch(executable_path=found, args=["--disable-gpu", "--disable-quic"])
         yield launched

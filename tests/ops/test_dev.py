@@ -37,6 +37,7 @@ def free(port):
     return True
 
 
+@pytest.mark.needs("curl")
 async def test_the_pasted_claim_survives_a_killed_dev_and_ctrl_c_stops_everything(processes, rpc, tmp_path):
     dev = await started(processes)
     pasted = re.search(r"^  (curl .*)$", dev.output, re.MULTILINE)[1]

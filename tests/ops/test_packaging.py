@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 import uv
 from typer.testing import CliRunner
 
@@ -62,6 +63,7 @@ def is_running(pid):
     return True
 
 
+@pytest.mark.needs("git")
 def test_it_installs_from_a_git_url(tmp_path):
     repository = tmp_path / "repository"
     shutil.copytree(ROOT / "a2a_temporal", repository / "a2a_temporal")
