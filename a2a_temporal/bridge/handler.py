@@ -202,7 +202,8 @@ class Handler:
         engine, task, message = self._engine, feed.tail.task, request.message
         if message.get("contextId", task.terms.context_id) != task.terms.context_id:
             raise Refusal(Cause.INVALID_PARAMS, "message.contextId: the task belongs to another context.")
-        if request.unnamed and access.owns(caller, task) and message["parts"] == task.history[0]["parts"]:
+        unmarked = request.unnamed and not signalling.question_named(request)
+        if unmarked and access.owns(caller, task) and message["parts"] == task.history[0]["parts"]:
             return _Sent(feed, 1)  # With no id to tell by, this is a retry and must not answer a question.
         if key := signalling.earlier_key(engine, task, caller, request):
             outcome = signalling.verdict(task, key)

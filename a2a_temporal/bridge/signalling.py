@@ -63,7 +63,7 @@ def follow_up(
 ) -> signals.Input:
     """The signal for a message to a running task. Refuses what the journal already rules out."""
     message = request.message
-    named = _question_named(request)
+    named = question_named(request)
     asked = signals.Input(
         by=caller,
         key=_key(engine, caller, request),
@@ -107,10 +107,10 @@ def _key(engine: Engine, caller: Caller, request: SendMessage, *, withheld: bool
         message = {**message, "parts": [{"text": digest(message["parts"])[:3]}]}
     key = message_key(caller, message, dedupe=engine.settings.dedupe)
     # The same "yes" to another question is no retry, even under a message id that was typed again.
-    return f"{key}:{digest(named)[:8]}" if (named := _question_named(request)) else key
+    return f"{key}:{digest(named)[:8]}" if (named := question_named(request)) else key
 
 
-def _question_named(request: SendMessage) -> str | None:
+def question_named(request: SendMessage) -> str | None:
     for metadata in (request.message.get("metadata", {}), request.metadata):
         ours = metadata.get(EXTENSION)
         named = (ours.get("questionId") if isinstance(ours, dict) else None) or metadata.get("questionId")

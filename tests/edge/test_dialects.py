@@ -128,6 +128,9 @@ async def test_a_draft_retry_answers_nothing_and_the_same_words_can_still_be_sai
     assert [said(await send(request_id, "hats")) for request_id in (1, 1, 2)] == ["Which colour?"] * 3
     assert [said(await send(3, "any")) for _ in range(2)] == ["Which size?"] * 2
     assert text(await send(3, "any", metadata={"questionId": "q2"})) == "hats: any, any"
+    name = fresh("job")
+    await send(1, "red")
+    assert said(await send(2, "red", metadata={"questionId": "q1"})) == "Which size?"
 
 
 async def test_the_instructions_shape_becomes_a_text_part_and_a_file_part(bridge, rpc):
