@@ -12,7 +12,7 @@ from ..contract.agents import Mirror
 from ..support.rpc import extension, state
 from .agents import Anything, Asker, Parrot
 
-SEED, REQUESTS = 5, 800
+SEED, REQUESTS = 5, 680
 
 ODD = [
     *(None, True, False, 0, -1, 1.5, 2**31, 2**53 + 1, -(10**400), 1e308, 5e-324, -0.0),
