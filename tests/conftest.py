@@ -1,4 +1,5 @@
 import shutil
+import signal
 import uuid
 
 import pytest
@@ -9,6 +10,9 @@ from .support.processes import Processes
 from .support.rpc import PATIENCE, Rpc
 
 pytest_plugins = ["a2a_temporal.testing.fixtures"]
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def missing(program):

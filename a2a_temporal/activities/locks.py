@@ -10,7 +10,7 @@ async def join(lock_id: str) -> None:
     info = activity.info()
     await activity.client().start_workflow(
         LOCK,
-        [[info.workflow_id, info.task_queue, None]],
+        args=[[[info.workflow_id, info.task_queue, None]], info.task_queue],
         id=lock_id,
         task_queue=info.task_queue,
         start_signal=JOIN,

@@ -24,7 +24,7 @@ from ..journal.states import FailureKind
 from .errors import TaskFailure
 from .reports import progress_entry
 from .run import Run, side_queue
-from .waiting import regardless, until
+from .waiting import discarded, regardless, until
 
 LOCK = "a2a.lock"
 CLAIM = "a2a.lock-claim"
@@ -43,18 +43,18 @@ class _Standing:
 @workflow.defn(name=LOCK, sandboxed=False)
 class Lock:
     @workflow.init
-    def __init__(self, line: Any) -> None:
+    def __init__(self, line: Any, home: str) -> None:
         # A list as it travels, since a converter sorts the keys of an object.
         self._line = {claim: _Standing(queue, told) for claim, queue, told in line}
 
     @workflow.run
-    async def run(self, line: Any) -> None:
+    async def run(self, line: Any, home: str) -> None:
+        """`home` is this run's task queue. `workflow.info()` gives another in a replay."""
         while self._line:
             queue, news = next(iter(self._line.values())).queue, self._news()
-            info = workflow.info()
-            if info.is_continue_as_new_suggested() or not (news or queue == info.task_queue):
+            if workflow.info().is_continue_as_new_suggested() or not (news or queue == home):
                 line = [[claim, each.queue, each.told] for claim, each in self._line.items()]
-                workflow.continue_as_new(line, task_queue=None if news else queue)
+                workflow.continue_as_new(args=[line, home if news else queue], task_queue=home if news else queue)
             if not news:
                 await until(lambda: not self._line or self._news() or workflow.info().is_continue_as_new_suggested())
                 continue
@@ -157,7 +157,7 @@ class _Places:
             self._run.unfinished.pop(description, None)
             place.owner = None
             claim.cancel()
-            if place.holds is False and workflow.in_workflow():
+            if place.holds is False and not discarded():
                 self._show()
 
     def _show(self) -> None:

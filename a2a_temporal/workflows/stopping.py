@@ -14,7 +14,7 @@ from ..journal.record import timestamp
 from ..journal.states import FailureKind
 from .errors import TaskFailure
 from .recorder import Recorder
-from .waiting import until
+from .waiting import discarded, until
 
 Stop = e.CancelRequested | ApplicationError
 """A cancel, or the failure that the task ends with."""
@@ -85,8 +85,7 @@ class Stopper:
             yield
         finally:
             self._guards -= 1
-            # An evicted run's coroutines may be closed by the garbage collector, outside any workflow.
-            if not self._guards and workflow.in_workflow():
+            if not (self._guards or discarded()):
                 self._recorder.record(e.Guarded(uncancelable=False))
 
     def _accept(self, cause: Stop) -> bool:

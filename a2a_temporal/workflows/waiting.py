@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -28,6 +29,11 @@ async def until(condition: Callable[[], object], timeout: float | None = None) -
         arrived = workflow.cancellation_reason() is not None and not arrived_before
         if not arrived or waiter.cancelling() > cancels:
             raise
+
+
+def discarded() -> bool:
+    """In a `finally`: the garbage collector is closing a stopped worker's coroutine, perhaps amid another workflow."""
+    return isinstance(sys.exception(), GeneratorExit)
 
 
 async def regardless(work: Awaitable[T]) -> T:

@@ -10,7 +10,7 @@ from starlette.routing import Route
 from a2a_temporal.bridge import create_app
 from a2a_temporal.bridge.listening import listening
 
-from ..push.agents import Echo
+from ..contract.agents import Echo
 from ..support.rpc import eventually, text
 from . import forwarder
 from .test_metrics import PAGE, Scrape

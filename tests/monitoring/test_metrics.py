@@ -12,7 +12,7 @@ from a2a_temporal.bridge import create_app, metrics
 from a2a_temporal.bridge.listening import listening
 from a2a_temporal.testing import TemporalServer
 
-from ..push.agents import Echo
+from ..contract.agents import Echo
 from ..push.receivers import Receiver, all_sent, settings
 from ..support.rpc import eventually
 from .agents import Metered

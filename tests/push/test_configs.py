@@ -5,8 +5,9 @@ from a2a_temporal.bridge import outboxes
 from a2a_temporal.bridge.engine import Engine
 from a2a_temporal.bridge.outboxes import webhooks_of
 
+from ..contract.agents import Echo
 from ..support.rpc import eventually, extension, refusal, state
-from .agents import Approval, Asker, Echo, Nagger
+from .agents import Approval, Asker, Nagger
 from .receivers import CALLERS, all_sent, create, delete, idle, listed, settings
 
 

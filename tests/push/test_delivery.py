@@ -7,9 +7,10 @@ from temporalio.worker import Replayer
 from a2a_temporal import A2APlugin
 from a2a_temporal.workflows import outbox as outbox_module
 
+from ..contract.agents import Echo
 from ..support.rpc import EXTENSION, eventually, extension, message, said, state, text
 from . import agents
-from .agents import Asker, Broken, Echo, Relay, Speller
+from .agents import Asker, Broken, Relay, Speller
 from .receivers import all_sent, create, delete, idle, outbox, outbox_started, settings
 
 CREDENTIALS = {"token": "t-1", "authentication": {"scheme": "Bearer", "credentials": "c-1"}}

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from a2a_temporal.activities.webhooks import guard
 from a2a_temporal.settings.push import Push
 
+from ..contract.agents import Echo
 from ..support.rpc import eventually, refusal
-from .agents import Echo
 from .receivers import all_sent, settings
 
 

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from a2a_temporal.activities.webhooks import guard, receiver
 
+from ..contract.agents import Echo
 from ..support.rpc import eventually
-from .agents import Echo
 from .receivers import settings
 
 

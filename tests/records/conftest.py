@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 from a2a_temporal.cli.main import app
 from a2a_temporal.settings import Settings
 
-from .agents import Clerk, Echo
+from ..contract.agents import Echo
+from .agents import Clerk
 
 DOCS = Path(__file__).parents[2] / "docs" / "records.md"
 ROLES = {"sam": [], "maria": ["managers"], "finn": ["finance"], "olga": ["operators"], "eve": []}

@@ -4,8 +4,9 @@ import uuid
 from a2a_temporal.bridge import lineage as limits
 from a2a_temporal.testing import ScriptedRemote
 
+from ..contract.agents import Echo
 from ..support.rpc import eventually
-from .agents import Clerk, Echo
+from .agents import Clerk
 from .conftest import cli, office, plan
 
 

@@ -10,8 +10,9 @@ from a2a_temporal.journal.fold import fold
 from a2a_temporal.journal.report import Tally, duration
 from a2a_temporal.testing import ScriptedRemote
 
+from ..contract.agents import Echo
 from ..support.rpc import eventually
-from .agents import Clerk, Echo
+from .agents import Clerk
 from .conftest import cli, office, plan
 
 
