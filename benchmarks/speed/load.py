@@ -55,7 +55,7 @@ class Caller:
 
     async def send(self, text: str = "hello", *, until: str = "COMPLETED", **fields: str) -> Any:
         task = (await self.call("SendMessage", message=message(text, **fields)))["task"]
-        assert task["status"]["state"] == f"TASK_STATE_{until}", task
+        assert task["status"]["state"] == f"TASK_STATE_{until}", task["status"]
         return task
 
 
