@@ -31,7 +31,7 @@ class Plan:
     temporal_restarts: int = 3
     stock: bool = False
     dedupe: bool = True
-    settle_seconds: float = 120
+    settle_seconds: float = 300
     """How long the system has to finish its work once nothing goes wrong any more."""
 
 

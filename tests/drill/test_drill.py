@@ -2,7 +2,7 @@ from benchmarks.drill.run import Plan, drill
 
 
 async def test_a_short_drill_breaks_no_promise(tmp_path):
-    verdict = await drill(Plan(tasks=24, kills=4, temporal_restarts=1, settle_seconds=180), tmp_path)
+    verdict = await drill(Plan(tasks=24, kills=4, temporal_restarts=1), tmp_path)
     assert not any(verdict.faults.values()), verdict
     assert verdict.troubles["SIGKILL"] and verdict.troubles["restarts of Temporal"]
     assert verdict.outcomes["completed"] and verdict.outcomes["canceled"]
