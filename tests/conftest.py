@@ -51,9 +51,9 @@ def serve(a2a_serve):
 
     def start(*agents, settings=None, **options):
         settings = settings or Settings()
-        if options.get("start_worker", True):  # On a busy machine a worker is slow, and must not pass for absent.
-            waits = {"max_queued_wait", "max_cancel_wait"} - settings.model_fields_set
-            settings = settings.model_copy(update=dict.fromkeys(waits, PATIENCE))
+        # On a busy machine a worker is slow, and must not pass for absent.
+        waits = {"max_queued_wait", "max_cancel_wait"} - settings.model_fields_set
+        settings = settings.model_copy(update=dict.fromkeys(waits, PATIENCE))
         return a2a_serve(*agents, settings=settings, **options)
 
     return start

@@ -208,7 +208,8 @@ async def test_answers_that_wait_for_a_worker_are_judged_in_order_when_it_return
     assert [extension(reply).get("queued") for reply in replies] == [True, True]
     async with served.worker():
         await people["owner"].until(task, lambda now: assignee(now) == "finance")
-        assert data(await people["treasurer"].answer(task, "yes"))["by"] == "treasurer"
+        await people["treasurer"].answer(task, "yes")  # So short a wait may call this one queued too.
+        assert data(await people["owner"].until(task, "completed"))["by"] == "treasurer"
     assert [entry["by"] for entry in await journal(served, task, "refused")] == ["manager"]
     assert len(bank.paid) == 1
 
