@@ -56,7 +56,7 @@ class Task(Record):
     flagged: e.Flagged | None = None
     effects: list[str] = Field(default_factory=list)
     delegations: Ordered[Delegated] = Field(default_factory=dict)
-    webhooks: dict[str, Webhook] = Field(default_factory=dict)
+    webhooks: Ordered[Webhook] = Field(default_factory=dict)
     had_webhooks: bool = False
     attestation: e.Attestation | None = None
 

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from .errors import Cause, Refusal
-from .record import Moment, Record
+from .record import Moment, Ordered, Record
 from .signals import MAX_WEBHOOKS
 from .webhooks import Webhook
 
@@ -53,7 +53,7 @@ class Change(Record):
     key: str
     ending: int
     """The sequence of the task's last entry."""
-    journaled: dict[str, Webhook]
+    journaled: Ordered[Webhook]
     set: Webhook | None = None
     delete: str | None = None
 
@@ -67,7 +67,7 @@ class Ledger(Record):
     sequence: int = 0
     """The journal is known to reach this far."""
     lanes: dict[str, Lane] = Field(default_factory=dict)
-    webhooks: dict[str, Webhook] | None = None
+    webhooks: Ordered[Webhook] | None = None
     """They replace the journal's, from the first change after the ending."""
     settled: list[str] = Field(default_factory=list)
     """The keys of the latest changes."""

@@ -7,7 +7,7 @@ from a2a_temporal.bridge.outboxes import webhooks_of
 
 from ..contract.agents import Echo
 from ..support.rpc import eventually, extension, refusal, state
-from .agents import Approval, Asker, Nagger
+from .agents import Approval, Asker, Nagger, Relay
 from .receivers import CALLERS, all_sent, create, delete, idle, listed, settings
 
 
@@ -39,6 +39,20 @@ async def test_configs_are_created_read_listed_and_deleted_before_and_after_the_
             await delete(client, task, "mine")
         assert await listed(client, task) == [assigned]
         assert (await refusal(get(client, task, "mine"))).code == -32001
+
+
+async def test_configs_keep_their_order_over_a_new_run_and_the_ending(serve, rpc, receiver):
+    served, hook = await serve(Relay, settings=settings()), await receiver()
+    client = rpc(served.url)
+    task = await client.send("a")
+    made = [await create(client, task, hook.url, id=name) for name in "abcd"]
+    await client.answer(task, "b")
+    fresh = await serve(Relay, settings=settings(), task_queue=served.task_queue, start_worker=False)
+    assert await listed(rpc(fresh.url), task) == made
+    await client.answer(task, "stop")
+    made += [await create(client, task, hook.url, id=name) for name in "efgh"]
+    assert await listed(client, task) == made
+    assert await get(client, task, task["id"]) == made[-1]
 
 
 async def test_a_webhook_that_comes_after_the_ending_is_told_of_it_and_no_other_is_told_again(serve, rpc, receiver):
