@@ -1,6 +1,7 @@
 """What earlier versions stored still opens. `record.py` adds to it."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +19,8 @@ from .agents import Everything, Plain
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "recorded").iterdir()), ids=lambda folder: folder.name)
-def settings(request, monkeypatch):
-    monkeypatch.chdir(request.param)
+def settings(request, monkeypatch, tmp_path):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))  # A replay writes to the blob store.
     return Settings.load("settings.toml")
 
 
