@@ -48,6 +48,9 @@ async def test_the_llm_agent_streams_its_tokens_and_remembers(temporal, stack, r
     await eventually(lambda: "Uvicorn running" in log.read_text() or program.returncode is not None, 120)
     assert program.returncode is None, log.read_text()
     assistant = rpc(f"http://127.0.0.1:{port}/agents/assistant")
+    # Pydantic AI builds its schemas inside a worker's first task. On a busy machine that trips the deadlock detector,
+    # and the stall ends a stream although Temporal's retry goes on.
+    await assistant.until(await assistant.send("Hello", wait=False), "completed")
 
     async with assistant.stream("SendStreamingMessage", message=message("Do I need an umbrella?")) as stream:
         events = await stream.rest()
