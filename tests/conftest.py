@@ -1,3 +1,4 @@
+import gc
 import shutil
 import signal
 import uuid
@@ -33,6 +34,13 @@ def pytest_collection_modifyitems(config, items):
 def pytest_terminal_summary(terminalreporter):
     if absent := list(filter(missing, ("chromium", "curl", "git", "java", "npm"))):
         terminalreporter.write_line(f"Not run: the tests that need {', '.join(absent)} on PATH.", yellow=True)
+
+
+@pytest.fixture(autouse=True)
+def small_heap():
+    """Collecting what earlier tests left, on a workflow's thread, takes long enough to trip the deadlock detector."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
