@@ -1,0 +1,162 @@
+"""`stored.txt` lists the JSON keys and the names that histories hold. Lines are added to it, and never changed."""
+
+import json
+from pathlib import Path
+
+from pydantic import TypeAdapter
+from temporalio import activity, workflow
+from temporalio.client import Client
+
+from a2a_temporal import A2APlugin, Rejected, RemoteTaskFailed, side
+from a2a_temporal.activities.journal import LOCAL_ACTIVITIES
+from a2a_temporal.activities.remote.following import Notes
+from a2a_temporal.activities.webhooks import sealing
+from a2a_temporal.bridge.starts import derived_id, id_for_alias, message_key
+from a2a_temporal.cli.records.folder import Index
+from a2a_temporal.history.attributes import KEYWORDS, STATE, UPDATED
+from a2a_temporal.journal import entries, outbox, signals, stored
+from a2a_temporal.journal.callers import Caller
+from a2a_temporal.journal.carry import Carried
+from a2a_temporal.journal.delegations import Delegated
+from a2a_temporal.journal.digests import digest
+from a2a_temporal.journal.fold import Task
+from a2a_temporal.journal.parts import EXTENSION, Artifact, Message, Part
+from a2a_temporal.journal.search import keyword
+from a2a_temporal.journal.states import FailureKind
+from a2a_temporal.journal.webhooks import Webhook
+from a2a_temporal.storage import FolderDriver
+from a2a_temporal.workflows import executor, locks, proxy
+from a2a_temporal.workflows.adopted import Child
+from a2a_temporal.workflows.delegation import orders
+from a2a_temporal.workflows.delegation.brief import Brief
+from a2a_temporal.workflows.delegation.placement import Placed
+from a2a_temporal.workflows.delegation.positions import Position, Prompt
+from a2a_temporal.workflows.earlier import Earlier
+from a2a_temporal.workflows.errors import TaskFailure
+
+# By a label of the test's own, so that a class can be renamed. A model that is not here is listed where it is used.
+MODELS = {
+    "part": Part,
+    "message": Message,
+    "artifact": Artifact,
+    "caller": Caller,
+    "origin": entries.Terms,
+    "question": entries.Question,
+    "delegation": Delegated,
+    "webhook": Webhook,
+    "sealed-webhook": sealing.Target,
+    "working": entries.Working,
+    "chunk": entries.Chunk,
+    "flagged": entries.Flagged,
+    "ended": entries.Ended,
+    "batch": entries.Batch,
+    "task": Task,
+    "continued": Carried,
+    "memo": stored.Mark,
+    "input-signal": signals.Input,
+    "reason-signal": signals.Reasoned,
+    "webhook-signal": signals.WebhookChange,
+    "publish-signal": signals.Publication,
+    "webhook-cursor": outbox.Lane,
+    "outbox": outbox.Ledger,
+    "outbox-change": outbox.Change,
+    "survey-result": outbox.Survey,
+    "post": outbox.Post,
+    "post-result": outbox.Posted,
+    "remote-address": orders.Target,
+    "remote-question": Prompt,
+    "remote-cursor": Position,
+    "remote-fault": orders.Fault,
+    "remote-send": orders.Send,
+    "remote-follow": orders.Follow,
+    "remote-follow-heartbeat": Notes,
+    "remote-choose": orders.Choose,
+    "remote-choose-result": orders.Chosen,
+    "remote-result": orders.Report,
+    "detached.brief": Brief,
+    "detached.placed": Placed,
+    "earlier": Earlier,
+    "proxy": proxy.Order,
+    "recall": proxy.Recall,
+    "recall-result": proxy.Recalled,
+    "adopted": Child,
+    "executor": executor.Policy,
+    "executor-status": executor.Status,
+    "executor-turn": executor.Turn,
+    "export": Index,
+}
+
+
+def keys(path, schema, definitions):
+    """A line for each key: its type or its values, its default, and whether it is required."""
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        labels = [label for label, model in MODELS.items() if model.__name__ == name and model is not sealing.Target]
+        yield from [f"{path}: {labels[0]}"] if labels else keys(path, definitions[name], definitions)
+    elif "properties" in schema:
+        kind = schema["properties"].get("kind", {}).get("const")
+        path += f"({kind})" if kind and path not in MODELS else ""
+        for name, field in schema["properties"].items():
+            yield from keys(f"{path}.{name}", field, definitions)
+            if name in schema.get("required", ()):
+                yield f"{path}.{name} is required"
+            elif field.get("default") is not None:
+                yield f"{path}.{name} defaults to {json.dumps(field['default'])}"
+    elif choices := schema.get("anyOf") or schema.get("oneOf"):
+        for choice in choices:
+            yield from keys(path, choice, definitions)
+    elif isinstance(inner := schema.get("items") or schema.get("additionalProperties"), dict):
+        yield from keys(f"{path}[]", inner, definitions)
+    elif values := schema.get("enum") or ("const" in schema and [schema["const"]]):
+        yield from (f"{path} = {value}" for value in values)
+    elif schema.get("type") != "null":
+        yield f"{path}: {schema.get('type', 'any')}"
+
+
+def stored_keys():
+    for label, model in MODELS.items():
+        schema = TypeAdapter(model).json_schema()
+        yield from keys(label, schema, schema.get("$defs"))
+
+
+def stored_names(side_worker):
+    for each in side.WORKFLOWS:
+        definition = workflow._Definition.must_from_class(each)
+        yield f"workflow {definition.name}"
+        yield from (f"signal {name} of {definition.name}" for name in definition.signals)
+    for each in (*LOCAL_ACTIVITIES, *side_worker.config()["activities"]):
+        yield f"activity {activity._Definition.must_from_callable(each).name}"
+    for name in (signals.INPUT, signals.CANCEL, signals.ESCALATE, signals.PUBLISH, signals.WEBHOOK):
+        yield f"signal {name}"
+    yield from (f"query {name}" for name in (signals.STATUS_QUERY, signals.TASK_QUERY))
+    yield from (f"memo {name}" for name in (stored.MEMO, outbox.LEDGER_MEMO))
+    yield f"header {stored.CARRY_HEADER} as {stored.CARRY_ENCODING.decode()}"
+    yield from (f"search attribute {key.name}: {key.indexed_value_type.name}" for key in (STATE, UPDATED, KEYWORDS))
+    yield from (f"keyword {name}" for name in (outbox.RETRYING, outbox.DEAD))
+    failures = Rejected(""), TaskFailure("", FailureKind.LIMIT), RemoteTaskFailed("", FailureKind.LIMIT, "")
+    for name in (*(each.type for each in failures), stored.LIMIT_ERROR, executor.INTERRUPTED, executor.NOT_BEGUN):
+        yield f"failure {name}"
+    yield f"side queue {stored.side_queue_of('QUEUE')}"
+    yield f"outbox {outbox.outbox_id('TASK')}, where the team's webhook is {outbox.TEAM}"
+    yield f"storage driver {FolderDriver('.').name()}"
+    yield f"extension {EXTENSION}"
+
+
+def stored_digests():
+    caller = Caller(name="sam", tenant="acme")
+    message = {"messageId": "m", "parts": [{"text": "größe"}, {"data": {"b": 1.50, "a": [2**60, None]}}]}
+    yield f"digest {digest('salt', message)}"
+    yield f"digest of a message {message_key(caller, message, dedupe=True)}"
+    yield f"digest of a task {derived_id('task', 'agent', 'context', 'key')}"
+    yield f"digest of an alias {id_for_alias('agent', caller, 'alias')}"
+    yield f"digest of a keyword {keyword('owner', 'sam')}"
+    yield f"digest of a lock {locks.lock_id_of('account')}"
+
+
+async def test_the_stored_keys_and_names_are_those_that_are_listed(temporal):
+    plugin = A2APlugin()
+    async with plugin.side_worker(await Client.connect(temporal, plugins=[plugin]), "names") as worker:
+        found = {*stored_keys(), *stored_names(worker), *stored_digests()}
+    listed = set(Path(__file__).with_name("stored.txt").read_text().splitlines())
+    assert not listed - found, "these are gone, and users' histories hold them"
+    assert not found - listed, "these are new: add them to stored.txt, to keep for good"
