@@ -4,14 +4,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .activities.publisher import TaskPublisher, task_publisher
+    from .exceptions import Rejected
     from .plugin import A2APlugin
     from .settings import Settings
     from .settings.remotes import Remote
-    from .workflows.declaration import agent
-    from .workflows.delegation import Delegation, RemoteAgent, RemoteQuestion, RemoteTaskFailed
-    from .workflows.errors import Rejected
-    from .workflows.questions import Answer
-    from .workflows.task import AgentTask, Decision, current_task
+    from .workflows.api.agent import agent
+    from .workflows.api.delegation import Delegation
+    from .workflows.api.remote_agent import RemoteAgent
+    from .workflows.api.task import AgentTask, Decision, current_task
+    from .workflows.delegation.errors import RemoteTaskFailed
+    from .workflows.delegation.messages import RemoteQuestion
+    from .workflows.runtime.questions import Answer
 
 __all__ = [
     "A2APlugin",
@@ -33,19 +36,19 @@ __all__ = [
 
 _HOMES = {
     "A2APlugin": "plugin",
-    "AgentTask": "workflows.task",
-    "Answer": "workflows.questions",
-    "Decision": "workflows.task",
-    "Delegation": "workflows.delegation",
-    "Rejected": "workflows.errors",
+    "AgentTask": "workflows.api.task",
+    "Answer": "workflows.runtime.questions",
+    "Decision": "workflows.api.task",
+    "Delegation": "workflows.api.delegation",
+    "Rejected": "exceptions",
     "Remote": "settings.remotes",
-    "RemoteAgent": "workflows.delegation",
-    "RemoteQuestion": "workflows.delegation",
-    "RemoteTaskFailed": "workflows.delegation",
+    "RemoteAgent": "workflows.api.remote_agent",
+    "RemoteQuestion": "workflows.delegation.messages",
+    "RemoteTaskFailed": "workflows.delegation.errors",
     "Settings": "settings",
     "TaskPublisher": "activities.publisher",
-    "agent": "workflows.declaration",
-    "current_task": "workflows.task",
+    "agent": "workflows.api.agent",
+    "current_task": "workflows.api.task",
     "task_publisher": "activities.publisher",
 }
 

@@ -13,14 +13,14 @@ from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from . import side
-from .activities.journal import LOCAL_ACTIVITIES
-from .activities.remote.calls import RemoteCalls
+from .activities.local import LOCAL_ACTIVITIES
+from .activities.remote.activities import RemoteCalls
+from .contracts.limits import side_queue_of
 from .converter import PayloadConverter
-from .journal.stored import side_queue_of
 from .settings import Settings
 from .settings.remotes import Remote
 from .storage import with_blob_store
-from .workflows.interceptor import TaskInterceptor
+from .workflows.runtime.interceptor import TaskInterceptor
 
 # Deterministic, and either slow to import again for every run or, with protobuf, unable to be.
 _PASSTHROUGH = (

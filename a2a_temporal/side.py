@@ -8,14 +8,14 @@ from .activities.earlier import read_earlier
 from .activities.executors import Executors
 from .activities.locks import join
 from .activities.recall import recall
-from .activities.webhooks.posting import Posting
+from .activities.webhooks.activities import Posting
 from .settings import Settings
-from .workflows.adopted import WorkflowTask
-from .workflows.delegation.late_cancel import LateCancel
-from .workflows.executor import ExecutorTask
-from .workflows.locks import Claim, Lock
-from .workflows.outbox import OUTBOX_WORKFLOWS
-from .workflows.proxy import ProxyTask
+from .workflows.api.locks import Claim, Lock
+from .workflows.builtin.adopted import WorkflowTask
+from .workflows.builtin.executor import ExecutorTask
+from .workflows.builtin.late_cancel import LateCancel
+from .workflows.builtin.outbox import OUTBOX_WORKFLOWS
+from .workflows.builtin.proxy import ProxyTask
 
 WORKFLOWS: list[type] = [Claim, ExecutorTask, LateCancel, Lock, ProxyTask, WorkflowTask, *OUTBOX_WORKFLOWS]
 

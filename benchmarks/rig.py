@@ -11,7 +11,7 @@ from pathlib import Path
 
 from temporalio.client import Client
 
-from a2a_temporal.cli.server import steady_port
+from a2a_temporal.devserver.server import steady_port
 from a2a_temporal.history import attributes
 from a2a_temporal.testing import TemporalServer
 

@@ -8,7 +8,7 @@ from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from ..workflows.adopted import WATCH, Condition
+from ..workflows.builtin.adopted import WATCH, Condition
 
 _UNCLAIMED_SECONDS = 3
 # No error code says this, so these are the words of the Python, .NET and Ruby; TypeScript; Go; and Java SDKs.

@@ -5,15 +5,15 @@ from typing import Any
 
 from temporalio import activity
 
+from ..contracts.limits import check_inline, stored_size
+from ..exceptions import limit_reached
 from ..history.events import NotATask
+from ..history.follower import Tail
 from ..history.listing import Search
-from ..history.tail import Tail
-from ..journal.errors import Refusal
 from ..journal.fold import Task
-from ..journal.stored import check_inline, stored_size
 from ..journal.views import task_view
-from ..workflows.earlier import EARLIER, Earlier
-from ..workflows.errors import limit_reached
+from ..protocol.errors import Refusal
+from ..workflows.api.earlier import EARLIER, Earlier
 
 _CANDIDATES = 1_000
 _READS_AT_ONCE = 8

@@ -2,7 +2,7 @@
 
 from temporalio import activity
 
-from ..workflows.locks import JOIN, LOCK
+from ..workflows.api.locks import JOIN, LOCK
 
 
 @activity.defn(name=JOIN)

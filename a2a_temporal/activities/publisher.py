@@ -12,13 +12,13 @@ from typing import Any, Self
 from temporalio import activity
 from temporalio.api.enums.v1 import EventType
 
+from ..contracts.limits import INLINE_BYTES, SIGNAL_BUDGET, batch_seconds, check_inline, mended, stored_size
+from ..contracts.publishing import chunk_entry, progress_entry
+from ..contracts.signals import PUBLISH
+from ..exceptions import limit_reached
 from ..journal import entries as e
-from ..journal.errors import Refusal
-from ..journal.parts import Json
-from ..journal.signals import PUBLISH
-from ..journal.stored import INLINE_BYTES, SIGNAL_BUDGET, batch_seconds, check_inline, mended, stored_size
-from ..workflows.errors import limit_reached
-from ..workflows.reports import chunk_entry, progress_entry
+from ..protocol.errors import Refusal
+from ..protocol.parts import Json
 
 _BATCHES_BETWEEN_CHECKS = 20
 

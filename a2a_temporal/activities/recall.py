@@ -5,13 +5,13 @@ from typing import Any
 
 from temporalio import activity
 
+from ..history.cache import Tasks
 from ..history.events import NotATask
-from ..history.tasks import Tasks
 from ..journal import access
 from ..journal.delegations import Delegated
 from ..journal.fold import Task
-from ..workflows.earlier import Earlier
-from ..workflows.proxy import RECALL, Recall, Recalled
+from ..workflows.api.earlier import Earlier
+from ..workflows.builtin.proxy import RECALL, Recall, Recalled
 from .earlier import find_earlier
 
 

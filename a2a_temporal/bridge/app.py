@@ -7,18 +7,19 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from temporalio.client import Client
 
-from ..journal.errors import Cause, Refusal
+from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
-from ..workflows.declaration import Declaration, declaration_of
-from . import adopted, errors, proxies
-from .auth import Authenticate
+from ..workflows.api.agent import Declaration, declaration_of
+from .agents import adopted, proxies
 from .bridge import Bridge
+from .cards.routes import Discovery
 from .console import console
-from .discovery import Discovery
-from .jsonrpc import JsonRpc
 from .metrics import Metrics
-from .records import records
-from .rest import Rest
+from .records.routes import records
+from .security.callers import Authenticate
+from .transports import refusals as errors
+from .transports.jsonrpc import JsonRpc
+from .transports.rest import Rest
 
 
 def create_app(

@@ -10,20 +10,20 @@ from starlette.requests import HTTPConnection
 from temporalio.client import Client
 
 from ..journal.callers import Caller
-from ..journal.errors import Cause, Refusal
+from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
 from ..settings.edge import Cards
-from ..workflows.declaration import Declaration
+from ..workflows.api.agent import Declaration
 from . import addresses
-from .auth import Authenticate, Authenticator
-from .engine import Engine
-from .errors import logger
-from .handler import Handler
-from .limits import Limiter
-from .origins import check_origin
+from .gateway import Engine
+from .security.callers import Authenticate, Authenticator
+from .security.limits import Limiter
+from .security.origins import check_origin
+from .tasks.handler import Handler
+from .transports.refusals import logger
 
 if TYPE_CHECKING:
-    from .signing import Signer
+    from .security.signing import Signer
 
 
 class Bridge:
@@ -99,6 +99,6 @@ def _is_loopback(host: str) -> bool:
 def _signer(cards: Cards) -> "Signer | None":
     if not cards.signing_key:
         return None
-    from .signing import Signer  # It brings the SDK's client with it, which takes half a second.
+    from .security.signing import Signer  # It brings the SDK's client with it, which takes half a second.
 
     return Signer(cards.signing_key, cards.key_id)

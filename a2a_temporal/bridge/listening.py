@@ -69,6 +69,6 @@ async def listening(app: ASGIApp, host: str = "127.0.0.1", port: int = 0) -> Asy
 def _grpc(bridge: Bridge | None, host: str, url: str) -> AbstractAsyncContextManager[None]:
     if not bridge or bridge.settings.grpc.port is None:
         return contextlib.nullcontext()
-    from .grpc import serving  # An extra.
+    from .transports.grpc import serving  # An extra.
 
     return serving(bridge, host, bridge.public_url or addresses.reachable(url), _DRAIN_SECONDS)

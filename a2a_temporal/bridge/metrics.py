@@ -10,14 +10,14 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ..contracts.limits import side_queue_of
+from ..contracts.outbox import DEAD, RETRYING
 from ..history.attributes import KEYWORDS
 from ..history.listing import Search
 from ..journal.callers import TEMPORAL
-from ..journal.errors import Refusal
-from ..journal.outbox import DEAD, RETRYING
-from ..journal.states import State
-from ..journal.stored import side_queue_of
-from .engine import Engine
+from ..protocol.errors import Refusal
+from ..protocol.states import State
+from .gateway import Engine
 
 _FRESH_SECONDS = 5  # However often the page is asked for, and by whom, Temporal is asked no more often than this.
 _AT_ONCE = 4

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field, NonNegativeInt, SecretStr
 
-from ..journal.parts import Json, Message
-from ..journal.record import Record
-from ..journal.signals import MAX_REASON
-from ..journal.states import State
+from ..contracts.signals import MAX_REASON
+from ..journal.model import Record
+from ..protocol.parts import Json, Message
+from ..protocol.states import State
 
 
 class Authentication(Record):

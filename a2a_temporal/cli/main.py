@@ -2,15 +2,17 @@
 
 import typer
 
-from . import client
-from .bridge import bridge
-from .check import check
-from .demo import demo
-from .dev import dev
-from .records.export import export
-from .records.report import report
-from .setup import setup
-from .worker import worker
+from .commands.bridge import bridge
+from .commands.check import check
+from .commands.demo import demo
+from .commands.dev import dev
+from .commands.export import export
+from .commands.report import report
+from .commands.sending import answer, send
+from .commands.setup import setup
+from .commands.steering import cancel, escalate
+from .commands.viewing import show, tasks
+from .commands.worker import worker
 
 app = typer.Typer(
     help="Durable A2A agents: every task is a Temporal workflow.",
@@ -20,7 +22,7 @@ app = typer.Typer(
 )
 for process in (demo, dev, worker, bridge, setup):
     app.command(rich_help_panel="Run")(process)
-for command in (client.send, client.tasks, client.show, client.answer, client.cancel, client.escalate, check):
+for command in (send, tasks, show, answer, cancel, escalate, check):
     app.command(rich_help_panel="Talk to a bridge")(command)
 for record in (export, report):
     app.command(rich_help_panel="Show what happened")(record)

@@ -22,13 +22,13 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.converter import ActivitySerializationContext
 
+from ..contracts import signals
+from ..contracts.limits import CARRY_ENCODING, CARRY_HEADER, FLUSH, MEMO
+from ..contracts.memo import Carried
 from ..journal import entries as e
-from ..journal import signals
-from ..journal.carry import Carried
 from ..journal.fold import Task
-from ..journal.states import FailureKind, State
-from ..journal.stored import CARRY_ENCODING, CARRY_HEADER, FLUSH, MEMO
 from ..journal.views import agent_message
+from ..protocol.states import FailureKind, State
 from .carried import converter_for, unpack
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 
 from ..journal.callers import OPERATORS, Caller
-from ..journal.record import timestamp, to_millisecond
+from ..journal.model import timestamp, to_millisecond
 from ..journal.search import Facet, keyword
-from ..journal.states import ENDINGS, WAITING, State
+from ..protocol.states import ENDINGS, WAITING, State
 from .attributes import KEYWORDS, STATE, UPDATED
 
 _RUNNING = "ExecutionStatus = 'Running'"

@@ -1,8 +1,8 @@
 """Who may do what to a task. The bridge checks before it signals, and the workflow again when the signal arrives."""
 
+from ..protocol.errors import Cause, Refusal
 from .callers import OPERATORS, Caller
 from .entries import Action, Escalation, Question
-from .errors import Cause, Refusal
 from .fold import Task
 
 

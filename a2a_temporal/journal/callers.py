@@ -1,6 +1,6 @@
 """Who is asking."""
 
-from .record import Record
+from .model import Record
 
 OPERATORS = "operators"
 

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from .record import Record
-from .states import FailureKind, State
+from ..protocol.states import FailureKind, State
+from .model import Record
 
 
 class Delegated(Record):

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from ..protocol.errors import Cause
+from ..protocol.parts import Artifact, Json, Message
+from ..protocol.states import FailureKind, State
 from .callers import Caller
 from .delegations import Delegated
-from .errors import Cause
-from .parts import Artifact, Json, Message
-from .record import Moment, Record
-from .states import FailureKind, State
+from .model import Moment, Record
 from .webhooks import Webhook
 
 AGENT = "agent"

@@ -5,12 +5,12 @@ from typing import assert_never
 
 from pydantic import Field
 
+from ..protocol.errors import Cause
+from ..protocol.parts import Artifact, Message
+from ..protocol.states import CHANGES, ENDINGS, State
 from . import entries as e
 from .delegations import Delegated
-from .errors import Cause
-from .parts import Artifact, Message
-from .record import Moment, Ordered, Record
-from .states import CHANGES, ENDINGS, State
+from .model import Moment, Ordered, Record
 from .webhooks import Webhook
 
 

@@ -1,10 +1,10 @@
 """Which entries a webhook is told of. The task asks this before it wakes its outbox, and the outbox before it posts."""
 
+from ..protocol.states import State
 from . import access
 from . import entries as e
 from .callers import Caller
 from .fold import Task
-from .states import State
 from .webhooks import Webhook
 
 _DECISIONS = (e.Asked, e.Reassigned, e.Flagged, e.Ended)

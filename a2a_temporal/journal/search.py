@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from ..protocol.digests import digest
 from .callers import OPERATORS
-from .digests import digest
 from .fold import Task
 
 MAX_PARENTS = 32

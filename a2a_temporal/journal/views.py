@@ -3,11 +3,11 @@
 `full` adds the text of failures, which may describe systems behind the agent and is for operators only.
 """
 
+from ..protocol.parts import EXTENSION, Json, Message, Part, text_of
 from . import entries as e
 from .fold import Task
-from .parts import EXTENSION, Json, Message, Part, text_of
-from .receipt import receipt
-from .record import timestamp
+from .model import timestamp
+from .receipts import receipt
 
 
 def agent_message(task: Task, parts: list[Part]) -> Message:

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from .record import Record
+from .model import Record
 
 Events = Literal["all", "status", "decisions"]
 

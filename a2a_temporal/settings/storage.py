@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ..journal.stored import INLINE_BYTES
+from ..contracts.limits import INLINE_BYTES
 from .section import Section
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from opentelemetry import trace
 
-from ..journal.record import timestamp
+from ..journal.model import timestamp
 
 # Only ours: another library's extras may hold anything.
 _FIELDS = ("task_id", "agent", "sequence", "transition", "duration", "age", "failure", "escalation", "webhook")

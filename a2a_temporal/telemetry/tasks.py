@@ -9,7 +9,7 @@ from temporalio import workflow
 
 from ..journal import entries as e
 from ..journal.fold import Task
-from ..journal.states import State
+from ..protocol.states import State
 
 logger = logging.getLogger("a2a_temporal.tasks")
 

@@ -4,7 +4,7 @@ import logging
 
 from prometheus_client import Counter
 
-from ..journal.outbox import TEAM
+from ..contracts.outbox import TEAM
 
 logger = logging.getLogger("a2a_temporal.webhooks")
 

@@ -1,6 +1,6 @@
 """Test your agents on a real Temporal server, over real sockets."""
 
-from ..cli.server import TemporalServer
+from ..devserver.server import TemporalServer
 from .remote import ScriptedRemote, ScriptedTask
 from .replay import ReplayError, check_replay
 from .serving import Served, serve

@@ -10,10 +10,10 @@ import pytest_asyncio
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from ..cli.server import TemporalServer
+from ..contracts.limits import side_queue_of
+from ..devserver.server import TemporalServer
 from ..history import attributes
-from ..journal.stored import side_queue_of
-from ..workflows.locks import LOCK
+from ..workflows.api.locks import LOCK
 from .serving import Served, serve
 
 

@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
-from ..dialects import v03
-from ..dialects.reading import read_message
-from ..journal.parts import EXTENSION, Json
-from ..journal.states import ENDINGS, WAITING, State
+from ..protocol.dialects import v03
+from ..protocol.dialects.reading import read_message
+from ..protocol.parts import EXTENSION, Json
+from ..protocol.states import ENDINGS, WAITING, State
 from .remote_http import Exchange
 from .remote_tasks import ScriptedTask
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from ..journal.parts import Json, text_of
-from ..journal.states import ENDINGS, State
-from ..workflows.values import to_parts
+from ..protocol.parts import Json, text_of
+from ..protocol.states import ENDINGS, State
+from ..protocol.values import to_parts
 
 
 class ScriptedTask:

@@ -10,8 +10,8 @@ from a2a.server.events import EventQueue
 from temporalio.client import WorkflowHandle
 
 from a2a_temporal.bridge.listening import listening
-from a2a_temporal.cli.server import steady_port
-from a2a_temporal.workflows.delegation.orders import FOLLOW
+from a2a_temporal.contracts.remote import FOLLOW
+from a2a_temporal.devserver.server import steady_port
 
 from ..rig import Rig
 from ..stock import Echo, stock_app

@@ -14,7 +14,7 @@ from temporalio.worker import Worker
 from a2a_temporal.activities.executors import Executors
 from a2a_temporal.bridge.listening import listening
 from a2a_temporal.settings import Settings
-from a2a_temporal.workflows.executor import STATUS, ExecutorTask
+from a2a_temporal.workflows.builtin.executor import STATUS, ExecutorTask
 from examples.executor.pizza import CARD, PizzaExecutor
 
 from ..support.rpc import RpcError, eventually, extension, message, refusal, said, state, text

@@ -11,10 +11,10 @@ from temporalio.client import Client
 
 import a2a_temporal
 from a2a_temporal import Settings, bridge, testing
-from a2a_temporal.bridge.jsonrpc import METHODS
+from a2a_temporal.bridge.transports.jsonrpc import METHODS
 from a2a_temporal.cli.main import app
-from a2a_temporal.journal import signals
-from a2a_temporal.workflows.delegation.remote_agent import Options
+from a2a_temporal.contracts import signals
+from a2a_temporal.workflows.api.remote_agent import Options
 
 from ..contract.agents import Echo
 

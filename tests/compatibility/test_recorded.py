@@ -12,7 +12,7 @@ from temporalio.worker import Replayer
 
 from a2a_temporal import A2APlugin, Settings
 from a2a_temporal.activities.webhooks.sealing import unseal
-from a2a_temporal.history.tail import Tail
+from a2a_temporal.history.follower import Tail
 from a2a_temporal.journal.views import task_view
 
 from .agents import Everything, Plain

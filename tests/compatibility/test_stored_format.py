@@ -8,31 +8,34 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 
 from a2a_temporal import A2APlugin, Rejected, RemoteTaskFailed, side
-from a2a_temporal.activities.journal import LOCAL_ACTIVITIES
+from a2a_temporal.activities.local import LOCAL_ACTIVITIES
 from a2a_temporal.activities.remote.following import Notes
 from a2a_temporal.activities.webhooks import sealing
-from a2a_temporal.bridge.starts import derived_id, id_for_alias, message_key
-from a2a_temporal.cli.records.folder import Index
+from a2a_temporal.bridge.tasks.starts import derived_id, id_for_alias, message_key
+from a2a_temporal.cli.client.exports import Index
+from a2a_temporal.contracts import limits as stored
+from a2a_temporal.contracts import outbox, signals
+from a2a_temporal.contracts import remote as orders
+from a2a_temporal.contracts.memo import Carried
+from a2a_temporal.contracts.remote_cursor import Position, Prompt
+from a2a_temporal.exceptions import TaskFailure
 from a2a_temporal.history.attributes import KEYWORDS, STATE, UPDATED
-from a2a_temporal.journal import entries, outbox, signals, stored
+from a2a_temporal.journal import entries
 from a2a_temporal.journal.callers import Caller
-from a2a_temporal.journal.carry import Carried
 from a2a_temporal.journal.delegations import Delegated
-from a2a_temporal.journal.digests import digest
 from a2a_temporal.journal.fold import Task
-from a2a_temporal.journal.parts import EXTENSION, Artifact, Message, Part
 from a2a_temporal.journal.search import keyword
-from a2a_temporal.journal.states import FailureKind
 from a2a_temporal.journal.webhooks import Webhook
+from a2a_temporal.protocol.digests import digest
+from a2a_temporal.protocol.parts import EXTENSION, Artifact, Message, Part
+from a2a_temporal.protocol.states import FailureKind
 from a2a_temporal.storage import FolderDriver
-from a2a_temporal.workflows import executor, locks, proxy
-from a2a_temporal.workflows.adopted import Child
-from a2a_temporal.workflows.delegation import orders
-from a2a_temporal.workflows.delegation.brief import Brief
-from a2a_temporal.workflows.delegation.placement import Placed
-from a2a_temporal.workflows.delegation.positions import Position, Prompt
-from a2a_temporal.workflows.earlier import Earlier
-from a2a_temporal.workflows.errors import TaskFailure
+from a2a_temporal.workflows.api import locks
+from a2a_temporal.workflows.api.earlier import Earlier
+from a2a_temporal.workflows.builtin import executor, proxy
+from a2a_temporal.workflows.builtin.adopted import Child
+from a2a_temporal.workflows.delegation.options import Brief
+from a2a_temporal.workflows.delegation.remote_task import Placed
 
 # By a label of the test's own, so that a class can be renamed. A model that is not here is listed where it is used.
 MODELS = {

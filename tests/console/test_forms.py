@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, TypeAdapter
 
 from a2a_temporal.bridge.console.forms import Misfilled, answer_from, form_for
-from a2a_temporal.journal.answers import read
+from a2a_temporal.protocol.answers import read
 
 
 class Folder(BaseModel):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from a2a_temporal.workflows.delegation.remote_agent import Options
+from a2a_temporal.workflows.api.remote_agent import Options
 
 PAGE = (Path(__file__).parents[2] / "docs" / "delegating.md").read_text()
 

@@ -7,12 +7,12 @@ from a2a.compat.v0_3 import types as v03_types
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from a2a_temporal.bridge import params
-from a2a_temporal.dialects import v01, v03
-from a2a_temporal.dialects.fields import Fields
-from a2a_temporal.dialects.reading import read_event, read_message
-from a2a_temporal.journal.errors import Refusal
-from a2a_temporal.journal.states import State
+from a2a_temporal.bridge.transports import params
+from a2a_temporal.protocol.dialects import v01, v03
+from a2a_temporal.protocol.dialects.fields import Fields
+from a2a_temporal.protocol.dialects.reading import read_event, read_message
+from a2a_temporal.protocol.errors import Refusal
+from a2a_temporal.protocol.states import State
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=HealthCheck)
 

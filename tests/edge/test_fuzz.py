@@ -6,7 +6,7 @@ import json
 import random
 import uuid
 
-from a2a_temporal.bridge.jsonrpc import METHODS
+from a2a_temporal.bridge.transports.jsonrpc import METHODS
 
 from ..contract.agents import Mirror
 from ..support.rpc import extension, state

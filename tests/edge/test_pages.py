@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from a2a_temporal.bridge.errors import CODES
+from a2a_temporal.bridge.transports.refusals import CODES
 from a2a_temporal.settings import Settings
 
 from ..contract.agents import Echo, Survey

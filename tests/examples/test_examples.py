@@ -6,7 +6,7 @@ from pathlib import Path
 
 from a2a_temporal import Settings
 from a2a_temporal.bridge.listening import listening
-from a2a_temporal.cli.server import free_port
+from a2a_temporal.devserver.server import free_port
 from a2a_temporal.settings.loading import load_settings
 from a2a_temporal.testing import ScriptedRemote
 from examples import expenses, trips

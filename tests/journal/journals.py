@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from a2a_temporal.journal import entries as e
 from a2a_temporal.journal.callers import ANONYMOUS
 from a2a_temporal.journal.delegations import Delegated
-from a2a_temporal.journal.errors import Cause
 from a2a_temporal.journal.fold import apply, begin
-from a2a_temporal.journal.states import ENDINGS, State
+from a2a_temporal.protocol.errors import Cause
+from a2a_temporal.protocol.states import ENDINGS, State
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 

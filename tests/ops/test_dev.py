@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from temporalio import workflow
 
 from a2a_temporal import agent
-from a2a_temporal.cli.first_request import first_request
+from a2a_temporal.cli.runtime.first_request import first_request
 from tests.support.rpc import data, eventually, said, state
 
 FREE_PORTS = ("--port", 0, "--temporal-port", 0, "--ui-port", 0)

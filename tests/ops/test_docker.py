@@ -14,8 +14,8 @@ import rattler
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
-from a2a_temporal.cli.executable import temporal_executable
-from a2a_temporal.cli.server import free_port
+from a2a_temporal.devserver.executable import temporal_executable
+from a2a_temporal.devserver.server import free_port
 from tests.support.environments import CACHE
 from tests.support.rpc import data, eventually
 

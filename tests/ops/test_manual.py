@@ -8,8 +8,8 @@ import typer
 from temporalio.client import Client
 
 from a2a_temporal import Settings
-from a2a_temporal.cli.connecting import team_converter
 from a2a_temporal.cli.main import app
+from a2a_temporal.cli.runtime.connecting import team_converter
 from tests.support.rpc import said, state
 
 from .agents import Strict

@@ -11,7 +11,7 @@ import pytest
 import uv
 from typer.testing import CliRunner
 
-from a2a_temporal.cli import demonstration
+from a2a_temporal.cli.demo import story as demonstration
 from a2a_temporal.cli.main import app
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from a2a_temporal.cli.main import app
-from a2a_temporal.cli.targets import load_targets
+from a2a_temporal.cli.runtime.targets import load_targets
 
 AGENTS = str(Path(__file__).with_name("agents.py"))
 ECHO = """

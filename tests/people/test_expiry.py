@@ -3,7 +3,7 @@ import time
 from types import SimpleNamespace
 
 from a2a_temporal import Settings
-from a2a_temporal.bridge import tokens
+from a2a_temporal.bridge.security import tokens
 
 from ..support.rpc import PATIENCE, state
 from .agents import Both

@@ -1,7 +1,7 @@
 import pytest
 
-from a2a_temporal.bridge import webhooks
-from a2a_temporal.workflows import outbox
+from a2a_temporal.bridge.webhooks import configs as webhooks
+from a2a_temporal.workflows.builtin import outbox
 
 from .receivers import Receiver
 

@@ -1,9 +1,9 @@
 import asyncio
 import logging
 
-from a2a_temporal.bridge import outboxes
-from a2a_temporal.bridge.engine import Engine
-from a2a_temporal.bridge.outboxes import webhooks_of
+from a2a_temporal.bridge.gateway import Engine
+from a2a_temporal.bridge.webhooks import outboxes
+from a2a_temporal.bridge.webhooks.outboxes import webhooks_of
 
 from ..contract.agents import Echo
 from ..support.rpc import eventually, extension, refusal, state

@@ -5,7 +5,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.worker import Replayer
 
 from a2a_temporal import A2APlugin
-from a2a_temporal.workflows import outbox as outbox_module
+from a2a_temporal.workflows.builtin import outbox as outbox_module
 
 from ..contract.agents import Echo
 from ..support.rpc import EXTENSION, eventually, extension, message, said, state, text

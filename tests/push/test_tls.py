@@ -6,7 +6,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from a2a_temporal.activities.webhooks import guard, receiver
+from a2a_temporal.activities.webhooks import client as receiver
+from a2a_temporal.activities.webhooks import guard
 
 from ..contract.agents import Echo
 from ..support.rpc import eventually

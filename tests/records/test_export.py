@@ -9,9 +9,9 @@ import pytest
 from fastapi import FastAPI
 
 from a2a_temporal.bridge.listening import listening
-from a2a_temporal.cli.records.folder import write
-from a2a_temporal.history.tail import Tail
-from a2a_temporal.journal.disclosure import disclose
+from a2a_temporal.cli.client.exports import write
+from a2a_temporal.history.follower import Tail
+from a2a_temporal.journal.records.disclosure import disclose
 
 from ..support.rpc import EXTENSION, extension, text
 from .conftest import DOCS, cli, plan, run

@@ -1,7 +1,7 @@
 import re
 import uuid
 
-from a2a_temporal.bridge import lineage as limits
+from a2a_temporal.bridge.records import lineage as limits
 from a2a_temporal.testing import ScriptedRemote
 
 from ..contract.agents import Echo

@@ -7,7 +7,7 @@ import rfc8785
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from a2a_temporal.journal.digests import content
+from a2a_temporal.protocol.digests import content
 from a2a_temporal.testing import ScriptedRemote
 
 from ..support.rpc import extension, state, text

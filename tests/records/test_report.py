@@ -3,11 +3,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from a2a_temporal.bridge import report as limits
+from a2a_temporal.bridge.records import report as limits
 from a2a_temporal.journal import entries as e
 from a2a_temporal.journal.callers import Caller
 from a2a_temporal.journal.fold import fold
-from a2a_temporal.journal.report import Tally, duration
+from a2a_temporal.journal.records.report import Tally, duration
 from a2a_temporal.testing import ScriptedRemote
 
 from ..contract.agents import Echo

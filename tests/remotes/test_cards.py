@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 
 from a2a_temporal.activities.remote.connections import Remotes
 from a2a_temporal.activities.remote.faults import RemoteFault
-from a2a_temporal.journal.parts import EXTENSION
+from a2a_temporal.protocol.parts import EXTENSION
 from a2a_temporal.settings import Settings
 
 from .sites import CARD, OLD_CARD, card, interface, old_card, skill

@@ -2,7 +2,7 @@ import base64
 import os
 
 from a2a_temporal import Settings
-from a2a_temporal.journal.stored import batch_seconds
+from a2a_temporal.contracts.limits import batch_seconds
 
 from ..support.rpc import extension, refusal, said, state, text
 from .agents import Greeter

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from a2a_temporal.cli.executable import temporal_executable
+from a2a_temporal.devserver.executable import temporal_executable
 
 from ..support.rpc import extension, said, state, text
 

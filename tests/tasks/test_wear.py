@@ -4,7 +4,7 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from a2a_temporal import Settings
-from a2a_temporal.workflows import live
+from a2a_temporal.workflows.runtime import task_runtime as live
 
 from ..contract.agents import Counter, Echo, Survey
 from ..support.rpc import message, refusal, said, state, text

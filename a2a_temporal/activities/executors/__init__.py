@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from ...history.tail import Tail
+from ...history.follower import Tail
 from ...settings.adopted import AdoptedExecutor
-from ...workflows.executor import CANCEL, EXECUTE, NOT_BEGUN, Turn
+from ...workflows.builtin.executor import CANCEL, EXECUTE, NOT_BEGUN, Turn
 
 if TYPE_CHECKING:
     from .calls import Call

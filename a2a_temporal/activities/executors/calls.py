@@ -10,12 +10,12 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from ...journal.errors import Refusal
+from ...contracts.limits import check_inline, stored_size
+from ...exceptions import limit_reached
 from ...journal.fold import Task
-from ...journal.states import State
-from ...journal.stored import check_inline, stored_size
-from ...workflows.errors import limit_reached
-from ...workflows.executor import CANCEL_SECONDS, INTERRUPTED, Status, Turn
+from ...protocol.errors import Refusal
+from ...protocol.states import State
+from ...workflows.builtin.executor import CANCEL_SECONDS, INTERRUPTED, Status, Turn
 from .contexts import cancel_context, execute_context
 from .events import Events
 from .loading import executor_loop

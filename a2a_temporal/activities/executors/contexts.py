@@ -11,8 +11,8 @@ from google.protobuf.message import Message as Protobuf
 
 from ...journal.callers import ANONYMOUS, Caller
 from ...journal.fold import Task
-from ...journal.states import WAITING, State
-from ...workflows.executor import Status, Turn
+from ...protocol.states import WAITING, State
+from ...workflows.builtin.executor import Status, Turn
 
 P = TypeVar("P", bound=Protobuf)
 

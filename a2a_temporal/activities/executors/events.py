@@ -12,12 +12,12 @@ from temporalio import activity
 from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
+from ...contracts.signals import STATUS_QUERY
 from ...journal import entries as e
-from ...journal.parts import Artifact, Message
-from ...journal.signals import STATUS_QUERY
-from ...journal.states import ENDINGS, WAITING, State
-from ...workflows.executor import STATUS, Status, Turn
-from ...workflows.values import from_sdk
+from ...protocol.parts import Artifact, Message
+from ...protocol.states import ENDINGS, WAITING, State
+from ...protocol.values import from_sdk
+from ...workflows.builtin.executor import STATUS, Status, Turn
 from ..publisher import TaskPublisher
 
 _RETURNS_WITHIN = 0.5  # Seconds. An executor that asks and takes longer to return is taken to wait where it is.

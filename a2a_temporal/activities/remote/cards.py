@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import httpx
 
-from ...dialects.fields import Fields, present
-from ...journal.errors import Refusal
-from ...journal.parts import Json
+from ...protocol.dialects.fields import Fields, present
+from ...protocol.errors import Refusal
+from ...protocol.parts import Json
 from .addresses import at_path, moved_home, prefix_of
 
 Binding = Literal["JSONRPC", "HTTP+JSON"]

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from ...journal.states import FailureKind
+from ...protocol.states import FailureKind
 
 
 class RemoteFault(Exception):

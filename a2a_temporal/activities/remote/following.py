@@ -12,13 +12,13 @@ from datetime import UTC, datetime, timedelta
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from ...journal.parts import Json
-from ...journal.record import Moment, Record
-from ...journal.states import State
-from ...workflows.delegation.orders import Fault, Follow, Report, backoff
-from ...workflows.delegation.positions import advance, is_settled, outline, pulse_of, state_of
-from .watches import Lingering, Watch
-from .wire import Wire
+from ...contracts.remote import Fault, Follow, Report, backoff
+from ...contracts.remote_cursor import advance, is_settled, outline, pulse_of, state_of
+from ...journal.model import Moment, Record
+from ...protocol.parts import Json
+from ...protocol.states import State
+from .client import Wire
+from .watcher import Lingering, Watch
 
 _TICK = 0.25
 _SHORTEST_POLL, _LONGEST_POLL = 1.0, 60.0

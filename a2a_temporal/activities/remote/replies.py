@@ -7,8 +7,8 @@ from typing import Any
 import httpx
 from pydantic_core import from_json
 
-from ...journal.states import FailureKind
-from ...workflows.delegation.orders import Fault
+from ...contracts.remote import Fault
+from ...protocol.states import FailureKind
 from .bodies import pieces, read_capped
 from .faults import is_passing, network_cause, retry_after
 

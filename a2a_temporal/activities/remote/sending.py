@@ -4,12 +4,12 @@ import asyncio
 import re
 from datetime import UTC, datetime
 
-from ...journal.parts import Json
-from ...journal.states import FailureKind
-from ...workflows.delegation.orders import Fault, Report, Send, Target
-from ...workflows.delegation.positions import still_shows
+from ...contracts.remote import Fault, Report, Send, Target
+from ...contracts.remote_cursor import still_shows
+from ...protocol.parts import Json
+from ...protocol.states import FailureKind
+from .client import Wire
 from .replies import WireError
-from .wire import Wire
 
 _PAUSES = (0, 0.3, 0.7, 1.5, 2.5)
 """Before each look. A remote may store its task late, and its listing may lag behind that."""

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ...dialects import v01, v03
-from ...history.updates import Feed
+from ...history.stream import Feed
 from ...journal import access, notices, views
 from ...journal import entries as e
 from ...journal.callers import OPERATORS
 from ...journal.fold import Task, apply
-from ...journal.parts import Json, text_of
-from ...journal.record import timestamp
-from ...journal.states import State
+from ...journal.model import timestamp
 from ...journal.webhooks import Webhook
+from ...protocol.dialects import v01, v03
+from ...protocol.parts import Json, text_of
+from ...protocol.states import State
 
 Writer = Callable[[Task, e.Entry, State], Json | None]
 

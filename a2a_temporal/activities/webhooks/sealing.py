@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pydantic import Field, SecretStr
 
-from ...journal.record import Record
+from ...journal.model import Record
 from ...journal.webhooks import Webhook
 
 _NONCE_BYTES = 12

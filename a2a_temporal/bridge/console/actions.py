@@ -2,15 +2,15 @@
 
 from fastapi import Response
 
-from ...journal.digests import digest
-from ...journal.errors import Cause, Refusal
+from ...contracts.signals import MAX_REASON
 from ...journal.fold import Task
-from ...journal.parts import EXTENSION, Json, Message, Part
-from ...journal.signals import MAX_REASON
-from ...journal.states import State
-from ..handler import Handler
-from ..lookup import find_task, open_task
+from ...protocol.digests import digest
+from ...protocol.errors import Cause, Refusal
+from ...protocol.parts import EXTENSION, Json, Message, Part
+from ...protocol.states import State
+from ..records.lookup import find_task, open_task
 from ..requests import CancelTask, Configuration, EscalateTask, SendMessage
+from ..tasks.handler import Handler
 from .forms import Filled, answer_from, form_for, json_or_text, text_in
 from .visits import Visit
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
-from ...journal.digests import content
-from ...journal.filenames import file_name
-from ...journal.parts import Message, Part, media_type, text_of
-from ...journal.receipt import content_type
+from ...journal.receipts import content_type
+from ...protocol.digests import content
+from ...protocol.filenames import file_name
+from ...protocol.parts import Message, Part, media_type, text_of
 
 MAX_SHOWN = 20_000
 """Characters of one block. The rest is in its download."""

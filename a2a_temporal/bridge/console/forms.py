@@ -15,8 +15,8 @@ from typing import Any, Literal
 from jsonschema import Draft202012Validator
 from pydantic_core import from_json
 
-from ...journal.errors import Cause, Refusal
-from ...journal.parts import Json, Part
+from ...protocol.errors import Cause, Refusal
+from ...protocol.parts import Json, Part
 
 Filled = Mapping[str, Sequence[str]]
 Control = Literal["choice", "choices", "text", "line", "lines", "integer", "number", "decimal", "json", "group"]

@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 from fastapi import Response
 
 from ...history.listing import Search
-from ...journal.errors import Cause, Refusal
-from ...journal.states import State
-from ..listing import page_of
+from ...protocol.errors import Cause, Refusal
+from ...protocol.states import State
+from ..tasks.listing import page_of
 from .visits import Visit
 from .webhooks import with_dead_webhooks
 

@@ -11,9 +11,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from markupsafe import Markup
 
-from ...journal.lineage import RELATIONS
-from ...journal.record import timestamp
-from ...journal.report import duration
+from ...journal.model import timestamp
+from ...journal.records.lineage import RELATIONS
+from ...journal.records.report import duration
 from . import contents
 from .timeline import standing
 

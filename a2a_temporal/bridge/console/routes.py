@@ -7,9 +7,9 @@ from urllib.parse import parse_qs, urlencode
 
 from fastapi import APIRouter, Request, Response
 
-from ...journal.errors import Cause, Refusal
+from ...protocol.errors import Cause, Refusal
 from ..bridge import Bridge
-from ..errors import CODES, as_refusal
+from ..transports.refusals import CODES, as_refusal
 from . import actions, lists, pages, task
 from .forms import Filled, text_in
 from .sessions import Sessions

@@ -12,7 +12,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from fastapi import Request, Response
 
 from ...journal.callers import Caller
-from ...journal.errors import Cause, Refusal
+from ...protocol.errors import Cause, Refusal
 from ..bridge import Bridge
 
 SESSION_SECONDS = 12 * 60 * 60

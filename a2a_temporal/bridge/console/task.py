@@ -8,15 +8,15 @@ from urllib.parse import quote
 from fastapi import Response
 
 from ...journal import access
-from ...journal.digests import content
 from ...journal.entries import Action
-from ...journal.errors import Cause, Refusal
-from ...journal.filenames import file_name
 from ...journal.fold import Task
-from ...journal.parts import Part
-from ...journal.receipt import OPAQUE, receipt
-from ..lineage import lineage
-from ..lookup import journal_of, open_task
+from ...journal.receipts import OPAQUE, receipt
+from ...protocol.digests import content
+from ...protocol.errors import Cause, Refusal
+from ...protocol.filenames import file_name
+from ...protocol.parts import Part
+from ..records.lineage import lineage
+from ..records.lookup import journal_of, open_task
 from . import pages
 from .contents import pieces
 from .forms import form_for

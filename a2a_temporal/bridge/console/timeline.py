@@ -6,9 +6,9 @@ from datetime import datetime
 
 from ...journal import entries as e
 from ...journal.delegations import Delegated
-from ...journal.disclosure import WITHHELD
-from ...journal.parts import Message
-from ...journal.states import State
+from ...journal.records.disclosure import WITHHELD
+from ...protocol.parts import Message
+from ...protocol.states import State
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ...journal import access
 from ...journal.fold import Task
 from ...journal.webhooks import Webhook
-from ..outboxes import webhooks_of
+from ..webhooks.outboxes import webhooks_of
 from .visits import Visit
 
 

@@ -1,7 +1,1 @@
-"""A person's client for a bridge."""
-
-from .sending import answer, send
-from .steering import cancel, escalate
-from .viewing import show, tasks
-
-__all__ = ["answer", "cancel", "escalate", "send", "show", "tasks"]
+"""What the commands that talk to a bridge share: the connection, following a task, and printing."""

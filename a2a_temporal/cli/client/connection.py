@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 import typer
 
-from ...journal.parts import Json
+from ...protocol.parts import Json
 from .output import note, print_json
 
 TASK_NOT_FOUND = -32001

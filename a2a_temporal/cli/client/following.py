@@ -6,8 +6,8 @@ import time
 
 import typer
 
-from ...journal.parts import Json
-from ...journal.states import ENDINGS, State
+from ...protocol.parts import Json
+from ...protocol.states import ENDINGS, State
 from . import prompts
 from .connection import TASK_NOT_FOUND, UNSUPPORTED_OPERATION, Bridge, BridgeError, Unreachable
 from .output import note, print_json, say

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...journal.lineage import RELATIONS, Node
-from ...journal.parts import Json
+from ...journal.records.lineage import RELATIONS, Node
+from ...protocol.parts import Json
 from .connection import Bridge
 from .output import one_line
 from .records import of_task

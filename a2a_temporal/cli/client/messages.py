@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from ...journal.parts import EXTENSION, Json, Part
+from ...protocol.parts import EXTENSION, Json, Part
 from .connection import Bridge, Unreachable
 from .output import note
 from .wording import extension

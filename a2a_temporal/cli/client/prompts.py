@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-from ...journal.parts import Json, Part
+from ...protocol.parts import Json, Part
 from .connection import CONTENT_TYPE_NOT_SUPPORTED, INVALID_PARAMS, Bridge, BridgeError
 from .messages import reply
 from .output import note, one_line

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from ...journal.record import Record
+from ...journal.model import Record
 from .connection import TASK_NOT_FOUND, Bridge, BridgeError
 
 R = TypeVar("R", bound=Record)

@@ -3,8 +3,8 @@
 import json
 from datetime import datetime
 
-from ...journal.parts import EXTENSION, Json, Part, media_type
-from ...journal.states import State
+from ...protocol.parts import EXTENSION, Json, Part, media_type
+from ...protocol.states import State
 from .output import one_line
 
 

@@ -1,7 +1,7 @@
 """The one exception of a call."""
 
-from ...journal.states import FailureKind, State
-from ..errors import TaskFailure
+from ...exceptions import TaskFailure
+from ...protocol.states import FailureKind, State
 
 
 class RemoteTaskFailed(TaskFailure):

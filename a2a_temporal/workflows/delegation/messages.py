@@ -6,10 +6,10 @@ from typing import Any
 
 from a2a import types as sdk
 
-from ...journal.parts import EXTENSION, Json, Part, text_of
-from ...journal.states import State
-from ..values import from_sdk, to_parts
-from .positions import last_said, ours, state_of
+from ...contracts.remote_cursor import last_said, ours, state_of
+from ...protocol.parts import EXTENSION, Json, Part, text_of
+from ...protocol.states import State
+from ...protocol.values import from_sdk, to_parts
 
 # These are set from the task's own terms. Passed on as they came, they would let a caller reset the hop count.
 _RESERVED = (EXTENSION, "deadline", "priority")

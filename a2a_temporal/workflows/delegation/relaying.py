@@ -2,11 +2,11 @@
 
 from pydantic import ValidationError
 
+from ...contracts.remote_cursor import News, ours
 from ...journal import entries as e
 from ...journal.delegations import Delegated
-from ...journal.parts import Json
-from ..live import LiveTask
-from .positions import News, ours
+from ...protocol.parts import Json
+from ..runtime.task_runtime import LiveTask
 
 
 def relay(live: LiveTask, call: Delegated, task: Json, news: News, artifact_ids: dict[str, str]) -> None:

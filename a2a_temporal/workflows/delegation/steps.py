@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from ...journal.record import Record
-from ..run import side_queue
-from ..waiting import until
-from .orders import HEARTBEAT_TIMEOUT
+from ...contracts.remote import HEARTBEAT_TIMEOUT
+from ...journal.model import Record
+from ..runtime.run import side_queue
+from ..runtime.waiting import until
 
 T = TypeVar("T")
 

@@ -1,0 +1,50 @@
+"""The local activities behind a task. They are all that the plugin adds to a team's own queue."""
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+from temporalio import activity
+from temporalio.common import RawValue
+
+from ..contracts.limits import FLUSH, check_inline
+from ..exceptions import limit_reached
+from ..history import carried
+from ..protocol.errors import Refusal
+from ..workflows.runtime.run import CANCEL_RUN, PACK, UNPACK
+
+
+@activity.defn(name=FLUSH)
+async def flush(batch: RawValue) -> RawValue:
+    """Temporal records a local activity's result, and that is the point."""
+    return batch
+
+
+@activity.defn(name=PACK)
+async def pack(task: Any) -> str:
+    packed = base64.b64encode(await carried.pack(activity.client(), _workflow_id(), task)).decode()
+    try:
+        check_inline("The task, to continue as new,", len(packed))
+    except Refusal as refusal:
+        raise limit_reached(refusal.message) from None
+    return packed
+
+
+@activity.defn(name=UNPACK)
+async def unpack(packed: str) -> Any:
+    return await carried.unpack(activity.client(), _workflow_id(), base64.b64decode(packed))
+
+
+@activity.defn(name=CANCEL_RUN)
+async def cancel_run() -> None:
+    handle = activity.client().get_workflow_handle(_workflow_id(), run_id=activity.info().workflow_run_id)
+    await handle.cancel()
+
+
+def _workflow_id() -> str:
+    workflow_id = activity.info().workflow_id
+    assert workflow_id
+    return workflow_id
+
+
+LOCAL_ACTIVITIES: list[Callable[..., Any]] = [flush, pack, unpack, cancel_run]

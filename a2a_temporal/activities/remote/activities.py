@@ -1,0 +1,235 @@
+"""The activities behind `RemoteAgent`. They run on `QUEUE.a2a`, and take and give plain JSON."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from datetime import timedelta
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from ...contracts import remote as orders
+from ...contracts.limits import check_inline, stored_size
+from ...contracts.remote import Fault, Report, Target
+from ...contracts.remote_cursor import state_of
+from ...contracts.remote_results import digest_of, flaw_of
+from ...protocol.errors import Refusal
+from ...protocol.parts import Json
+from ...protocol.states import ENDINGS, FailureKind, State
+from ...settings import Settings
+from . import sending
+from .client import Wire, fault_of
+from .connections import Endpoint, Remotes
+from .faults import RemoteFault
+from .following import Following
+from .replies import WireError
+from .watcher import Lingering
+
+_LAST_SECONDS = 10
+"""How long a worker that is shutting down waits for the reply to a send. Without it, the send would be in doubt."""
+_CONFIRMATION_PAUSES = (0, 0.1, 0.3, 0.6, 1, 1, 2)
+_KEPT_MESSAGES = 10
+_GLANCE_SECONDS = 0.25
+
+
+class RemoteCalls:
+    """The workers of one plugin share its connections."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._remotes = Remotes(settings)
+        self._proven: dict[str, Endpoint] = {}
+        self._lingering = Lingering()
+        self._quick: set[str] = set()  # Remotes whose last task had ended by the first look.
+        self._workers = 0
+
+    @property
+    def activities(self) -> list[Callable[..., Any]]:
+        return [self.send, self.follow, self.cancel, self.choose, self.cards]
+
+    @contextlib.asynccontextmanager
+    async def in_use(self) -> AsyncIterator[None]:
+        """Around each worker's run. The last one to stop closes the connections."""
+        self._workers += 1
+        try:
+            yield
+        finally:
+            self._workers -= 1
+            if not self._workers:
+                self._lingering.close()
+                await self._remotes.aclose()
+
+    @activity.defn(name=orders.SEND)
+    async def send(self, plain: Any) -> Any:
+        work = asyncio.create_task(self._send_storably(orders.Send.model_validate(plain)))
+        try:
+            async with _heartbeating():
+                try:
+                    await asyncio.wait([work])
+                except asyncio.CancelledError:
+                    if not (activity.is_worker_shutdown() and (await asyncio.wait([work], timeout=_LAST_SECONDS))[0]):
+                        raise
+            return work.result()
+        finally:
+            work.cancel()
+
+    @activity.defn(name=orders.FOLLOW)
+    async def follow(self, plain: Any) -> Any:
+        order = orders.Follow.model_validate(plain)
+        following = Following(order, self._lingering)
+        async with _heartbeating(lambda: [following.notes.plain()]):
+            try:
+                began = time.monotonic()
+                report = await following.run(await self._wire(order.target))
+                if _ended(report) and activity.info().attempt == 1 and time.monotonic() - began < _GLANCE_SECONDS:
+                    self._quick.add(order.target.remote)
+                return await _stored(report)
+            except WireError as error:
+                fault = error.fault
+            return following.failed(fault).plain()
+
+    @activity.defn(name=orders.CANCEL)
+    async def cancel(self, plain: Any) -> Any:
+        async with _heartbeating():
+            try:
+                return (await self._cancel(Target.model_validate(plain))).plain()
+            except WireError as error:
+                if not error.fault.retryable:
+                    return Report(cancel="unconfirmed").plain()
+                delay = min(orders.backoff(activity.info().attempt, error.fault.retry_after, 0.5), 30)
+                raise ApplicationError(
+                    error.fault.text,
+                    next_retry_delay=timedelta(seconds=delay),
+                    category=ApplicationErrorCategory.BENIGN,
+                ) from None
+
+    @activity.defn(name=orders.CHOOSE)
+    async def choose(self, plain: Any) -> Any:
+        wanted, remotes = orders.Choose.model_validate(plain), self._remotes
+        if not (wanted.skill or wanted.tag):
+            return orders.Chosen(names=remotes.names()).plain()
+        async with _heartbeating():
+            return (await self._choose(wanted)).plain()
+
+    @activity.defn(name=orders.CARDS)
+    async def cards(self, plain: Any) -> Any:
+        """Pairs, because the converter sorts an object's keys and the order of the settings is the preference."""
+        wanted = orders.Choose.model_validate(plain)
+        async with _heartbeating():
+            cards = await self._remotes.cards()
+            names = (await self._choose(wanted)).names if wanted.plain() else list(cards)
+        return [[name, cards[name]] for name in names if name in cards]
+
+    async def _choose(self, wanted: orders.Choose) -> orders.Chosen:
+        try:
+            return orders.Chosen(names=await self._remotes.choose(skill=wanted.skill, tag=wanted.tag))
+        except RemoteFault as error:
+            return orders.Chosen(names=[], fault=fault_of(error))
+
+    async def _wire(self, target: Target) -> Wire:
+        try:
+            return Wire(await self._remotes.connect(target.remote), target.session, self._proven)
+        except RemoteFault as error:
+            raise WireError(fault_of(error)) from None
+
+    async def _send_storably(self, order: orders.Send) -> Json:
+        report = await self._send(order)
+        try:
+            return await _stored(report)
+        except WireError as error:
+            if report.task and state_of(report.task) not in ENDINGS:  # Its id is needed to cancel it.
+                return Report(task=_bare(report.task, State.WORKING)).plain()
+            return Report(fault=error.fault).plain()
+
+    async def _send(self, order: orders.Send) -> Report:
+        # Temporal tries an activity again only when an attempt gave no result. The workflow does all other retries.
+        interrupted = order.interrupted or activity.info().attempt > 1
+        try:
+            wire = await self._wire(order.target)
+        except WireError as error:
+            return Report(fault=error.fault.model_copy(update={"in_doubt": interrupted, "interrupted": interrupted}))
+        report = await sending.send(wire, order, interrupted=interrupted)
+        if report.task and not (order.target.task_id or _ended(report)) and order.target.remote in self._quick:
+            return await self._glance(wire, order.target.remote, report.task["id"]) or report
+        return report
+
+    async def _glance(self, wire: Wire, remote: str, task_id: str) -> Report | None:
+        """Saves a quick call its second activity. It is brief, because the task's id is not on record yet."""
+        with contextlib.suppress(WireError, TimeoutError):
+            async with asyncio.timeout(_GLANCE_SECONDS):
+                report = Report(task=await wire.get(task_id))
+            if _ended(report):
+                return report
+        self._quick.discard(remote)
+        return None
+
+    async def _cancel(self, target: Target) -> Report:
+        wire = await self._wire(target)
+        task_id = target.task_id
+        for lag in (0, 1):  # A listing may be behind.
+            if not task_id:
+                await asyncio.sleep(lag)
+                task_id = (await sending.find(wire, target) or {}).get("id")
+        if not task_id:
+            return Report(cancel="unconfirmed")
+        refused = False
+        try:
+            await wire.cancel(task_id)
+        except WireError as error:
+            # The official SDK reports an executor that cannot cancel as an internal error.
+            if error.fault.retryable and (not error.fault.in_doubt or activity.info().attempt < 3):
+                raise
+            refused = not (error.fault.lost or error.fault.retryable)
+        # Only the task's state confirms. A refusal may mean that an earlier attempt got through.
+        for pause in _CONFIRMATION_PAUSES:
+            await asyncio.sleep(pause)
+            task = await wire.get(task_id)
+            if refused or state_of(task) in ENDINGS:
+                break
+        state = state_of(task)
+        report = Report(task=_bare(task, state))
+        report.sha256 = digest_of(task) if state is State.COMPLETED else None
+        ran_on = refused or state in ENDINGS
+        report.cancel = "confirmed" if state is State.CANCELED else "refused" if ran_on else "unconfirmed"
+        return report
+
+
+@contextlib.asynccontextmanager
+async def _heartbeating(details: Callable[[], list[Any]] = list) -> AsyncIterator[None]:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(1)
+            activity.heartbeat(*details())
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()
+
+
+def _ended(report: Report) -> bool:
+    return report.task is not None and state_of(report.task) in ENDINGS
+
+
+def _bare(task: Json, state: State) -> Json:
+    """What fits in a history whatever the remote has said."""
+    return {"id": task["id"], "contextId": task["contextId"], "status": {"state": state.wire}}
+
+
+async def _stored(report: Report) -> Json:
+    """The report as the history will keep it."""
+    if result := report.message or (report.task and state_of(report.task) is State.COMPLETED and report.task):
+        report.sha256, report.flaw = await asyncio.to_thread(lambda: (digest_of(result), flaw_of(result)))
+    if report.task and "history" in report.task:
+        # The workflow knows what it sent, and a remote may keep a message for every token.
+        said = [message for message in report.task["history"] if message["role"] == "ROLE_AGENT"]
+        report.task = report.task | {"history": said[-_KEPT_MESSAGES:]}
+    plain = report.plain()
+    if not activity.client().data_converter.external_storage:
+        try:
+            check_inline("The remote's reply", stored_size(plain))
+        except Refusal as refusal:
+            raise WireError(Fault(kind=FailureKind.LIMIT, text=refusal.message)) from None
+    return plain

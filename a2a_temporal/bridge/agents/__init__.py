@@ -1,0 +1,1 @@
+"""The agents that settings describe: proxies, and adopted workflows and executors."""

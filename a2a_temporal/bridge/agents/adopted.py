@@ -1,0 +1,151 @@
+"""Declares the workflows and executors that the settings adopt."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from a2a import types as sdk
+from google.protobuf import json_format
+from temporalio.client import Client
+
+from ...imports import BrokenPath, load
+from ...protocol import answers
+from ...protocol.errors import Cause, Refusal
+from ...protocol.modes import JSON, TEXT
+from ...protocol.parts import Json, Message, text_of
+from ...protocol.values import from_message, from_sdk
+from ...settings import Settings
+from ...settings.adopted import AdoptedExecutor, AdoptedWorkflow
+from ...workflows.api.agent import Declaration
+from ...workflows.builtin.adopted import ADOPTED, Child
+from ...workflows.builtin.executor import EXECUTOR, Policy
+
+
+def declarations(client: Client, settings: Settings) -> list[Declaration]:
+    return [
+        *(_workflow(name, each) for name, each in settings.workflows.items()),
+        *(_executor(name, each) for name, each in settings.executors.items()),
+    ]
+
+
+def _workflow(name: str, adopted: AdoptedWorkflow) -> Declaration:
+    child = Child(type=adopted.type, task_queue=adopted.task_queue, signal=adopted.signal).plain()
+    schema = adopted.input_schema
+    if schema is None and adopted.arguments:
+        schema = {"type": "object", "required": adopted.arguments}
+    read = _plain_input if schema is None else _checked_input(schema)
+
+    def arguments(message: Message) -> list[Any]:
+        if adopted.arguments == []:
+            return [child, []]
+        value = read(message)
+        if adopted.arguments is None:
+            return [child, [value]]
+        if not isinstance(value, dict):
+            raise Refusal(Cause.INVALID_PARAMS, f"Invalid input: send an object with: {', '.join(adopted.arguments)}")
+        return [child, [value.get(field) for field in adopted.arguments]]
+
+    description = adopted.description or f"The {name} agent."
+    return Declaration(
+        name=name,
+        workflow=ADOPTED,
+        arguments=arguments,
+        built_in=True,
+        description=description,
+        version=adopted.version,
+        skills=[_skill({"id": name}, description)],
+        input_modes=[JSON, TEXT],
+        output_modes=[JSON, TEXT],
+        strict_input=True,  # The workflow has no `task.message`, so a file that rode along would be lost unseen.
+        input_schema=schema,
+        role=adopted.role,
+    )
+
+
+def _plain_input(message: Message) -> Any:
+    parts = message["parts"]
+    return answers.read(parts, Any if any("data" in part for part in parts) else str, "input")
+
+
+def _checked_input(schema: Json) -> Callable[[Message], Any]:
+    # Slow to import, and most bridges have no schema to check.
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    kind = validator_for(schema)
+    validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+
+    def read(message: Message) -> Any:
+        parts = message["parts"]
+        readings = [answers.read(parts, Any, "input")]
+        if isinstance(readings[0], dict) and list(readings[0]) == ["value"]:  # How A2A 0.3 sends what is no object.
+            readings.append(readings[0]["value"])
+        if not any("data" in part for part in parts):
+            readings.append(text_of(parts))
+        for reading in readings:
+            if validator.is_valid(reading):
+                return reading
+        fault = best_match(validator.iter_errors(readings[0]))
+        field = ".".join(map(str, fault.absolute_path))
+        if not field and fault.validator == "type" and (fields := schema.get("properties")):
+            reason = f"send a data part, or text that holds JSON, with: {', '.join(fields)}"
+        elif fault.validator in ("required", "additionalProperties"):
+            reason = fault.message
+        else:  # The library's own message would quote the value.
+            reason = f"it must fit {fault.validator}: {fault.validator_value}"
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid input: {field[:200] + ': ' if field else ''}{reason[:500]}")
+
+    return read
+
+
+def _executor(name: str, adopted: AdoptedExecutor) -> Declaration:
+    policy = Policy.model_validate(adopted.model_dump()).plain()
+    card = _card(name, adopted.card) if adopted.card else {}
+    description = adopted.description or card.get("description") or f"The {name} agent."
+    skills = [_skill(skill, description) for skill in card.get("skills") or [{"id": name}]]
+
+    def arguments(message: Message) -> list[Any]:
+        from_message(message, sdk.Message, "input")
+        return [policy]
+
+    async def borrowed_card() -> Json:
+        return card | {"description": description, "skills": skills}
+
+    return Declaration(
+        name=name,
+        workflow=EXECUTOR,
+        arguments=arguments,
+        built_in=True,
+        may_reply=True,
+        description=description,
+        version=card.get("version", "1.0.0"),
+        skills=skills,
+        # The SDK's handler checks no modes, so cards often understate them. They are shown, and not enforced.
+        input_modes=list(dict.fromkeys([*card.get("defaultInputModes", [TEXT, JSON]), "*/*"])),
+        output_modes=list(dict.fromkeys([*card.get("defaultOutputModes", [TEXT, JSON]), "*/*"])),
+        provider=card.get("provider"),
+        borrowed_card=borrowed_card if card else None,
+        resume_by_context=adopted.resume_by_context,
+        role=adopted.role,
+    )
+
+
+def _card(name: str, path: str) -> Json:
+    where = f"executors.{name}.card: '{path}'"
+    found = load(path)
+    try:
+        found = found() if callable(found) else found
+        if isinstance(found, Mapping):
+            found = json_format.ParseDict(dict(found), sdk.AgentCard(), ignore_unknown_fields=True)
+    except (Exception, SystemExit) as error:
+        raise BrokenPath(f"{where} does not give an AgentCard: {error!r}") from error
+    if not isinstance(found, sdk.AgentCard):
+        raise BrokenPath(f"{where} gives a {type(found).__name__}, not an AgentCard.")
+    return from_sdk(found)
+
+
+def _skill(skill: Json, description: str) -> Json:
+    skill_id = skill.get("id") or skill.get("name") or "skill"
+    # Its requirements name the schemes of the card that it came from, which the bridge's own replace.
+    skill = {key: value for key, value in skill.items() if key != "securityRequirements"}
+    return {"id": skill_id, "name": skill_id, "description": description, "tags": [skill_id]} | skill

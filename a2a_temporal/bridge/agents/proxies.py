@@ -1,0 +1,64 @@
+"""Declares the agents that stand in front of the remotes under `[proxies]`."""
+
+import asyncio
+import logging
+from typing import Any
+
+from temporalio.client import Client
+
+from ...activities.remote.connections import Remotes
+from ...activities.remote.faults import RemoteFault
+from ...protocol.dialects.fields import present
+from ...protocol.modes import JSON, TEXT
+from ...protocol.parts import Json, Message
+from ...settings import Settings
+from ...settings.remotes import Proxy
+from ...workflows.api.agent import Declaration
+from ...workflows.builtin.proxy import PROXY, Order
+from ..tasks.starts import derived_id
+
+logger = logging.getLogger(__name__)
+
+_CARD_SECONDS = 3
+"""The official client gives up on a card after five."""
+
+
+def declarations(client: Client, settings: Settings) -> list[Declaration]:
+    remotes = Remotes(settings)
+    return [_declaration(name, proxy, remotes) for name, proxy in settings.proxies.items()]
+
+
+def _declaration(name: str, proxy: Proxy, remotes: Remotes) -> Declaration:
+    async def borrowed_card() -> Json:
+        """Empty while the remote has never been up: the proxy takes work meanwhile, so it still needs a card."""
+        try:
+            async with asyncio.timeout(_CARD_SECONDS):
+                return _valid((await remotes.connect(name)).card)
+        except (RemoteFault, TimeoutError) as fault:
+            logger.warning("Proxy '%s' shows a plain card for now: %s.", name, str(fault) or "the remote is slow")
+            return {}
+
+    return Declaration(
+        name=name,
+        workflow=PROXY,
+        arguments=_arguments,
+        built_in=True,
+        description=f"The {name} agent.",
+        # Cards often understate their modes, so the remote itself judges each message.
+        input_modes=[TEXT, JSON, "*/*"],
+        output_modes=[TEXT, JSON, "*/*"],
+        borrowed_card=borrowed_card,
+        resume_by_context=proxy.resume_by_context,
+        role=proxy.role,
+    )
+
+
+def _arguments(message: Message) -> list[Any]:
+    return [Order(in_conversation=message["contextId"] != derived_id("context", message["taskId"])).plain()]
+
+
+def _valid(card: Json) -> Json:
+    """Our card must have what A2A requires, even where the remote's does not."""
+    skills = [{"description": each["name"], "tags": [each["id"]]} | present(**each) for each in card["skills"]]
+    whole_provider = len(card.get("provider", ())) == 2
+    return present(**card | {"skills": skills, "provider": whole_provider and card["provider"]})

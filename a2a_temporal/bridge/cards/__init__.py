@@ -1,0 +1,1 @@
+"""Agent cards, and the routes that anyone may ask without a key."""

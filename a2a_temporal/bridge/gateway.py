@@ -1,0 +1,165 @@
+"""What all the agents of one bridge share: the way to Temporal, and the tasks read from it."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from ..history import attributes
+from ..history.cache import Tasks
+from ..history.events import NotATask
+from ..history.stream import Feed
+from ..journal.fold import Task
+from ..protocol.errors import Cause, Refusal
+from ..settings import Settings
+
+logger = logging.getLogger("a2a_temporal.bridge")
+
+_PATIENCE = 2.0  # Seconds before a slow call makes us ask whether Temporal is there, and again for the answer.
+_RETRY_AFTER = 2
+_POLLER_SECONDS = 75  # A live worker renews its poll every minute; Temporal goes on listing a dead one for five.
+_REPEAT_SECONDS = 15
+
+
+class Engine:
+    """It needs no lifespan, which an app mounted in another does not get."""
+
+    def __init__(self, client: Client, task_queue: str, settings: Settings) -> None:
+        self.client = client
+        self.task_queue = task_queue
+        self.settings = settings
+        self.tasks = Tasks(client, settings.max_long_polls)
+        self.draining = False
+        self._prepared = False
+        self._preparing = asyncio.Lock()
+        self._waits: set[asyncio.Timeout] = set()
+        self._due: dict[str, float] = {}
+        self._probe: asyncio.Task[bool] | None = None
+
+    @contextlib.asynccontextmanager
+    async def reaching_temporal(self) -> AsyncIterator[None]:
+        """Refuses within five seconds if Temporal is down. A call that is only slow, such as a large read, goes on."""
+        watchdog: asyncio.Task[None] | None = None
+
+        async def watch() -> None:
+            while await self._temporal_answers():
+                await asyncio.sleep(_PATIENCE)
+            limit.reschedule(0)
+
+        def start_watching() -> None:
+            nonlocal watchdog
+            watchdog = asyncio.create_task(watch())
+
+        timer = asyncio.get_running_loop().call_later(_PATIENCE, start_watching)
+        try:
+            async with asyncio.timeout(None) as limit:
+                yield
+        except (TimeoutError, RPCError) as error:
+            if isinstance(error, RPCError) and error.status == RPCStatusCode.INVALID_ARGUMENT:
+                raise
+            raise self._unavailable(str(error) or "it does not answer") from None
+        except RuntimeError as error:
+            if "Failed client connect" not in str(error):  # How a lazy client says that it could not connect.
+                raise
+            raise self._unavailable("it cannot be connected to") from None
+        finally:
+            timer.cancel()
+            if watchdog:
+                watchdog.cancel()
+
+    async def prepare(self) -> None:
+        """Registers the search attributes, without which no task can start."""
+        if self._prepared:
+            return
+        async with self.reaching_temporal(), self._preparing:
+            try:
+                if not self._prepared:
+                    await attributes.register(self.client)
+            except attributes.NotRegistered as error:
+                logger.error("%s", error)
+                raise Refusal(Cause.UNAVAILABLE, "The bridge is not set up. See its log.", retry_after=30) from None
+            self._prepared = True
+
+    async def read(self, task_id: str) -> Feed | None:
+        """The task as it is now, whoever's it is, or None."""
+        try:
+            async with self.reaching_temporal():
+                return await self.tasks.read(task_id)
+        except NotATask:
+            return None
+
+    async def follow(self, feed: Feed, condition: Callable[[Task], object], seconds: float | None = None) -> bool:
+        """Waits for the condition or the ending, through any outage. False if time ran out or the bridge drains."""
+        if self.draining:
+            return False
+        with contextlib.suppress(TimeoutError, NotATask):
+            async with asyncio.timeout(seconds) as limit:
+                self._waits.add(limit)
+                try:
+                    while True:
+                        try:
+                            await feed.tail.wait(condition)
+                            return True
+                        except RPCError:
+                            await asyncio.sleep(0.5)
+                finally:
+                    self._waits.remove(limit)
+        return False
+
+    def drain(self) -> None:
+        """Blocking sends return their task as it stands, and streams end, to be resumed on another bridge."""
+        self.draining = True
+        for limit in self._waits:
+            if not limit.expired():
+                limit.reschedule(0)
+
+    async def has_worker(self, queue: str) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self.client.namespace,
+            task_queue=TaskQueue(name=queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        async with self.reaching_temporal():
+            described = await self.client.workflow_service.describe_task_queue(request)
+        now = time.time()
+        if any(now - poller.last_access_time.seconds < _POLLER_SECONDS for poller in described.pollers):
+            return True
+        if self._is_due(f"warn of {queue}"):
+            logger.warning("No worker polls task queue '%s'. Its tasks are kept, and wait for one.", queue)
+        return False
+
+    async def note_missing_worker(self, queue: str) -> None:
+        """Logs the queue, if the reason that nothing happens is that it has no worker."""
+        with contextlib.suppress(Refusal):
+            if not self.draining and self._is_due(f"check {queue}"):
+                await self.has_worker(queue)
+
+    def _unavailable(self, reason: str) -> Refusal:
+        if self._is_due("warn of Temporal"):
+            logger.warning("Temporal is unavailable: %s", reason)
+        return Refusal(Cause.UNAVAILABLE, "Temporal is unavailable. Try again.", retry_after=_RETRY_AFTER)
+
+    def _is_due(self, chore: str) -> bool:
+        """When something is wrong every request notices, and one of them is enough to say so."""
+        if due := time.monotonic() >= self._due.get(chore, 0):
+            self._due[chore] = time.monotonic() + _REPEAT_SECONDS
+        return due
+
+    async def _temporal_answers(self) -> bool:
+        async def probe() -> bool:
+            try:
+                async with asyncio.timeout(_PATIENCE):
+                    return await self.client.service_client.check_health()
+            except (TimeoutError, RPCError, RuntimeError):
+                return False
+
+        if not self._probe or self._probe.done():
+            self._probe = asyncio.create_task(probe())
+        return await asyncio.shield(self._probe)

@@ -1,0 +1,1 @@
+"""`/records`: a task's journal, its lineage, and the report."""

@@ -1,0 +1,57 @@
+"""Walks the links of a task: the tasks that it names, those that it delegated, and those that name it."""
+
+from collections import deque
+
+from ...history.listing import Search
+from ...journal.callers import Caller
+from ...journal.fold import Task
+from ...journal.records.lineage import Node
+from ..bridge import Bridge
+from ..tasks.listing import page_of
+from .lookup import find_task
+
+MAX_NODES = 100
+MAX_DEPTH = 20
+
+
+async def lineage(bridge: Bridge, caller: Caller, task: Task) -> Node:
+    """Nearest links first. It goes on upward from a parent and downward from a dependent, and never to siblings."""
+    root = Node(id=task.id, agent=task.terms.agent, state=task.state)
+    seen, room = {task.id}, MAX_NODES
+    waiting = deque([(root, task, [task.id])])
+    while waiting:
+        node, task, path = waiting.popleft()
+        if room <= 0 or len(path) > MAX_DEPTH:
+            node.truncated = True
+            continue
+        links, more = await _links(bridge, caller, node, task, room)
+        node.truncated = more or len(links) > room or None
+        # A delegated task may name its delegator as a parent. That is one link, not two.
+        node.links = [link for link in links[:room] if link.id not in path[-2:]]
+        room -= len(node.links)
+        for link in node.links:
+            if link.id and (feed := await find_task(bridge, caller, link.id)):
+                linked = feed.tail.task
+                link.agent, link.state = linked.terms.agent, linked.state
+                if linked.id in seen:
+                    link.repeated = True
+                else:
+                    seen.add(linked.id)
+                    waiting.append((link, linked, [*path, linked.id]))
+    return root
+
+
+async def _links(bridge: Bridge, caller: Caller, node: Node, task: Task, room: int) -> tuple[list[Node], bool]:
+    links = []
+    if node.relation in (None, "parent"):
+        links += [Node(id=parent, relation="parent") for parent in task.terms.parents]
+    links += [
+        Node(id=call.task_id, relation="delegation", remote=call.remote, state=call.state)
+        for call in task.delegations.values()
+    ]
+    if node.relation not in (None, "dependent"):
+        return links, False
+    page = await page_of(bridge.engine, Search(caller=caller, agents=list(bridge.handlers), parent=task.id), room)
+    delegated = {call.task_id for call in task.delegations.values()}
+    dependents = sorted((each for each in page.tasks if each.id not in delegated), key=lambda each: each.created)
+    return links + [Node(id=each.id, relation="dependent") for each in dependents], bool(page.next_token)

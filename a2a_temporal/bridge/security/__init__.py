@@ -1,0 +1,1 @@
+"""Who is calling, what they may send, and the signature on cards."""

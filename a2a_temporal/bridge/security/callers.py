@@ -1,0 +1,83 @@
+"""Who is calling: the holder of an API key, the subject of a token, or whoever the host app says."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Mapping
+
+from ...journal.callers import ANONYMOUS, TEMPORAL, Caller
+from ...protocol.errors import Cause, Refusal
+from ...protocol.parts import Json
+from ...settings import Settings
+from .tokens import Tokens
+
+Authenticate = Callable[[Mapping[str, str]], Awaitable[Caller | None]]
+
+_BEARER: Json = {"httpAuthSecurityScheme": {"scheme": "Bearer"}}
+
+
+class Authenticator:
+    def __init__(self, settings: Settings, authenticate: Authenticate | None = None) -> None:
+        self.open = not (settings.callers or settings.oidc or authenticate)
+        self.challenge = 'Bearer realm="a2a-temporal"'
+        self._settings = settings
+        self._authenticate = authenticate
+        self._tokens = Tokens(settings.oidc) if settings.oidc else None
+        self._keys = {
+            _fingerprint(key.api_key.get_secret_value()): Caller(name=name, tenant=key.tenant, roles=tuple(key.roles))
+            for name, key in settings.callers.items()
+        }
+        self._taken = {(caller.tenant, caller.name) for caller in self._keys.values()}
+
+    async def identify(self, headers: Mapping[str, str]) -> Caller:
+        """Header names are in lower case. Raises Refusal(UNAUTHENTICATED), or UNAVAILABLE if the issuer is."""
+        if self.open:
+            return ANONYMOUS
+        scheme, _, credentials = headers.get("authorization", "").strip().partition(" ")
+        bearer = credentials.strip() if scheme.lower() == "bearer" else ""
+        key = headers.get("x-api-key", "").strip()
+        for offered in (key, bearer):
+            if caller := self._keys.get(_fingerprint(offered)):
+                return caller
+        refusal = Refusal(Cause.UNAUTHENTICATED, "The key or token is not valid." if key or bearer else self._hint())
+        if self._tokens and bearer.count(".") == 2:
+            try:
+                return self._unmistakable(await self._tokens.verify(bearer))
+            except Refusal as fault:
+                refusal = fault
+        if self._authenticate and (caller := await self._authenticate(headers)):
+            # Never `trusted`, which would reach into every tenant.
+            return self._unmistakable(Caller(name=caller.name, tenant=caller.tenant, roles=caller.roles))
+        raise refusal
+
+    def card_security(self) -> Json:
+        """The card's `securitySchemes` and `securityRequirements`, in the shape of A2A 1.0. Any one will do."""
+        settings = self._settings
+        schemes: Json = {}
+        if self._keys or settings.oidc:
+            schemes["bearer"] = _BEARER
+        if self._keys:
+            schemes["apiKey"] = {"apiKeySecurityScheme": {"location": "header", "name": "X-API-Key"}}
+        if settings.oidc:
+            schemes["oidc"] = {"openIdConnectSecurityScheme": {"openIdConnectUrl": settings.oidc.discovery_url}}
+        if self._authenticate:
+            schemes |= settings.access.schemes or {"bearer": _BEARER}
+        if not schemes:
+            return {}
+        return {"securitySchemes": schemes, "securityRequirements": [{"schemes": {name: {}}} for name in schemes]}
+
+    def _unmistakable(self, caller: Caller) -> Caller:
+        """Whoever could choose their own name would otherwise own another caller's tasks."""
+        if caller.name in ("", TEMPORAL.name, ANONYMOUS.name) or (caller.tenant, caller.name) in self._taken:
+            raise Refusal(Cause.UNAUTHENTICATED, "The caller has no name, or their name is taken on this bridge.")
+        return caller
+
+    def _hint(self) -> str:
+        if self._keys:
+            return "Authentication is needed: send 'Authorization: Bearer KEY' or 'X-API-Key: KEY'."
+        if self._tokens:
+            return "Authentication is needed: send 'Authorization: Bearer TOKEN'."
+        return "Authentication is needed: the agent's card says how."
+
+
+def _fingerprint(key: str) -> bytes:
+    """Keys are looked up by digest, so that the time a comparison takes says nothing about them."""
+    return hashlib.sha256(key.encode(errors="backslashreplace")).digest()

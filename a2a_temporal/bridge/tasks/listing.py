@@ -1,0 +1,60 @@
+"""A page of tasks. Visibility lags a moment behind, so it only finds them: what is shown comes from their histories."""
+
+import asyncio
+import base64
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from ...history import listing
+from ...history.listing import Row, Search
+from ...journal import access
+from ...journal.fold import Task
+from ...journal.model import timestamp
+from ...protocol.errors import Cause, Refusal
+from ..gateway import Engine
+
+_READS_AT_ONCE = 8
+
+
+class Page(NamedTuple):
+    tasks: list[Task]
+    next_token: str
+    total: int
+
+
+async def page_of(engine: Engine, search: Search, size: int, token: str = "", *, oldest: bool = False) -> Page:
+    after = _row(token) if token else None
+    await engine.prepare()
+    async with engine.reaching_temporal():
+        rows, total = await asyncio.gather(
+            listing.find(engine.client, search, size + 1, after, oldest=oldest), listing.count(engine.client, search)
+        )
+    turns = asyncio.Semaphore(_READS_AT_ONCE)
+
+    async def read(row: Row) -> Task | None:
+        async with turns:
+            feed = await engine.read(row.task_id)
+        return feed.tail.task if feed else None
+
+    found = await asyncio.gather(*map(read, rows[:size]))
+    tasks = [task for task in found if task and _still_matches(task, search)]
+    tasks.sort(key=lambda task: (task.updated, task.id), reverse=not oldest)
+    return Page(tasks, _token(rows[size - 1]) if len(rows) > size else "", max(total - len(found), 0) + len(tasks))
+
+
+def _still_matches(task: Task, search: Search) -> bool:
+    if search.waiting_for_caller and not (task.question and access.may_answer(search.caller, task, task.question)):
+        return False
+    return access.may_read(search.caller, task) and search.state in (None, task.state)
+
+
+def _token(row: Row) -> str:
+    return base64.urlsafe_b64encode(f"{timestamp(row.updated)} {row.task_id}".encode()).decode()
+
+
+def _row(token: str) -> Row:
+    try:
+        updated, task_id = base64.urlsafe_b64decode(token).decode().split(" ")
+        return Row(listing.within_range(datetime.fromisoformat(updated).astimezone(UTC)), task_id)
+    except (ValueError, OverflowError):
+        raise Refusal(Cause.INVALID_PARAMS, "pageToken: use the nextPageToken of an earlier reply.") from None

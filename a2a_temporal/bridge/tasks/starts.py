@@ -1,0 +1,191 @@
+"""Starts a task from its first message. Everything is checked first, so that a refused message starts nothing."""
+
+import contextlib
+import uuid
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, NonNegativeInt, ValidationError
+from temporalio.common import Priority, SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from ...contracts import signals
+from ...contracts.limits import LARGE_SIGNAL, MEMO, Mark, check_inline, side_queue_of, stored_size
+from ...history.attributes import attributes
+from ...journal.callers import Caller
+from ...journal.entries import Terms
+from ...journal.fold import begin
+from ...journal.search import MAX_PARENTS
+from ...journal.webhooks import Webhook
+from ...protocol import modes
+from ...protocol.digests import digest
+from ...protocol.errors import Cause, Refusal, invalid
+from ...protocol.parts import EXTENSION, Json, Message, media_type
+from ...workflows.api.agent import Declaration
+from ..gateway import Engine
+from ..requests import SendMessage
+
+_PRIORITIES = {"urgent": 1, "critical": 1, "highest": 1, "high": 2, "normal": 3, "medium": 3, "low": 4, "lowest": 5}
+
+
+def _priority(value: Any) -> Any:
+    if isinstance(value, str) and not value.strip().isdigit():
+        if (word := value.strip().lower()) not in _PRIORITIES:
+            raise ValueError(f"give 1 (first) to 5, or one of {', '.join(_PRIORITIES)}")
+        return _PRIORITIES[word]
+    return value
+
+
+class _Wishes(BaseModel):
+    """What a caller may ask for in `metadata`."""
+
+    deadline: Annotated[AwareDatetime, Field(gt=datetime(1970, 1, 1, tzinfo=UTC))] | None = None
+    priority: Annotated[int, Field(ge=1, le=5), BeforeValidator(_priority)] | None = None
+    hops: NonNegativeInt = 0
+
+
+def derived_id(*values: Any) -> str:
+    return str(uuid.UUID(digest(*values)[:32], version=4))
+
+
+def id_for_alias(agent: str, caller: Caller, alias: str) -> str:
+    return derived_id("alias", agent, caller.tenant, caller.name, alias)
+
+
+def message_key(caller: Caller, message: Message, *, dedupe: bool) -> str:
+    """The same for every retry. It covers the parts because people who type requests reuse their message ids."""
+    if not dedupe:
+        return uuid.uuid4().hex
+    return digest(caller.tenant, caller.name, message["messageId"], message["parts"])[:32]
+
+
+def queue_of(engine: Engine, declaration: Declaration) -> str:
+    return side_queue_of(engine.task_queue) if declaration.built_in else engine.task_queue
+
+
+def check_size(engine: Engine, declaration: Declaration, signal: Json) -> None:
+    size = stored_size(signal["message"]) if declaration.max_payload is not None else 0
+    if declaration.max_payload is not None and size > declaration.max_payload:
+        raise Refusal(
+            Cause.TOO_LARGE,
+            f"The message takes {size:,} bytes, and this agent's limit (max_payload) is {declaration.max_payload:,}.",
+        )
+    if not engine.client.data_converter.external_storage:
+        check_inline("The message", stored_size(signal))
+
+
+def check_media(declaration: Declaration, message: Message, *, first: bool) -> None:
+    """An answer takes its type from the question, so only the modes that an agent states itself apply to it."""
+    kinds = [media_type(part) for part in message["parts"]]
+    if declaration.strict_input:
+        taken = declaration.input_modes if first else [*declaration.input_modes, modes.TEXT, modes.JSON]
+        refused = [kind for kind in kinds if not modes.allows(taken, kind)]
+    else:
+        taken = [*declaration.input_modes, "text/*"]
+        refused = kinds if first and not any(modes.allows(taken, kind) for kind in kinds) else []
+    if refused:
+        raise Refusal(
+            Cause.CONTENT_TYPE_NOT_SUPPORTED,
+            f"message.parts: this agent takes {', '.join(declaration.input_modes)}, not {refused[0][:100]}.",
+        )
+
+
+class Start:
+    """A new task, or the one that an earlier try of the same message started."""
+
+    def __init__(self, engine: Engine, declaration: Declaration, caller: Caller, request: SendMessage) -> None:
+        self._engine, self._declaration, self._caller, self._request = engine, declaration, caller, request
+        message = request.message
+        self.key = message_key(caller, message, dedupe=engine.settings.dedupe)
+        if request.alias:
+            self.task_id = id_for_alias(declaration.name, caller, request.alias)
+        else:
+            self.task_id = derived_id("task", declaration.name, message.get("contextId", ""), self.key)
+
+    async def send(self, webhook: Webhook | None) -> None:
+        engine, declaration, caller = self._engine, self._declaration, self._caller
+        terms = self._terms()
+        message: Message = {**self._request.message, "taskId": self.task_id, "contextId": terms.context_id}
+        check_media(declaration, message, first=True)
+        first = signals.Input(by=caller, key=self.key, message=message, terms=terms, webhook=webhook, unprompted=True)
+        signal = first.plain()
+        check_size(engine, declaration, signal)
+        arguments = declaration.arguments(message)
+        # Retries would fill the history, each with a copy of the message.
+        if (engine.tasks.knows(self.task_id) or stored_size(signal) > LARGE_SIGNAL) and await engine.read(self.task_id):
+            return
+        opened = signals.opening(self.task_id, first, datetime.now(UTC))
+        assert opened
+        storage = engine.client.data_converter.external_storage
+        mark = Mark(
+            offload_above=storage.payload_size_threshold if storage else None,
+            max_history_events=engine.settings.max_history_events,
+            max_history_bytes=engine.settings.max_history_bytes,
+            team_webhook=engine.settings.push.team is not None,
+        )
+        indexed = [SearchAttributePair(key, value) for key, value in attributes(begin(opened)).items()]
+        await engine.prepare()
+        # A retry signals the open run, which drops it, or is refused by the closed one.
+        with contextlib.suppress(WorkflowAlreadyStartedError):
+            async with engine.reaching_temporal():
+                await engine.client.start_workflow(
+                    declaration.workflow,
+                    args=arguments,
+                    id=self.task_id,
+                    task_queue=queue_of(engine, declaration),
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    start_signal=signals.INPUT,
+                    start_signal_args=[signal],
+                    memo={MEMO: mark.plain()},
+                    search_attributes=TypedSearchAttributes(indexed),
+                    static_summary=f"A2A task of {declaration.name}",
+                    priority=Priority(
+                        priority_key=terms.priority, fairness_key=digest(caller.tenant, caller.name)[:32]
+                    ),
+                )
+
+    def _terms(self) -> Terms:
+        request, declaration = self._request, self._declaration
+        message, accepted = request.message, request.configuration.accepted_output_modes
+        wishes = _read_wishes(request.metadata, message.get("metadata", {}))
+        if wishes.hops >= (limit := self._engine.settings.max_hops):
+            raise Refusal(
+                Cause.INVALID_PARAMS,
+                f"metadata.hops: the work has passed through {wishes.hops} agents, which looks like a loop. "
+                f"The limit (max_hops) is {limit}.",
+            )
+        parents = list(dict.fromkeys(message.get("referenceTaskIds", ())))
+        if len(parents) > MAX_PARENTS:
+            raise Refusal(Cause.INVALID_PARAMS, f"message.referenceTaskIds: the limit is {MAX_PARENTS}.")
+        if not modes.can_satisfy(declaration.output_modes, accepted):
+            raise Refusal(
+                Cause.CONTENT_TYPE_NOT_SUPPORTED,
+                f"configuration.acceptedOutputModes: this agent gives {', '.join(declaration.output_modes)}.",
+            )
+        return Terms(
+            agent=declaration.name,
+            context_id=message.get("contextId") or derived_id("context", self.task_id),
+            caller=self._caller,
+            alias=request.alias,
+            deadline=wishes.deadline,
+            priority=wishes.priority,
+            hops=wishes.hops,
+            parents=parents,
+            accepted_output_modes=accepted,
+            metadata=request.metadata,
+        )
+
+
+def _read_wishes(*sources: Json) -> _Wishes:
+    found: Json = {}
+    for metadata in sources:
+        ours = metadata.get(EXTENSION)
+        found |= {name: metadata[name] for name in ("deadline", "priority") if name in metadata}
+        found |= ours if isinstance(ours, dict) else {}
+    try:
+        wishes = _Wishes.model_validate(found)
+    except ValidationError as error:
+        raise invalid(error, "metadata") from None
+    if wishes.deadline and wishes.deadline.year > 2200:  # Beyond what a Temporal timer can hold, and as good as none.
+        wishes.deadline = None
+    return wishes

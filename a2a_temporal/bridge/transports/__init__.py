@@ -1,0 +1,1 @@
+"""JSON-RPC, HTTP+JSON, gRPC and server-sent events: bytes in, operations out."""

@@ -1,0 +1,135 @@
+"""The gRPC binding of A2A 1.0. One port serves every agent, and a request's `tenant` says which."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from a2a.types import a2a_pb2
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
+from starlette.datastructures import Headers
+
+from ...history.stream import Update
+from ...protocol.dialects.fields import Fields
+from ...protocol.errors import Cause, Refusal
+from ..bridge import Bridge
+from . import negotiation, protobuf
+from . import refusals as errors
+from .operations import STREAMS, Call
+
+_SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
+_MESSAGE_BYTES = 1_500  # It goes twice, once percent-encoded, in trailers that a client limits to 8 KB.
+
+Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+@contextlib.asynccontextmanager
+async def serving(bridge: Bridge, host: str, base_url: str, drain_seconds: float) -> AsyncIterator[None]:
+    """`base_url` is the address of the HTTP side, for the extended card."""
+    limits = bridge.settings.limits
+    options = {
+        "grpc.so_reuseport": 0,  # Or a second bridge on the port would silently get half the calls.
+        "grpc.max_receive_message_length": limits.body_bytes,
+        "grpc.keepalive_time_ms": int(max(limits.keep_alive_seconds, 1) * 1000),
+    }
+    methods = {method.name: _Method(bridge, method, base_url).handler() for method in _SERVICE.methods}
+    handlers = [grpc.method_handlers_generic_handler(_SERVICE.full_name, methods)]
+    server = grpc.aio.server(handlers=handlers, options=list(options.items()))
+    address = f"{host}:{bridge.settings.grpc.port}"
+    try:
+        bridge.grpc_port = server.add_insecure_port(address)
+    except RuntimeError:
+        raise OSError(f"gRPC cannot have {address} (grpc.port)") from None
+    await server.start()
+    try:
+        yield
+    finally:
+        await server.stop(drain_seconds)
+
+
+class _Method:
+    """Takes the request as a stream of bytes, which is the same on the wire. So a caller is known before their message
+    is received, inflated or parsed, and a fault in it is named."""
+
+    def __init__(self, bridge: Bridge, method: Any, base_url: str) -> None:
+        self._bridge, self._base_url = bridge, base_url
+        self._operation: str = method.name
+        self._takes: type[Message] = GetMessageClass(method.input_type)
+        self._gives: type[Message] = GetMessageClass(method.output_type)
+
+    def handler(self) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        if self._operation in STREAMS:
+            return grpc.stream_stream_rpc_method_handler(self._stream)
+        return grpc.stream_unary_rpc_method_handler(self._unary)
+
+    async def _unary(self, requests: AsyncIterator[bytes], context: Context) -> bytes:
+        async with _refusing(context):
+            call = await self._call(requests, context)
+            return protobuf.write(await call.result(), self._gives)
+
+    async def _stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
+        patience = self._bridge.settings.limits.slow_subscriber_seconds
+        async with _refusing(context):
+            call = await self._call(requests, context)
+            async with contextlib.aclosing(call.updates()) as updates:
+                async for update in (each async for ready in updates for each in ready):
+                    writing = asyncio.ensure_future(context.write(self._encoded(update)))
+                    writing.add_done_callback(lambda done: done.cancelled() or done.exception())
+                    # Not cancelled when time runs out: gRPC still owns the buffer.
+                    if not (await asyncio.wait([writing], timeout=patience))[0] or writing.exception():
+                        break
+                else:
+                    return
+            raise errors.too_slow(patience)
+
+    def _encoded(self, update: Update) -> bytes:
+        if "grpc" not in update.encoded:
+            update.encoded["grpc"] = protobuf.write(update.event, self._gives)
+        return update.encoded["grpc"]
+
+    async def _call(self, requests: AsyncIterator[bytes], context: Context) -> Call:
+        bridge = self._bridge
+        metadata = [(name, value) for name, value in context.invocation_metadata() or () if isinstance(value, str)]
+        headers = Headers(raw=[(name.encode(), value.encode(errors="replace")) for name, value in metadata])
+        caller = await bridge.admit(headers)
+        negotiation.stated_version(headers, {})
+        if (request := await anext(requests, None)) is None:  # Over the limit too, which gRPC has refused itself.
+            raise Refusal(Cause.INVALID_REQUEST, "The request broke off.")
+        values = protobuf.read(request, self._takes)
+        bridge.limiter.check(values)
+        params = Fields(values)
+        if echoed := negotiation.echoed_extensions(headers):
+            await context.send_initial_metadata(tuple((name.lower(), value) for name, value in echoed.items()))
+        return Call(
+            bridge=bridge,
+            handler=bridge.handler(params.text("tenant")),
+            caller=caller,
+            operation=self._operation,
+            params=params,
+            base_url=self._base_url,
+            last_event_id=negotiation.last_event_id(headers) if self._operation in STREAMS else None,
+        )
+
+
+@contextlib.asynccontextmanager
+async def _refusing(context: Context) -> AsyncIterator[None]:
+    try:
+        yield
+    except Exception as error:
+        refusal = errors.as_refusal(error)
+        code = grpc.StatusCode[errors.CODES[refusal.cause].grpc]
+        message = refusal.message.encode()[:_MESSAGE_BYTES].decode(errors="ignore")
+        await context.abort(code, message, (("grpc-status-details-bin", _status(refusal, code, message)),))
+
+
+def _status(refusal: Refusal, code: grpc.StatusCode, message: str) -> bytes:
+    status = status_pb2.Status(code=code.value[0], message=message)
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=refusal.cause.value, domain=errors.DOMAIN))
+    if refusal.retry_after is not None:
+        retry = error_details_pb2.RetryInfo()
+        retry.retry_delay.FromSeconds(errors.retry_seconds(refusal.retry_after))
+        status.details.add().Pack(retry)
+    return bytes(status.SerializeToString())

@@ -1,0 +1,148 @@
+"""Reads the parameters of each operation, as any dialect or any person writes them."""
+
+import uuid
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from ...journal.model import Record
+from ...protocol.dialects.fields import Fields, present
+from ...protocol.dialects.reading import UNSPECIFIED, read_message, read_state
+from ...protocol.digests import digest
+from ...protocol.errors import invalid
+from ...protocol.parts import EXTENSION, Json
+from ...protocol.states import State
+from .. import requests
+
+Dialect = Literal["1.0", "0.3", "0.1"]
+R = TypeVar("R", bound=Record)
+
+_MAX_ID = 1_000
+
+
+def send_message(params: Fields, dialect: Dialect, *, max_parts: int, request_id: Any = None) -> requests.SendMessage:
+    name, written = _message_of(params)
+    fields = Fields(written, name)
+    parts = fields.values.get(fields.first("parts", "content"))
+    if isinstance(parts, list) and len(parts) > max_parts:
+        raise fields.fault("parts", f"there are {len(parts):,}, and the limit (limits.parts) is {max_parts:,}")
+    draft = dialect == "0.1"
+    # With no id a retry cannot be told from a new message. The draft has no ids, so the request's own stands in.
+    made_up = digest(request_id)[:32] if draft else str(uuid.uuid4())
+    message = read_message(written, name, message_id=made_up)
+    if message["role"] != "ROLE_USER":
+        raise fields.fault("role", "a client's message must have the role ROLE_USER (before A2A 1.0: user)")
+    if context_id := message.get("contextId") or params.id(params.first("contextId", "sessionId")):
+        message["contextId"] = context_id
+    if task_id := message.get("taskId") or params.id("taskId"):
+        message["taskId"] = task_id
+    alias = (params.id("id") or str(uuid.uuid4())) if draft else None
+    ids = {"messageId": message["messageId"], "contextId": context_id, "id": alias or ""}
+    if long := next((key for key, value in ids.items() if len(value) > _MAX_ID), None):
+        raise fields.fault(long, f"the limit is {_MAX_ID:,} characters")
+    return requests.SendMessage.model_construct(
+        message=message,
+        configuration=_configuration(params.child("configuration") if "configuration" in params else params, dialect),
+        metadata=params.get("metadata", dict) or {},
+        alias=alias,
+        unnamed=draft and "messageId" not in fields,
+    )
+
+
+def task_id(params: Fields) -> str:
+    if not (given := params.id(name := params.first("id", "taskId"))):
+        raise params.fault(name, "is required")
+    return given
+
+
+def get_task(params: Fields) -> requests.GetTask:
+    return requests.GetTask(id=task_id(params), history_length=params.count("historyLength"))
+
+
+def list_tasks(params: Fields) -> requests.ListTasks:
+    status = params.values.get(name := params.first("status", "state"))
+    if status not in (None, "", 0, UNSPECIFIED) and not read_state(status):
+        raise params.fault(name, f"must be one of {', '.join(state.wire for state in State)}")
+    values = {
+        "contextId": params.id("contextId"),
+        "status": read_state(status),
+        "pageSize": params.count("pageSize"),
+        "pageToken": params.text("pageToken"),
+        "historyLength": params.count("historyLength"),
+        "statusTimestampAfter": params.text("statusTimestampAfter") or None,
+        "includeArtifacts": params.flag("includeArtifacts"),
+        "dependsOn": params.text("dependsOn"),
+        "waitingForMe": params.flag("waitingForMe"),
+    }
+    return _checked(requests.ListTasks, values)
+
+
+def cancel_task(params: Fields) -> requests.CancelTask:
+    """A client made from A2A's own schema can give a reason only in `metadata`."""
+    ours = Fields((params.get("metadata", dict) or {}).get(EXTENSION, {}), "metadata")
+    reason = params.text("reason") or ours.text("reason")
+    force = params.flag("force") or ours.flag("force")
+    return _checked(requests.CancelTask, {"id": task_id(params), "reason": reason, "force": force})
+
+
+def escalate_task(params: Fields) -> requests.EscalateTask:
+    return _checked(requests.EscalateTask, {"id": task_id(params), "reason": params.text("reason")})
+
+
+def create_push_config(params: Fields, dialect: Dialect) -> requests.PushConfig:
+    name = params.first("pushNotificationConfig", "config", "pushNotification")
+    nested = name in params
+    if "taskId" not in params and (nested or dialect == "0.1"):  # Then `id` is the task's.
+        config = params.child(name) if nested else Fields(params.values | {"id": None})
+        return _push_config(config, dialect, task_id(params))
+    if not (task := params.id("taskId")):
+        raise params.fault("taskId", "is required")
+    return _push_config(params.child(name) if nested else params, dialect, task)
+
+
+def push_config_id(params: Fields) -> requests.PushConfigId:
+    if "taskId" in params:
+        return requests.PushConfigId(task_id=params.id("taskId"), id=params.id(params.first("id", "configId")))
+    return requests.PushConfigId(task_id=task_id(params), id=params.id("pushNotificationConfigId"))
+
+
+def _message_of(params: Fields) -> tuple[str, Any]:
+    name = params.first("message", "input")
+    if name not in params:
+        raise params.fault(name, "is required")
+    if name == "message":
+        return name, params.values[name]
+    given = params.child(name)
+    instructions = [{"text": given.text("instructions")}] if "instructions" in given else []
+    return name, {"parts": instructions + [part for part, _ in given.items("content")]}
+
+
+def _configuration(fields: Fields, dialect: Dialect) -> requests.Configuration:
+    push = fields.first("taskPushNotificationConfig", "pushNotificationConfig", "pushNotification")
+    history_length = fields.count("historyLength")
+    return requests.Configuration(
+        accepted_output_modes=fields.texts("acceptedOutputModes"),
+        task_push_notification_config=_push_config(fields.child(push), dialect) if fields.values.get(push) else None,
+        history_length=0 if history_length is None and dialect == "0.1" else history_length,
+        return_immediately=bool(fields.flag("returnImmediately")) or fields.flag("blocking") is False,
+    )
+
+
+def _push_config(fields: Fields, dialect: Dialect, task: str = "") -> requests.PushConfig:
+    if not fields.text("url"):
+        raise fields.fault("url", "is required")
+    given = fields.child("authentication")
+    schemes = given.texts(given.first("scheme", "schemes"))
+    credentials = given.text("credentials")
+    if credentials and not any(schemes):
+        raise given.fault("scheme", "is required with credentials")
+    authentication = any(schemes) and {"scheme": schemes[0]} | present(credentials=credentials)
+    values = present(id=fields.id("id"), token=fields.text("token"), authentication=authentication)
+    return _checked(requests.PushConfig, values | {"taskId": task, "url": fields.text("url"), "dialect": dialect})
+
+
+def _checked(request: type[R], values: Json) -> R:
+    try:
+        return request.model_validate({name: value for name, value in values.items() if value is not None})
+    except ValidationError as error:
+        raise invalid(error, "params") from None

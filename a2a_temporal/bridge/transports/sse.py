@@ -1,0 +1,81 @@
+"""A stream of updates as server-sent events."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+
+from pydantic_core import to_json
+from sse_starlette import EventSourceResponse
+from sse_starlette.sse import SendTimeoutError
+from starlette.types import Receive, Scope, Send
+
+from ...history.stream import Stream, Update
+from ...protocol.errors import Refusal
+from ...protocol.parts import Json
+from ...settings.edge import Limits
+from .refusals import as_refusal, logger, too_slow
+
+# With no blank line after it: once httpx-sse has seen an id, it takes any blank line for an event.
+_KEEP_ALIVE = b": keep-alive\n"
+_WRITE_BYTES = 65_536
+# Valid inside JSON, but some clients split lines at them.
+_LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
+
+
+def encode(value: object) -> bytes:
+    data = to_json(value)
+    if not data.isascii():
+        for character, escaped in _LINE_BREAKS.items():
+            data = data.replace(character, escaped)
+    return data
+
+
+def shared(update: Update, key: str, write: Callable[[], Json]) -> bytes:
+    """Encoded once for all the subscribers that want it the same way."""
+    if key not in update.encoded:
+        update.encoded[key] = encode(write())
+    return update.encoded[key]
+
+
+async def respond(
+    updates: Stream,
+    write: Callable[[Update], Iterable[bytes]],
+    write_error: Callable[[Refusal], Json],
+    limits: Limits,
+    headers: dict[str, str],
+) -> EventSourceResponse:
+    """Raises a refusal that comes before the first update."""
+    first = await anext(updates)
+
+    def writes(ready: list[Update]) -> Iterator[bytes]:
+        frames = bytearray()
+        for update in ready:
+            for data in write(update):
+                frames += b"id: %d\ndata: %b\n\n" % (update.sequence, data)
+            if len(frames) >= _WRITE_BYTES or update is ready[-1]:
+                yield bytes(frames)
+                frames.clear()
+
+    async def body() -> AsyncGenerator[bytes, None]:
+        try:
+            yield b"".join(writes(first))
+            async for ready in updates:
+                for frames in writes(ready):
+                    yield frames
+        except Exception as error:
+            yield b"event: error\ndata: %b\n\n" % encode(write_error(as_refusal(error)))
+
+    class Events(EventSourceResponse):
+        async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+            async with contextlib.aclosing(updates):
+                try:
+                    await super().__call__(scope, receive, send)
+                except SendTimeoutError:  # It takes nothing, so it cannot be told. It can resume.
+                    logger.warning("%s", too_slow(limits.slow_subscriber_seconds).message)
+
+    return Events(
+        body(),
+        headers=headers,
+        ping=limits.keep_alive_seconds,
+        ping_message_factory=lambda: _KEEP_ALIVE,  # type: ignore[arg-type, return-value]
+        send_timeout=limits.slow_subscriber_seconds,
+    )

@@ -1,0 +1,1 @@
+"""Push notification configs. Workers deliver them."""

@@ -1,0 +1,237 @@
+"""The push notification configs of an agent's tasks.
+
+Whoever may read a task may register webhooks on it. Each caller sees and changes only their own, and an operator also
+sees and deletes everyone's.
+"""
+
+import asyncio
+import contextlib
+import re
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+
+import httpx
+from pydantic import SecretStr
+
+from ...activities.webhooks.guard import Forbidden, Guard
+from ...activities.webhooks.sealing import Target, Unsealable, seal, unseal
+from ...contracts import signals
+from ...contracts.outbox import TEAM
+from ...history.stream import Feed
+from ...journal import access
+from ...journal.callers import Caller
+from ...journal.fold import Task
+from ...journal.webhooks import Webhook
+from ...protocol.digests import digest
+from ...protocol.errors import Cause, Refusal
+from ...protocol.parts import Json
+from ...protocol.states import State
+from ...settings.push import header_value
+from ..gateway import Engine
+from ..requests import PushConfig, PushConfigId
+from ..tasks import follow_ups as signalling
+from . import outboxes
+
+_MAX_ID = 200
+_MAX_URL = 2_000
+_MAX_SECRET = 4_000
+_LOOKUP_SECONDS = 1
+_HEAD_START_SECONDS = 3  # For the task to start its own outbox, which then needs no lookout.
+_SCHEME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
+_SPELLINGS = {"bearer": "Bearer", "basic": "Basic"}
+
+
+class Webhooks:
+    def __init__(self, engine: Engine, open_task: Callable[[Caller, str], Awaitable[Feed]]) -> None:
+        self.enabled = engine.settings.push.enabled
+        self._engine = engine
+        self._open_task = open_task
+        self._key = engine.settings.secret_key
+        self._guard = Guard(engine.settings.push.allow_hosts)
+        self._checks: set[asyncio.Task[None]] = set()
+
+    async def prepare(self, caller: Caller, config: PushConfig | None) -> Webhook | None:
+        """Checks and seals a config that rides on a send."""
+        return await self._seal(caller, config) if config else None
+
+    async def create(self, caller: Caller, config: PushConfig) -> Json:
+        feed = await self._open(caller, config.task_id)
+        webhook = await self._seal(caller, config)
+        if not feed.tail.task.ended:
+            signals.judge_webhook(feed.tail.task, webhook)
+        await self._change(caller, feed, set=webhook)
+        return self._view(caller, feed.tail.task, webhook)
+
+    async def get(self, caller: Caller, request: PushConfigId) -> Json:
+        task = (await self._open(caller, request.task_id)).tail.task
+        visible = await self._visible(caller, task)
+        webhook = _named(caller, visible, request.id)
+        if not webhook and request.id in ("", task.id):  # How clients before 1.0 ask for a task's only config.
+            webhook = next((each for each in reversed(visible) if each.owner == caller.name), None)
+        if not webhook:
+            raise Refusal(Cause.TASK_NOT_FOUND, "The task has no such push notification config.")
+        return self._view(caller, task, webhook)
+
+    async def list(self, caller: Caller, request: PushConfigId) -> Json:
+        task = (await self._open(caller, request.task_id)).tail.task
+        configs = [self._view(caller, task, each) for each in await self._visible(caller, task)]
+        return {"configs": configs, "nextPageToken": ""}
+
+    async def delete(self, caller: Caller, request: PushConfigId) -> Json:
+        feed = await self._open(caller, request.task_id)
+        if not request.id:
+            raise _invalid("id", "is required")
+        task = feed.tail.task
+        webhook = _named(caller, await self._visible(caller, task), request.id)
+        # One that is not there yet may be in a signal that waits for a worker.
+        if webhook or not task.ended:
+            await self._change(caller, feed, delete=webhook.id if webhook else _id_of(caller, request.id))
+        return {}
+
+    def started(self, feed: Feed) -> None:
+        """A task that stalls, has no worker or is terminated at once does not get to start its outbox."""
+        if feed.tail.task.webhooks and feed.tail.task.state is State.SUBMITTED:
+            check = asyncio.create_task(self._ensure_outbox(feed))
+            self._checks.add(check)
+            check.add_done_callback(self._checks.discard)
+
+    async def terminated(self, feed: Feed) -> None:
+        """A run that never got through a workflow task has no child that would learn of it."""
+        if feed.tail.task.ended and feed.tail.task.webhooks:
+            await outboxes.ensure(self._engine, feed)
+
+    async def _ensure_outbox(self, feed: Feed) -> None:
+        await asyncio.sleep(_HEAD_START_SECONDS)
+        with contextlib.suppress(Refusal):  # Temporal is down, which is logged.
+            await outboxes.ensure(self._engine, feed)
+
+    async def _open(self, caller: Caller, task_id: str) -> Feed:
+        self._require_enabled()
+        return await self._open_task(caller, task_id)
+
+    def _require_enabled(self) -> None:
+        if not self.enabled:
+            raise Refusal(Cause.PUSH_NOTIFICATION_NOT_SUPPORTED, "Push notifications are off (push.enabled).")
+
+    async def _visible(self, caller: Caller, task: Task) -> Sequence[Webhook]:
+        webhooks = await outboxes.webhooks_of(self._engine, task)
+        everything = access.operates(caller, task)
+        return [each for each in webhooks.values() if each.id != TEAM and (everything or each.owner == caller.name)]
+
+    async def _change(
+        self, caller: Caller, feed: Feed, *, set: Webhook | None = None, delete: str | None = None
+    ) -> None:
+        task = feed.tail.task
+        if not task.ended:
+            asked = signals.WebhookChange(by=caller, key=uuid.uuid4().hex, set=set, delete=delete)
+            if await signalling.signal(self._engine, feed, signals.WEBHOOK, asked) or not task.ended:
+                return
+        await outboxes.change(self._engine, feed, set=set, delete=delete)
+
+    async def _seal(self, caller: Caller, config: PushConfig) -> Webhook:
+        self._require_enabled()
+        if len(config.id) > _MAX_ID:
+            raise _invalid("id", f"the limit is {_MAX_ID} characters")
+        target, scheme = _target(config)
+        url = _parsed(target.url)
+        if not self._key and (target.token or target.authorization):
+            raise _invalid(
+                "token" if target.token else "authentication",
+                "this bridge has no secret_key to seal credentials with. Set it, or register the webhook without any",
+            )
+        try:
+            # A courtesy to the caller. What counts is the same check when a worker connects.
+            with contextlib.suppress(OSError):
+                async with asyncio.timeout(_LOOKUP_SECONDS):
+                    await self._guard.addresses(url.raw_host.decode())
+        except Forbidden as forbidden:
+            raise _invalid("url", str(forbidden)) from None
+        # A first-draft task has one config. Later, the same URL given twice is one webhook and is not told twice.
+        name = config.id or ("default" if config.dialect == "0.1" else self._name_for(target.url))
+        key = self._engine.settings.callers.get(caller.name)
+        return Webhook(
+            id=_id_of(caller, name),
+            name=name,
+            url=f"{url.scheme}://{url.netloc.decode()}" if self._key else target.url,
+            owner=caller.name,
+            roles=caller.roles,
+            trusted=caller.trusted,
+            by_key=key is not None and key.tenant == caller.tenant,
+            dialect=config.dialect,
+            events=self._engine.settings.push.events,
+            scheme=scheme,
+            sealed=seal(self._key, target) if self._key else None,
+        )
+
+    def _name_for(self, url: str) -> str:
+        # Keyed, since it is stored in the clear and the URL may hold a secret.
+        return digest(self._key.get_secret_value() if self._key else "", url)[:16]
+
+    def _view(self, caller: Caller, task: Task, webhook: Webhook) -> Json:
+        """Credentials are never read back, and the whole URL only by whoever gave it."""
+        view: Json = {"taskId": task.id, "id": _known_as(caller, webhook), "url": webhook.url}
+        if webhook.owner == caller.name:
+            with contextlib.suppress(Unsealable):
+                view["url"] = unseal(self._key, webhook).url
+        if webhook.scheme:
+            view["authentication"] = {"scheme": webhook.scheme}
+        return view
+
+
+def _id_of(caller: Caller, name: str) -> str:
+    return digest(caller.name, name)[:16]
+
+
+def _known_as(caller: Caller, webhook: Webhook) -> str:
+    """Two callers may have chosen the same id, so an operator gets the unique one."""
+    return webhook.name if webhook.owner == caller.name and webhook.name else webhook.id
+
+
+def _named(caller: Caller, webhooks: Sequence[Webhook], name: str) -> Webhook | None:
+    return next((each for each in webhooks if _known_as(caller, each) == name), None)
+
+
+def _target(config: PushConfig) -> tuple[Target, str | None]:
+    target = Target(url=config.url.strip(), token=_secret("token", config.token))
+    if not config.authentication:
+        return target, None
+    scheme = config.authentication.scheme.strip()
+    if not _SCHEME.fullmatch(scheme):
+        raise _invalid("authentication.scheme", "must be the name of an HTTP authentication scheme, such as Bearer")
+    if credentials := _secret("authentication.credentials", config.authentication.credentials):
+        # Schemes have no case, but many receivers compare the header as a string. People also paste the whole header.
+        prefix = f"{_SPELLINGS.get(scheme.lower(), scheme)} "
+        pasted = credentials.lower().startswith(prefix.lower())
+        target.authorization = prefix + (credentials[len(prefix) :].lstrip() if pasted else credentials)
+    return target, scheme
+
+
+def _secret(field: str, secret: SecretStr | None) -> str | None:
+    if not secret:
+        return None
+    if len(secret) > _MAX_SECRET:
+        raise _invalid(field, f"the limit is {_MAX_SECRET:,} characters")
+    try:
+        return header_value(secret).get_secret_value() or None
+    except ValueError as error:
+        raise _invalid(field, str(error)) from None
+
+
+def _parsed(text: str) -> httpx.URL:
+    if len(text) > _MAX_URL:
+        raise _invalid("url", f"the limit is {_MAX_URL:,} characters")
+    try:
+        url = httpx.URL(text)
+        valid = url.scheme in ("http", "https") and url.host and (url.port is None or 0 < url.port < 65536)
+        valid = valid and "%" not in url.host  # An IPv6 zone names one of the worker's own interfaces.
+    except (httpx.InvalidURL, ValueError):
+        valid = False
+    if not valid:
+        raise _invalid("url", "must be an absolute http or https URL")
+    if url.userinfo:
+        raise _invalid("url", "must hold no user or password. Give them as authentication, with the scheme Basic")
+    return url
+
+
+def _invalid(field: str, reason: str) -> Refusal:
+    return Refusal(Cause.INVALID_PARAMS, f"Invalid push notification config: {field}: {reason}.")

@@ -1,0 +1,235 @@
+"""An export on disk. `task.json` holds the digest of every other file, so its own digest stands for the whole."""
+
+import hashlib
+import json
+import re
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from ...journal.entries import ENTRY, Entry
+from ...journal.fold import BrokenJournal, Task, fold
+from ...journal.model import Moment, Record
+from ...journal.records.disclosure import Journal
+from ...journal.views import task_view
+from ...protocol.digests import canonical, content
+from ...protocol.errors import invalid
+from ...protocol.filenames import file_name
+from ...protocol.parts import EXTENSION, Json
+
+FORMAT = 1
+_INDEX, _EVENTS, _ARTIFACTS = "task.json", "events.jsonl", "artifacts"
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")  # What looking at a folder leaves in it.
+
+
+class Damaged(Exception):
+    """Each fault begins with the file that it is in."""
+
+    def __init__(self, *faults: str) -> None:
+        super().__init__("; ".join(faults))
+        self.faults = faults
+
+
+class Stored(Record):
+    file: Annotated[str, Field(pattern=r"^(events\.jsonl|artifacts/[0-9][A-Za-z0-9_.-]*)$")]
+    size: int
+    sha256: str
+    artifact_id: str | None = None
+
+
+class Index(Record):
+    format_version: Literal[1]
+    exported_at: Moment
+    exported_by: str
+    full: bool
+    """The text of failures is included."""
+    files: list[Stored]
+    task: Json
+
+
+class Verified(Record):
+    task_id: str
+    state: str
+    ended: bool
+    events: int
+    from_snapshot: bool
+    artifacts: int
+    sha256: str
+
+
+def write(journal: Journal, folder: Path) -> Verified:
+    """Everything is written and verified aside, and only then moved into place. `folder` is new or empty."""
+    task = journal.folded()
+    lines = [entry.plain() for entry in journal.entries]
+    if journal.snapshot:
+        lines.insert(0, {"kind": "snapshot", "task": journal.snapshot.plain()})
+    # In ASCII, so that no reader finds a line break that JSON does not know.
+    bodies = {_EVENTS: "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()}
+    files = [_stored(_EVENTS, bodies[_EVENTS])]
+    for number, (key, artifact) in enumerate(task.artifacts.items(), 1):
+        # The number keeps names apart where case does not count, and keeps CON and NUL from being devices.
+        name = f"{_ARTIFACTS}/{number:03}-{file_name(artifact['parts'], artifact.get('name') or key)}"
+        bodies[name] = content(artifact["parts"])
+        files.append(_stored(name, bodies[name], key))
+    index = Index(
+        format_version=1,
+        exported_at=datetime.now(UTC),
+        exported_by=journal.reader,
+        full=journal.full,
+        files=files,
+        task=task_view(task, full=journal.full),
+    )
+    bodies[_INDEX] = (json.dumps(index.plain(), indent=2) + "\n").encode()
+
+    # An existing folder may be a mount point or someone's working directory, so it is filled and not replaced.
+    exists = folder.is_dir()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".exporting-", dir=folder if exists else folder.parent) as aside:
+        staged = Path(aside, "export")
+        (staged / _ARTIFACTS).mkdir(parents=True)
+        for name, body in bodies.items():
+            (staged / name).write_bytes(body)
+        verified = verify(staged)
+        if exists:
+            for name in (_ARTIFACTS, _EVENTS, _INDEX):
+                (staged / name).rename(folder / name)
+        else:
+            staged.rename(folder)
+    return verified
+
+
+def is_free(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and all(_LITTER.fullmatch(each.name) for each in folder.iterdir()))
+
+
+def verify(folder: Path) -> Verified:
+    """Raises `Damaged`."""
+    written = _read(folder, _INDEX)
+    index = _index(written)
+    faults = [fault for stored in index.files for fault in _check_file(folder, stored)]
+    listed = {stored.file for stored in index.files}
+    if _EVENTS not in listed:
+        faults.append(f"{_INDEX}: it has no digest for {_EVENTS}")
+    present = (
+        f"{_ARTIFACTS}/{each.name}" for each in folder.glob(f"{_ARTIFACTS}/*") if not _LITTER.fullmatch(each.name)
+    )
+    faults += [f"{name}: it is not part of the export" for name in sorted(present) if name not in listed]
+    try:
+        snapshot, entries = _events(_read(folder, _EVENTS))
+        task = _refold(entries, snapshot)
+        faults += _disagreements(index, task)
+    except Damaged as damage:
+        raise Damaged(*dict.fromkeys([*faults, *damage.faults])) from None
+    if faults:
+        raise Damaged(*faults)
+    return Verified(
+        task_id=task.id,
+        state=task.state.value,
+        ended=task.ended,
+        events=len(entries),
+        from_snapshot=snapshot is not None,
+        artifacts=len(task.artifacts),
+        sha256=hashlib.sha256(written).hexdigest(),
+    )
+
+
+def _stored(name: str, body: bytes, artifact_id: str | None = None) -> Stored:
+    return Stored(file=name, size=len(body), sha256=hashlib.sha256(body).hexdigest(), artifact_id=artifact_id)
+
+
+def _read(folder: Path, name: str) -> bytes:
+    if not (folder / name).is_file():
+        raise Damaged(f"{name}: it is missing")
+    return (folder / name).read_bytes()
+
+
+def _parse(body: bytes) -> Any:
+    plain = json.loads(body)
+    canonical(plain).encode()  # Python reads half characters, and depths, that the checks could not go on with.
+    return plain
+
+
+def _index(written: bytes) -> Index:
+    try:
+        plain = _parse(written)
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"{_INDEX}: it is not JSON ({error})") from None
+    if isinstance(plain, dict) and (version := plain.get("formatVersion", FORMAT)) != FORMAT:
+        raise Damaged(f"{_INDEX}: its formatVersion is {version!r:.20}, and this version reads {FORMAT}")
+    try:
+        return Index.model_validate(plain)
+    except ValidationError as error:
+        raise Damaged(f"{_INDEX}: {invalid(error, 'content').message}") from None
+
+
+def _check_file(folder: Path, stored: Stored) -> list[str]:
+    try:
+        body = _read(folder, stored.file)
+    except Damaged as damage:
+        return list(damage.faults)
+    if _stored(stored.file, body, stored.artifact_id) == stored:
+        return []
+    if _stored(stored.file, body.replace(b"\r\n", b"\n"), stored.artifact_id) == stored:
+        return [f"{stored.file}: its line endings were changed to CRLF, as Git can do on Windows"]
+    return [f"{stored.file}: its content does not match its digest ({len(body):,} bytes, {stored.size:,} recorded)"]
+
+
+def _events(body: bytes) -> tuple[Task | None, list[Entry]]:
+    snapshot, entries = None, []
+    for number, line in enumerate(body.splitlines(), 1):
+        try:
+            plain = _parse(line)
+            if number == 1 and isinstance(plain, dict) and plain.get("kind") == "snapshot":
+                snapshot = Task.model_validate(plain.get("task"))
+            else:
+                entries.append(ENTRY.validate_python(plain))
+        except ValidationError as error:
+            raise Damaged(f"{_EVENTS}: line {number}: {invalid(error, 'event').message}") from None
+        except (ValueError, RecursionError):
+            raise Damaged(f"{_EVENTS}: line {number} is not JSON") from None
+    return snapshot, entries
+
+
+def _refold(entries: list[Entry], snapshot: Task | None) -> Task:
+    try:
+        task = fold(entries, snapshot)
+    except BrokenJournal as error:
+        raise Damaged(f"{_EVENTS}: {error}") from None
+    # The fold passes over such entries, since Temporal may deliver a batch twice. An export never holds one.
+    first = snapshot.sequence + 1 if snapshot else 1
+    if len(entries) != task.sequence - first + 1:
+        raise Damaged(f"{_EVENTS}: an event is repeated, or comes after the ending")
+    return task
+
+
+def _disagreements(index: Index, task: Task) -> list[str]:
+    try:
+        view = task_view(task, full=index.full)
+        made = {key: _stored(_EVENTS, content(each["parts"])).sha256 for key, each in task.artifacts.items()}
+        path = _difference(index.task, view, "task")
+    except (ValueError, KeyError):
+        raise Damaged(f"{_EVENTS}: a message or an artifact in it cannot be decoded") from None
+    faults = [f"{_INDEX}: {path.replace(EXTENSION, '(extension)')} is not what the events give"] if path else []
+    files = {stored.artifact_id: stored for stored in index.files if stored.file != _EVENTS}
+    faults += [f"{_INDEX}: it lists no file for artifact {key!r:.80}" for key in made if key not in files]
+    return faults + [
+        f"{stored.file}: it is not the artifact that the events give"
+        for stored in index.files
+        if stored.file != _EVENTS and made.get(stored.artifact_id or "") != stored.sha256
+    ]
+
+
+def _difference(stated: object, folded: object, path: str) -> str | None:
+    if isinstance(stated, list) and isinstance(folded, list):
+        stated, folded = dict(enumerate(stated)), dict(enumerate(folded))
+    if not (isinstance(stated, dict) and isinstance(folded, dict)):
+        return None if canonical(stated) == canonical(folded) else path
+    for key in stated | folded:
+        if key not in stated or key not in folded:
+            return f"{path}.{key}"
+        if found := _difference(stated[key], folded[key], f"{path}.{key}"):
+            return found
+    return None

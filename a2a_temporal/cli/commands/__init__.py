@@ -1,0 +1,1 @@
+"""The commands and their options. Each imports what is slow only when it runs."""

@@ -1,0 +1,14 @@
+"""`a2a-temporal demo`."""
+
+from ..runtime.running import Stop, run
+
+
+def demo() -> None:
+    """Send an expense claim, kill the worker and the bridge halfway, and check that it is paid once."""
+
+    async def command(stop: Stop) -> None:
+        from ..demo.story import demonstrate
+
+        await demonstrate()
+
+    run(command, "error")

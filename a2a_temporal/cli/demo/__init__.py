@@ -1,0 +1,1 @@
+"""`a2a-temporal demo`: one claim through a crash."""

@@ -1,0 +1,76 @@
+"""Child processes that do not outlive their parent."""
+
+import asyncio
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ..runtime.running import Failure
+
+# Reads a pipe that only the parent holds. If it closes with nothing written, the parent was killed.
+_WATCH = "import os, sys; sys.stdin.read(1) or os.kill(int(sys.argv[1]), 9)"
+
+
+@contextlib.contextmanager
+def tether(pid: int) -> Iterator[None]:
+    """Kills the process if this one dies inside the block, as by `kill -9`. An orphan would keep its port and files."""
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _WATCH, str(pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as watcher:
+        try:
+            yield
+        finally:
+            watcher.communicate(b".")
+
+
+class Child:
+    """One of our own commands, which can be killed and started again."""
+
+    def __init__(self, arguments: list[str], *, ready: str, folder: Path, env: Mapping[str, str]) -> None:
+        self._arguments = arguments
+        self._ready = ready
+        self._folder = folder
+        self._env = env
+        self._log = folder / f"{arguments[0]}.log"
+        self._process: asyncio.subprocess.Process | None = None
+        self._tether = contextlib.ExitStack()
+
+    @property
+    def pid(self) -> int:
+        assert self._process, "start() comes first"
+        return self._process.pid
+
+    def output(self) -> str:
+        return self._log.read_text(errors="replace") if self._log.exists() else ""
+
+    async def start(self) -> None:
+        """Returns once it has printed its `ready` text."""
+        with self._log.open("wb") as log:
+            self._process = process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-m", "a2a_temporal", *self._arguments),
+                cwd=self._folder,
+                env=self._env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self._tether.enter_context(tether(process.pid))
+        while self._ready not in self.output():
+            if process.returncode is not None:
+                raise Failure(f"The {self._arguments[0]} did not start:\n{self.output()}")
+            await asyncio.sleep(0.05)
+
+    async def kill(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            self._tether.close()
+            await process.wait()

@@ -1,1 +1,0 @@
-"""The commands that show what happened: `export` and `report`."""

@@ -1,0 +1,1 @@
+"""What the commands that run a worker or a bridge share: loading, connecting, serving and stopping."""

@@ -1,0 +1,110 @@
+"""Everything on one machine: Temporal as a child process, the worker and the bridge in this one."""
+
+import contextlib
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import SecretStr
+
+from ...devserver.server import TemporalServer, free_port
+from ...settings import Settings
+from ...settings.remotes import Remote
+from ...settings.storage import BlobStore
+from .connecting import Connection, team_converter
+from .first_request import first_request
+from .polling import polling
+from .running import Failure, Stop, say
+from .serving import bridge_app, serving
+from .targets import Served, load_targets
+
+_GRACE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Places:
+    data_dir: Path
+    host: str
+    port: int
+    allow_anonymous: bool
+    temporal_port: int | None
+    ui_port: int | None
+
+
+async def develop(served: Served | None, settings: Settings, places: Places, stop: Stop) -> None:
+    """Serves until asked to stop. `served` is None for the bundled example."""
+    folder = places.data_dir
+    converter = await team_converter(settings)
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(_held(folder))
+        ui_port = places.ui_port or free_port(8233 if places.ui_port is None else 0)
+        defaults: dict[str, Any] = {"secret_key": _secret_key(folder)}
+        if not converter.external_storage:
+            defaults["blob_store"] = BlobStore(folder=folder / "blobs")
+        changes = {key: value for key, value in defaults.items() if getattr(settings, key) is None}
+        changes["temporal_ui_url"] = f"http://127.0.0.1:{ui_port}"
+        if served is None:
+            from .example import TARGET, fraud_agent
+
+            served = load_targets([TARGET])
+            os.environ.setdefault("EXPENSES_LEDGER", str(folder / "ledger.jsonl"))
+            changes["remotes"] = {
+                "fraud": Remote(url=await stack.enter_async_context(fraud_agent()))
+            } | settings.remotes
+        settings = settings.model_copy(update=changes)
+
+        port = free_port(7233) if places.temporal_port is None else places.temporal_port
+        server = TemporalServer(data_dir=folder, port=port, ui_port=ui_port, executable=settings.temporal_executable)
+        connection = Connection(settings, converter, server.address)
+        # Made first, so that a mistake in the agents or the options shows before anything starts.
+        lazy = await connection.open(lazy=True)
+        app = bridge_app(lazy, settings, served, host=places.host, allow_anonymous=places.allow_anonymous)
+        await stack.enter_async_context(server)
+        client = await connection.open()
+        await stack.enter_async_context(polling(client, connection.plugin, settings, served, grace=_GRACE_SECONDS))
+        url = await stack.enter_async_context(serving(app, places.host, places.port))
+
+        bridge = app.state.bridge
+        say(f"Temporal     {server.address}\nTemporal UI  {settings.temporal_ui_url}\nState        {folder}")
+        say(f"Console      {url}/console")
+        for name in bridge.handlers:
+            say(f"Agent        {url}/agents/{name}")
+        say(f"\nTry:\n  {first_request(url, list(bridge.handlers), served.agents, bridge.authenticator.open)}\n")
+        say(f"If the task asks a question, answer in the console, or:\n  a2a-temporal answer TASK_ID yes --url {url}\n")
+        say(f"Polling {settings.task_queue}\nListening on {url}")
+        await stop.requested()
+        say("Stopping")
+
+
+@contextlib.contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    """Two servers on one database would each take the other's work."""
+    try:
+        if not folder.exists():
+            folder.mkdir(mode=0o700, parents=True)
+            (folder / ".gitignore").write_text("*\n")
+        # SQLite's lock, because it works on every platform and ends with the process.
+        lock = sqlite3.connect(folder / "lock", timeout=0)
+    except (OSError, sqlite3.OperationalError) as error:
+        raise Failure(
+            f"{folder} cannot be used as a folder for the state ({error}). Give another --data-dir."
+        ) from None
+    with contextlib.closing(lock):
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise Failure(f"Another `dev` is using {folder}. Stop it, or give another --data-dir.") from None
+        yield
+
+
+def _secret_key(folder: Path) -> SecretStr:
+    """Kept, because what it sealed before a restart must open after it."""
+    path = folder / "secret_key"
+    path.touch(mode=0o600)
+    if not path.read_text():
+        path.write_text(secrets.token_urlsafe(32))
+    return SecretStr(path.read_text())

@@ -1,0 +1,79 @@
+"""How a long-running command starts, logs, fails and is asked to stop."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import typer
+
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class Failure(Exception):
+    """The command cannot go on. The message names the cause and the next step, so no traceback is shown."""
+
+
+class Stop:
+    """A signal cancels a command that is still starting. Once it serves, one signal drains it and a second cancels."""
+
+    def __init__(self, task: asyncio.Task[Any]) -> None:
+        self._task = task
+        self._draining: asyncio.Event | None = None
+
+    async def requested(self) -> None:
+        self._draining = asyncio.Event()
+        await self._draining.wait()
+
+    def request(self) -> None:
+        if self._draining and not self._draining.is_set():
+            self._draining.set()
+        else:
+            self._task.cancel()
+
+
+def run(
+    command: Callable[[Stop], Coroutine[Any, Any, None]], log_level: str = "warning", log_format: str = "text"
+) -> None:
+    if sys.platform == "win32":
+        from asyncio import run as run_loop
+    else:
+        from uvloop import run as run_loop
+
+    from ...imports import BrokenPath
+    from ...settings.loading import SettingsError
+    from ...storage.buckets import MissingExtra
+
+    logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    if log_format == "json":
+        from ...telemetry.logs import JsonFormatter
+
+        logging.getLogger().handlers[0].setFormatter(JsonFormatter())
+    # It logs every address that it calls, and a webhook's or a remote's may hold a key.
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    try:
+        run_loop(_until_stopped(command))
+    except (Failure, BrokenPath, SettingsError, MissingExtra) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(1) from None
+    except asyncio.CancelledError:
+        raise typer.Exit(130) from None
+
+
+def say(line: str = "") -> None:
+    """Whoever started the process may be reading a pipe, and waiting for this line."""
+    print(line, flush=True)
+
+
+async def _until_stopped(command: Callable[[Stop], Coroutine[Any, Any, None]]) -> None:
+    task = asyncio.current_task()
+    assert task
+    stop = Stop(task)
+    with contextlib.suppress(NotImplementedError):  # On Windows, asyncio cancels the task on Ctrl-C.
+        for number in _STOP_SIGNALS:
+            if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                asyncio.get_running_loop().add_signal_handler(number, stop.request)
+    await command(stop)

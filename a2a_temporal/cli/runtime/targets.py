@@ -1,0 +1,125 @@
+"""A TARGET is a module or a `.py` file. Its agents, workflows and activities are what a process serves."""
+
+import inspect
+import logging
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from temporalio import activity, workflow
+
+from ...imports import BrokenPath, load_module
+from ...workflows.api.agent import declaration_of
+from .running import Failure
+
+logger = logging.getLogger("a2a_temporal")
+
+
+@dataclass(frozen=True)
+class Served:
+    agents: list[type]
+    workflows: list[type]
+    activities: list[Callable[..., Any]]
+
+
+def load_targets(targets: Sequence[str]) -> Served:
+    """Everything that the modules name at their top level, whether they define it or import it."""
+    if str(Path.cwd()) not in sys.path:  # As under `python -m`. Settings name modules too.
+        sys.path.insert(0, str(Path.cwd()))
+    workflows: list[type] = []
+    activities: list[Callable[..., Any]] = []
+    classes: list[type] = []
+    for target in targets:
+        values = list(vars(_import_or_explain(target)).values())
+        its_classes = [value for value in values if inspect.isclass(value)]
+        its_workflows = [cls for cls in its_classes if _is_agent(cls) or workflow._Definition.from_class(cls)]
+        its_activities = [each for value in values for each in _activities_of(value)]
+        if not its_workflows and not its_activities:
+            raise Failure(f"{target} has no @agent, @workflow.defn or @activity.defn at its top level.")
+        workflows += [each for each in dict.fromkeys(its_workflows) if each not in workflows]
+        for each in its_activities:
+            if each not in activities:
+                activities.append(each)
+        classes += its_classes
+    _warn_of_unbound_methods(classes, activities)
+    return Served([cls for cls in workflows if _is_agent(cls)], workflows, activities)
+
+
+def _import_or_explain(target: str) -> ModuleType:
+    try:
+        return _import(target)
+    except BrokenPath:
+        raise
+    except Exception as error:
+        # The frames above the module's own are ours and Python's, and would bury the line at fault.
+        told = traceback.TracebackException.from_exception(error)
+        first = next((n for n, frame in enumerate(told.stack) if frame.name == "<module>"), len(told.stack))
+        del told.stack[:first]
+        raise Failure(f"{target} cannot be imported.\n{''.join(told.format()).rstrip()}") from None
+
+
+def _import(target: str) -> ModuleType:
+    path = Path(target).expanduser()
+    module_name, colon, name = target.rpartition(":")
+    if colon and name.isidentifier() and not path.exists():
+        raise BrokenPath(f"A TARGET is a whole module or file. Give {module_name}, without :{name}.")
+    if path.suffix.lower() != ".py" and not path.is_file() and path.name == target:
+        return load_module(target)
+    path = path.resolve()
+    if path.is_dir():
+        path /= "__init__.py"
+    if not path.is_file():
+        raise BrokenPath(f"There is no file {path}.")
+    if path.suffix != ".py" or "." in path.stem:
+        raise BrokenPath(f"Python cannot import {path.name}: the name must end in .py and have no other dot.")
+    # By name, because the workflow sandbox imports the module again, by name, for every run.
+    root = path.parent
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root = root.parent
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    module = load_module(name)
+    found = getattr(module, "__file__", None)
+    if not found or not path.samefile(found):
+        raise BrokenPath(f"{target} has the same name as another module, {found or name}. Rename it.")
+    return module
+
+
+def _is_agent(cls: type) -> bool:
+    try:
+        return declaration_of(cls) is not None
+    except TypeError as error:
+        raise Failure(str(error)) from None
+
+
+def _activities_of(value: Any) -> Iterator[Callable[..., Any]]:
+    """A function, or the methods of an object."""
+    if inspect.isclass(value) or inspect.ismodule(value):
+        return
+    if inspect.isroutine(value):
+        if activity._Definition.from_callable(value):
+            yield value
+        return
+    if activity._Definition.from_callable(type(value)):
+        yield value
+    for name in _activity_methods(type(value)):
+        yield getattr(value, name)
+
+
+def _activity_methods(cls: type) -> list[str]:
+    members = inspect.getmembers_static(cls, inspect.isfunction)
+    return [name for name, member in members if activity._Definition.from_callable(member)]
+
+
+def _warn_of_unbound_methods(classes: list[type], activities: list[Callable[..., Any]]) -> None:
+    owners = [getattr(each, "__self__", None) for each in activities]
+    for cls in dict.fromkeys(classes):
+        if _activity_methods(cls) and not any(isinstance(owner, cls) for owner in owners):
+            logger.warning("The activities of %s are not served: make an instance at the top level.", cls.__name__)

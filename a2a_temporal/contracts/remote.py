@@ -1,0 +1,116 @@
+"""What a workflow and the remote activities say to each other. It is kept in histories: only add optional fields."""
+
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import Field
+
+from ..journal.model import Record
+from ..protocol.parts import Json
+from ..protocol.states import FailureKind
+from .remote_cursor import News, Position, Prompt
+
+SEND = "a2a.remote.send"
+FOLLOW = "a2a.remote.follow"
+CANCEL = "a2a.remote.cancel"
+CHOOSE = "a2a.remote.choose"
+CARDS = "a2a.remote.cards"
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+
+_LONGEST_RETRY_AFTER = 86_400
+
+
+class Target(Record):
+    """Enough to reach a remote task, or to look for one whose id never came back."""
+
+    remote: str
+    session: str
+    message_id: str
+    """Of the first message."""
+    context_id: str
+    shared_context: bool = False
+    """Other tasks may be in the context."""
+    task_id: str | None = None
+
+
+class Send(Record):
+    target: Target
+    message: Json
+    metadata: Json = Field(default_factory=dict)
+    accepted_output_modes: list[str] = Field(default_factory=list)
+    skill: str | None = None
+    answers: Prompt | None = None
+    needs_context: bool = False
+    """The workflow named the context, so the message is not sent without it."""
+    idempotent: bool = False
+    in_doubt: bool = False
+    """An earlier attempt may have arrived."""
+    interrupted: bool = False
+    """An earlier attempt died with its worker, and nobody has looked for its message yet."""
+    patience: float
+    """Seconds to wait for the reply."""
+
+
+class Follow(Record):
+    """Returns when the task changes state or asks something new, and otherwise only for the reasons given here."""
+
+    target: Target
+    position: Position
+    relay_after: float | None = None
+    """Return new chunks and status messages, once they have gathered for this many seconds."""
+    silence: float | None = None
+    """Return after this many seconds with no sign of progress."""
+    wake: Literal["progress", "contact"] | None = None
+    """Return at the first sign of progress, or as soon as the task can be read."""
+    max_attempts: int | None = None
+    """Return the fault after this many in a row. Without it the workflow waits for a person: poll, and never fail."""
+    watch: str | None = None
+    """The stream that the last report came from. The worker that has it keeps it open for a moment."""
+
+
+class Choose(Record):
+    """With neither, every configured remote."""
+
+    skill: str | None = None
+    tag: str | None = None
+
+
+class Fault(Record):
+    kind: FailureKind
+    text: str
+    retryable: bool = False
+    retry_after: float | None = None
+    in_doubt: bool = False
+    """The message may have arrived."""
+    interrupted: bool = False
+    lost: bool = False
+    """The remote no longer knows its task."""
+    attempts: int = 1
+
+
+class Chosen(Record):
+    names: list[str]
+    fault: Fault | None = None
+    """Nothing fits, but a card is down."""
+
+
+class Report(Record):
+    task: Json | None = None
+    """Whole, unless `news` or `cancel` comes with it."""
+    message: Json | None = None
+    news: News | None = None
+    silent: float | None = None
+    fault: Fault | None = None
+    watch: str | None = None
+    cancel: Literal["confirmed", "refused", "unconfirmed"] | None = None
+    sha256: str | None = None
+    """Of the result. Digests are worked out in the activity, where large results cannot stall a workflow task."""
+    flaw: str | None = None
+
+
+def backoff(attempts: int, retry_after: float | None, chance: float) -> float:
+    """Seconds to wait after so many failures in a row. `chance` is a random number from 0 to 1."""
+    if retry_after is not None and retry_after > 0:
+        return min(retry_after, _LONGEST_RETRY_AFTER) + chance / 2
+    return min(0.5 * 2.0 ** min(attempts - 1, 10), 30) * (0.75 + chance / 2)

@@ -1,0 +1,172 @@
+"""How far a workflow has followed a remote task, and what a snapshot holds beyond that.
+
+News is always the difference between a snapshot and a position that is in the workflow's history. So it does not
+matter which worker looks, how often, or where a stream broke: nothing is passed on twice.
+"""
+
+import hashlib
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import Field
+
+from ..journal.model import Moment, Record
+from ..protocol.parts import EXTENSION, Json, Part
+from ..protocol.states import ENDINGS, WAITING, State
+
+_TIME_TO_TAKE_AN_ANSWER = timedelta(seconds=10)
+_STATES = {state.wire: state for state in State}
+
+
+class Prompt(Record):
+    """Tells one question of a remote from the next."""
+
+    state: State
+    question_id: str | None = None
+    """Only a remote with our extension has one."""
+    message_id: str | None = None
+    said: str | None = None
+    timestamp: str | None = None
+    answered_at: Moment | None = None
+
+
+class Extent(Record):
+    """How much of one artifact was passed on."""
+
+    parts: int
+    first: str
+    whole: str
+
+
+class Position(Record):
+    state: State | None = None
+    prompt: Prompt | None = None
+    pulse: str = ""
+    """Changes with any sign of progress."""
+    progressed_at: Moment
+    status: str = ""
+    artifacts: dict[str, Extent] = Field(default_factory=dict)
+
+
+class News(Record):
+    position: Position
+    status: bool = False
+    """The status message or the progress is new."""
+    chunks: list[Json] = Field(default_factory=list)
+    """Each has `artifact`, `append` and `lastChunk`."""
+    retracted: list[str] = Field(default_factory=list)
+
+
+def state_of(task: Json) -> State:
+    """A state that A2A does not define is no ending and no question, so the work is taken to go on."""
+    return _STATES.get(task["status"]["state"], State.WORKING)
+
+
+def ours(holder: Json, *path: str) -> Json:
+    """An object within our extension. Any remote can write anything there."""
+    found: Any = holder
+    for key in ("metadata", EXTENSION, *path):
+        found = found.get(key) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def outline(task: Json) -> Json:
+    return {key: value for key, value in task.items() if key not in ("artifacts", "history")}
+
+
+def last_said(task: Json) -> list[Part]:
+    """The status message. Some remotes leave that out and speak only in the history."""
+    # With our extension the history holds only questions.
+    history = () if ours(task) else task.get("history", ())
+    spoken = [task["status"].get("message"), *(each for each in reversed(history) if each["role"] == "ROLE_AGENT")]
+    return next((message["parts"] for message in spoken if message), [])
+
+
+def prompt_of(task: Json) -> Prompt | None:
+    if state_of(task) not in WAITING:
+        return None
+    message, question_id = task["status"].get("message"), ours(task, "question").get("id")
+    return Prompt(
+        state=state_of(task),
+        question_id=question_id if isinstance(question_id, str) else None,
+        message_id=message["messageId"] if message else None,
+        said=_fingerprint(message["parts"]) if message else None,
+        timestamp=task["status"].get("timestamp"),
+    )
+
+
+def still_shows(known: Prompt | None, task: Json, now: datetime) -> bool:
+    """The task shows the question that is known. Many remotes go on showing one for a while after its answer."""
+    shown = prompt_of(task)
+    if not known or not shown or shown.state is not known.state:
+        return False
+    if known.question_id and shown.question_id:
+        return known.question_id == shown.question_id
+    if shown.said and shown.said != known.said:
+        return False
+    if not known.answered_at:
+        return True
+    if shown.said and (shown.message_id, shown.timestamp) != (known.message_id, known.timestamp):
+        return False
+    if shown.timestamp and shown.timestamp == known.timestamp:
+        return True
+    # Nothing tells the old question from the same one asked again, except that it stays.
+    return now - known.answered_at < _TIME_TO_TAKE_AN_ANSWER
+
+
+def is_settled(position: Position, task: Json, now: datetime) -> bool:
+    """It has ended, or asks something new."""
+    state = state_of(task)
+    return state in ENDINGS or (state in WAITING and not still_shows(position.prompt, task, now))
+
+
+def pulse_of(task: Json) -> str:
+    tails = [(each["artifactId"], len(each["parts"]), each["parts"][-1:]) for each in task.get("artifacts", ())]
+    return _fingerprint(task["status"], ours(task).get("sequence"), tails)
+
+
+def advance(position: Position, task: Json, now: datetime, *, relay: bool, closed: frozenset[str]) -> News:
+    """`closed` names the artifacts whose last chunk was seen."""
+    pulse, state = pulse_of(task), state_of(task)
+    reached = Position(
+        state=state,
+        prompt=position.prompt if still_shows(position.prompt, task, now) else prompt_of(task),
+        pulse=pulse,
+        progressed_at=position.progressed_at if pulse == position.pulse else now,
+        status=position.status,
+        artifacts=position.artifacts,
+    )
+    news = News(position=reached)
+    if not relay:
+        return news
+    if state not in ENDINGS | WAITING and (message := task["status"].get("message")):
+        reached.status = _fingerprint(message["parts"], ours(task, "progress"))
+        news.status = reached.status != position.status
+    reached.artifacts = {}
+    for artifact in task.get("artifacts", ()):
+        key, parts = artifact["artifactId"], artifact["parts"]
+        known, extent = position.artifacts.get(key), _extent(parts)
+        # A remote's store can lag behind its stream.
+        behind = known and extent.parts < known.parts and extent.first == known.first and state not in ENDINGS
+        reached.artifacts[key] = known if known and behind else extent
+        if behind or extent == known:
+            continue
+        kept = known.parts if known and _extent(parts[: known.parts]) == known else 0
+        last = key in closed or state is State.COMPLETED
+        news.chunks.append({"artifact": {**artifact, "parts": parts[kept:]}, "append": kept > 0, "lastChunk": last})
+    missing = {key: extent for key, extent in position.artifacts.items() if key not in reached.artifacts}
+    if state is State.COMPLETED or ours(task):
+        news.retracted = list(missing)
+    else:  # Some remotes stream artifacts as they go, and store them only at the end.
+        reached.artifacts |= missing
+    return news
+
+
+def _extent(parts: list[Json]) -> Extent:
+    return Extent(parts=len(parts), first=_fingerprint(parts[0]), whole=_fingerprint(parts))
+
+
+def _fingerprint(*values: Any) -> str:
+    """Not the journal's digest, whose canonical form is slow enough on large data to stall a workflow task."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Temporal's development server as a child process, for the commands and for tests."""

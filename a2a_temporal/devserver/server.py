@@ -1,0 +1,184 @@
+"""Temporal's development server as a child process, for `dev`, `demo` and tests."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import random
+import shutil
+import socket
+import tempfile
+import time
+from pathlib import Path
+from typing import IO, Self
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from ..cli.demo.children import tether
+from ..cli.runtime.running import Failure
+from .executable import temporal_executable
+
+logger = logging.getLogger("a2a_temporal")
+
+_START_SECONDS = 60
+_START_ATTEMPTS = 3
+_STOP_SECONDS = 10
+_DYNAMIC_CONFIG = (
+    "frontend.enableServerVersionCheck=false",
+    "history.transferProcessorMaxPollRPS=1000",  # The default adds steps of 50 ms.
+    "system.forceSearchAttributesCacheRefreshOnRead=true",  # Otherwise new attributes are unusable for a minute.
+)
+
+
+class ServerError(Failure):
+    """The server did not start. The message says why."""
+
+
+class TemporalServer:
+    """An async context manager. Between `stop()` and `start()` it keeps its address, and with `data_dir` its state.
+
+    Args:
+        data_dir: Where the database is kept. Default: in memory.
+        port: Default: a free one.
+        ui_port: Where Temporal's UI is served. Default: nowhere.
+        executable: The `temporal` program. Default: the one on PATH, or else a pinned build in the user's cache.
+    """
+
+    def __init__(
+        self,
+        *,
+        data_dir: Path | None = None,
+        port: int = 0,
+        ui_port: int | None = None,
+        executable: Path | None = None,
+    ) -> None:
+        self.port = port or steady_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self._data_dir = data_dir
+        self._ui_port = ui_port
+        self._executable = executable
+        self._process: asyncio.subprocess.Process | None = None
+        self._held = contextlib.ExitStack()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop()
+
+    @property
+    def pid(self) -> int:
+        assert self._process, "start() comes first"
+        return self._process.pid
+
+    async def start(self) -> None:
+        """Returns once the `default` namespace can be used."""
+        if self._executable and not shutil.which(self._executable.expanduser()):
+            raise ServerError(f"temporal_executable: {self._executable} is not a program that can be run.")
+        program = shutil.which(self._executable.expanduser() if self._executable else "temporal")
+        program = program or str(await temporal_executable())
+        # Otherwise whichever server holds the port would answer, and pass for ours.
+        if taken := next((port for port in (self.port, self._ui_port) if port and free_port(port) != port), None):
+            raise ServerError(f"Temporal's server cannot start: port {taken} is taken.")
+        for _ in range(_START_ATTEMPTS):
+            if (said := await self._launch(program)) is None:
+                return
+            # It picks ports for its own services and binds them a moment later, when another program may have them.
+            if "address already in use" not in said:
+                break
+        raise ServerError(f"Temporal's server did not start on {self.address}: {said}")
+
+    async def _launch(self, program: str) -> str | None:
+        """What the server said, if it did not come up."""
+        with contextlib.ExitStack() as held:
+            log = held.enter_context(tempfile.TemporaryFile())
+            self._process = process = await asyncio.create_subprocess_exec(
+                program,
+                *self._arguments(),
+                env={name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
+                | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                # Ctrl-C must reach only its owner, who stops the server after whatever still needs it.
+                start_new_session=True,
+            )
+            held.enter_context(tether(process.pid))
+            self._held = held.pop_all()
+        try:
+            ready = await self._ready(process)
+        except BaseException:
+            await self.stop(kill=True)
+            raise
+        if ready:
+            self._held.callback(asyncio.create_task(self._report_exit(process, log)).cancel)
+            return None
+        said = _last_words(log)
+        await self.stop(kill=True)
+        return said
+
+    async def _report_exit(self, process: asyncio.subprocess.Process, log: IO[bytes]) -> None:
+        """Otherwise all that anyone sees of a crash is refused connections."""
+        status = await process.wait()
+        if self._process is process:
+            logger.critical("Temporal's server on %s exited with status %s. %s", self.address, status, _last_words(log))
+
+    async def stop(self, *, kill: bool = False) -> None:
+        process, self._process = self._process, None
+        if not process:
+            return
+        with self._held, contextlib.suppress(ProcessLookupError):
+            try:
+                if self._data_dir and not kill:
+                    process.terminate()
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(process.wait(), _STOP_SECONDS)
+            finally:
+                process.kill()
+        await process.wait()
+
+    def _arguments(self) -> list[str]:
+        arguments = ["server", "start-dev", "--ip", "127.0.0.1", "--port", str(self.port), "--log-level", "error"]
+        arguments += ["--ui-port", str(self._ui_port)] if self._ui_port else ["--headless"]
+        for value in _DYNAMIC_CONFIG:
+            arguments += ["--dynamic-config-value", value]
+        if self._data_dir:
+            self._data_dir.mkdir(parents=True, exist_ok=True)
+            arguments += ["--db-filename", str(self._data_dir / "temporal.db")]
+            # Nearly twice as fast. A killed process loses nothing; a power cut may lose the last commits.
+            arguments += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"]
+        return arguments
+
+    async def _ready(self, process: asyncio.subprocess.Process) -> bool:
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            await asyncio.sleep(0.1)
+            if process.returncode is not None:
+                return False
+            with contextlib.suppress(RuntimeError, RPCError):
+                client = await Client.connect(self.address)
+                await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
+                return True
+        return False
+
+
+def _last_words(log: IO[bytes]) -> str:
+    log.seek(0)
+    return log.read().decode(errors="replace").strip()[-4000:]
+
+
+def steady_port() -> int:
+    """A free port below those that outgoing connections take, so that it is still free after a restart."""
+    while free_port(port := random.SystemRandom().randrange(12_000, 30_000)) != port:
+        pass
+    return port
+
+
+def free_port(preferred: int = 0) -> int:
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", preferred)) as taken:
+        return int(taken.getsockname()[1])
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return int(taken.getsockname()[1])

@@ -1,0 +1,119 @@
+"""The tasks that a process has read lately, kept so that reading one again costs only its new events."""
+
+import asyncio
+import contextlib
+import re
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import HistoryEventFilterType
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from .events import NotATask
+from .follower import Superseded, Tail
+from .stream import Feed
+
+_TASK_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_KEPT_TASKS = 1_000
+_KEPT_BYTES = 16_000_000  # As read from Temporal; the folds take several times that.
+
+
+@dataclass
+class _Kept:
+    feed: Feed
+    users: int = 0
+    counted: int = 0
+
+
+class Tasks:
+    def __init__(self, client: Client, max_long_polls: int = 400) -> None:
+        self._client = client
+        self._long_polls = asyncio.Semaphore(max_long_polls)
+        self._in_use: dict[str, _Kept] = {}
+        self._idle: OrderedDict[str, _Kept] = OrderedDict()
+        self._idle_bytes = 0
+
+    @property
+    def watched(self) -> int:
+        return len(self._in_use)
+
+    def knows(self, task_id: str) -> bool:
+        return task_id in self._in_use or task_id in self._idle
+
+    @contextlib.contextmanager
+    def hold(self, task_id: str, feed: Feed | None = None) -> Iterator[Feed]:
+        """The task's one shared feed, which may be unread or out of date. `feed` is used if none is kept."""
+        if not _TASK_ID.fullmatch(task_id):
+            raise NotATask(task_id)
+        if kept := self._idle.pop(task_id, None):
+            self._idle_bytes -= kept.counted
+        kept = kept or self._in_use.get(task_id) or _Kept(feed or self._new_feed(task_id))
+        self._in_use[task_id] = kept
+        kept.users += 1
+        try:
+            yield kept.feed
+        except (NotATask, Superseded):
+            if self._in_use.get(task_id) is kept:
+                del self._in_use[task_id]
+            raise
+        finally:
+            kept.users -= 1
+            if not kept.users and self._in_use.get(task_id) is kept:
+                self._put_aside(task_id, self._in_use.pop(task_id))
+
+    async def read(self, task_id: str) -> Feed:
+        """The task as it is now. Raises `NotATask`."""
+        if self.knows(task_id):
+            # The run that was read last may have expired, or a call under way be older than the task.
+            with contextlib.suppress(NotATask):
+                return await self._read(task_id)
+        return await self._read(task_id)
+
+    async def until_closed(self, task_id: str, seconds: float) -> None:
+        """Waits for the latest run to close, with one call and no reading. Any error only ends the wait."""
+        if self._long_polls.locked():
+            return
+        request = GetWorkflowExecutionHistoryRequest(
+            namespace=self._client.namespace,
+            execution=WorkflowExecution(workflow_id=task_id),
+            wait_new_event=True,
+            history_event_filter_type=HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT,
+            skip_archival=True,
+        )
+        with contextlib.suppress(TimeoutError, RPCError):
+            async with self._long_polls, asyncio.timeout(seconds):
+                await self._client.workflow_service.get_workflow_execution_history(request)
+
+    async def reaching_back(self, feed: Feed, sequence: int) -> Feed:
+        """A feed that begins at or before `sequence`, as far as earlier runs are still retained."""
+        while feed.earliest > sequence and (run_id := feed.tail.events.previous_run):
+            earlier = self._new_feed(feed.tail.id, run_id)
+            try:
+                await earlier.tail.wait(lambda _: True)
+            except NotATask:
+                break
+            feed = earlier
+        await feed.tail.refresh()
+        return feed
+
+    async def _read(self, task_id: str) -> Feed:
+        while True:
+            with contextlib.suppress(Superseded), self.hold(task_id) as feed:
+                await feed.tail.refresh()
+                return feed
+
+    def _new_feed(self, task_id: str, run_id: str = "") -> Feed:
+        return Feed(Tail(self._client, task_id, run_id=run_id, long_polls=self._long_polls))
+
+    def _put_aside(self, task_id: str, kept: _Kept) -> None:
+        if not kept.feed.tail.opened:
+            return
+        kept.counted = kept.feed.tail.size
+        self._idle[task_id] = kept
+        self._idle_bytes += kept.counted
+        while len(self._idle) > _KEPT_TASKS or (self._idle_bytes > _KEPT_BYTES and len(self._idle) > 1):
+            self._idle_bytes -= self._idle.popitem(last=False)[1].counted

@@ -1,0 +1,85 @@
+"""A task's journal as one caller may read it. Fields are withheld and entries never are, so it still folds."""
+
+from typing import Literal
+
+from .. import access
+from .. import entries as e
+from ..callers import Caller
+from ..fold import Task, fold
+from ..model import Record
+from ..webhooks import Webhook
+
+WITHHELD = "(withheld)"
+
+
+class Journal(Record):
+    version: Literal[1]
+    reader: str
+    full: bool
+    """The text of failures is included, as it is for operators."""
+    snapshot: Task | None = None
+    """The task before `entries`, if its earlier runs were not read or have expired."""
+    entries: list[e.Entry]
+
+    def folded(self) -> Task:
+        return fold(self.entries, self.snapshot)
+
+
+def disclose(caller: Caller, task: Task, entries: list[e.Entry], snapshot: Task | None) -> Journal:
+    view = _View(caller, task)
+    return Journal(
+        version=1,
+        reader=caller.name,
+        full=view.full,
+        snapshot=view.snapshot(snapshot) if snapshot else None,
+        entries=[view.entry(entry) for entry in entries],
+    )
+
+
+class _View:
+    def __init__(self, caller: Caller, task: Task) -> None:
+        self.full = access.operates(caller, task)
+        self._insider = self.full or access.owns(caller, task)
+        self._name = caller.name
+
+    def entry(self, entry: e.Entry) -> e.Entry:
+        match entry:
+            case e.Opened():
+                return entry.model_copy(update={"terms": self._terms(entry.terms)})
+            case e.Asked():
+                return entry.model_copy(update={"question": self._question(entry.question)})
+            case e.WebhookSet():
+                return entry.model_copy(update={"webhook": self._webhook(entry.webhook)})
+            case e.Refused() if not (self.full or entry.by == self._name):
+                return entry.model_copy(update={"reason": WITHHELD})  # A validator may quote what it refused.
+            case e.Ended() if not self.full:
+                return entry.model_copy(update={"detail": None})
+        return entry
+
+    def snapshot(self, task: Task) -> Task:
+        shown = {
+            "terms": self._terms(task.terms),
+            "question": task.question and self._question(task.question),
+            "ending": task.ending and self.entry(task.ending),
+            "webhooks": {key: self._webhook(webhook) for key, webhook in task.webhooks.items()},
+            "outcomes": {},
+        }
+        return task.model_copy(update=shown)
+
+    def _terms(self, terms: e.Terms) -> e.Terms:
+        if self._insider:
+            return terms
+        owner = Caller(name=terms.caller.name, tenant=terms.caller.tenant)
+        return terms.model_copy(update={"caller": owner, "metadata": {}})
+
+    def _question(self, question: e.Question) -> e.Question:
+        if self.full or not (escalation := question.escalation):
+            return question
+        shown = escalation.model_copy(update={"last_error": escalation.failure.value})
+        return question.model_copy(update={"escalation": shown})
+
+    def _webhook(self, webhook: Webhook) -> Webhook:
+        # Built anew, so that no field is disclosed by default.
+        if not (self.full or webhook.owner == self._name):
+            return Webhook(id=webhook.id, url=WITHHELD, owner=webhook.owner)
+        return Webhook(id=webhook.id, name=webhook.name, url=webhook.url, owner=webhook.owner, dialect=webhook.dialect)

@@ -1,0 +1,163 @@
+"""Reads what people send as the type that the agent asked for."""
+
+import dataclasses
+import enum
+import math
+import re
+import typing
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+
+from ..journal import access
+from ..journal.callers import Caller
+from ..journal.entries import Action, Escalation
+from ..journal.fold import Task
+from ..journal.model import Record
+from .errors import Cause, Refusal, invalid
+from .parts import Json, Part, text_of
+
+_YES = ("yes", "y", "true", "approve", "approved", "accept", "ok", "1")
+_NO = ("no", "n", "false", "reject", "rejected", "decline", "declined", "deny", "denied", "0")
+
+
+def read(parts: list[Part], returns: Any, what: str, adapter: TypeAdapter[Any] | None = None) -> Any:
+    """`str` takes the text parts. Any other type takes the data part, or else text that holds it."""
+    data = [part["data"] for part in parts if "data" in part]
+    has_text = any("text" in part for part in parts)
+    if returns is str and has_text:
+        return text_of(parts)
+    if len(data) > 1:
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: it has {len(data)} data parts, and one is expected.")
+    if not data and not has_text:
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: it has neither a text part nor a data part.")
+    kind = typing.get_args(returns)[0] if typing.get_origin(returns) is typing.Annotated else returns
+    candidates = _readings_of_data(data[0]) if data else _readings_of_text(text_of(parts), kind)
+    if kind is bool:
+        return _yes_or_no(candidates, what)
+    if advice := next(filter(None, (_misleading(candidate, kind) for candidate in candidates)), None):
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: {advice}.")
+    adapter = adapter or TypeAdapter(returns)
+    errors: list[ValidationError] = []
+    for candidate in candidates:
+        try:
+            # As JSON, so that strict models take dates and the like in the only form that a caller can send.
+            value = adapter.validate_json(to_json(candidate))
+        except ValidationError as error:
+            errors.append(error)
+        else:
+            _check_finite(value, what)
+            return value
+    if not data and len(candidates) == 1 and errors[0].errors()[0]["type"] in ("model_type", "dataclass_type"):
+        fields = ", ".join(adapter.json_schema().get("properties", ()))
+        raise Refusal(
+            Cause.INVALID_PARAMS, f"Invalid {what}: send a data part, or text that holds JSON, with: {fields}"
+        )
+    raise invalid(errors[0], what)
+
+
+def _readings_of_data(data: Any) -> list[Any]:
+    # Before A2A 1.0 a data part had to be an object, so other values arrive wrapped.
+    wrapped = isinstance(data, dict) and list(data) == ["value"]
+    return [data, data["value"]] if wrapped else [data]
+
+
+def _readings_of_text(text: str, returns: Any) -> list[Any]:
+    text = text.removeprefix("\ufeff").strip()
+    if returns is Decimal and not text.startswith(("{", '"')):
+        return [text]  # As a JSON number it would be rounded to a float.
+    if typing.get_origin(returns) is typing.Literal:
+        choices = list(typing.get_args(returns))
+    else:
+        choices = [each.value for each in returns] if isinstance(returns, enum.EnumMeta) else []  # type: ignore[var-annotated]
+    alike = [choice for choice in choices if str(choice).casefold() == text.casefold()]
+    if len(alike) == 1:
+        return alike
+    unfenced = text.removeprefix("```json").strip("`") if text.startswith("```") else text
+    try:
+        return [*_readings_of_data(from_json(unfenced, allow_inf_nan=False)), text]
+    except ValueError:
+        return [text]
+
+
+def _misleading(candidate: Any, kind: Any) -> str | None:
+    """Advice for a value that pydantic would take, as something that its sender hardly meant."""
+    word = str(candidate).strip()
+    if kind in (int, float) and isinstance(candidate, bool):
+        return "give a number"
+    if kind is int and re.fullmatch(r"[+-]?\d{1,3}\.\d{3}", word):
+        return "write a whole number with no separators"
+    if kind in (date, datetime) and re.fullmatch(r"[\d.]{1,8}", word):
+        return "write a date as YYYY-MM-DD"  # Not as seconds since 1970.
+    return None
+
+
+def _check_finite(value: Any, what: str, path: tuple[Any, ...] = ()) -> None:
+    """pydantic reads the text "NaN" as a float, which would slip past every test of the form `amount > limit`."""
+    # An infinite default is the agent's own choice.
+    if isinstance(value, BaseModel):
+        value = {name: each for name, each in value if name in value.model_fields_set}
+    elif dataclasses.is_dataclass(value):
+        held = ((field, getattr(value, field.name, None)) for field in dataclasses.fields(value))
+        value = {field.name: each for field, each in held if each is not field.default}
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_finite(each, what, (*path, key))
+    elif isinstance(value, float) and not math.isfinite(value):
+        field = f"{'.'.join(map(str, path))[:200]}: " if path else ""
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: {field}give a finite number.")
+
+
+def _yes_or_no(candidates: list[Any], what: str) -> bool:
+    for candidate in candidates:
+        word = str(candidate).strip().rstrip(".!").casefold()
+        if word in _YES or word in _NO:
+            return word in _YES
+    raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: say yes ({', '.join(_YES)}) or no ({', '.join(_NO)}).")
+
+
+class Choice(Record):
+    """The answer to an escalation."""
+
+    action: Action
+    remote: str | None = None
+    """With `reassign`: who gets the work."""
+    result: Any = None
+    """With `result`: the value to go on with."""
+    reason: str | None = None
+
+
+def choice_schema(escalation: Escalation) -> Json:
+    remote: Json = {"type": "string", "description": "For reassign: who takes over."}
+    return {
+        "type": "object",
+        "required": ["action"],
+        "properties": {
+            "action": {"type": "string", "enum": list(typing.get_args(Action))},
+            "remote": remote | ({"enum": escalation.remotes} if escalation.remotes else {}),
+            "result": {"description": "For result: the value to go on with."},
+            "reason": {"type": "string"},
+        },
+    }
+
+
+def read_choice(task: Task, escalation: Escalation, parts: list[Part], by: Caller) -> Choice:
+    word = text_of(parts).strip().casefold()
+    if word in typing.get_args(Action) and not any("data" in part for part in parts):
+        parts = [{"data": {"action": word}}]
+    choice: Choice = read(parts, Choice, "decision")
+    who = "an operator other than the task's owner" if choice.action == "result" else "an operator"
+    access.require(
+        access.may_decide(by, task, escalation, choice.action), f"Only {who} may decide '{choice.action}' here."
+    )
+    if choice.action == "result" and "result" not in choice.model_fields_set:
+        raise Refusal(Cause.INVALID_PARAMS, "Invalid decision: result: give the value to go on with.")
+    if choice.action == "reassign":
+        choice.remote = choice.remote or escalation.suggested_handoff
+        if not choice.remote or (escalation.remotes is not None and choice.remote not in escalation.remotes):
+            known = f" Configured: {', '.join(escalation.remotes) or 'none'}." if escalation.remotes is not None else ""
+            raise Refusal(Cause.INVALID_PARAMS, f"Invalid decision: remote: name who takes over.{known}")
+    return choice

@@ -1,0 +1,25 @@
+"""File names for content that callers and agents named."""
+
+import mimetypes
+import re
+import unicodedata
+
+from ..journal.receipts import content_type
+from .parts import Part
+
+_TYPES = mimetypes.MimeTypes()  # Python's own table, so that a name does not depend on the machine.
+_ENDING = re.compile(r"\.(?:[A-Za-z][A-Za-z0-9]{0,7}|7z)\Z")
+_TYPES.add_type("text/markdown", ".md")
+
+
+def file_name(parts: list[Part], label: str) -> str:
+    """Letters, digits, `_`, `-` and one ending: no folder, no hidden file, and nothing for a shell or a header."""
+    stated = {part["filename"] for part in parts if part.get("filename") and "url" not in part}
+    name = stated.pop() if len(stated) == 1 else label
+    kind = content_type(parts)
+    ending = _TYPES.guess_extension(kind) or (".txt" if kind.startswith("text/") else ".bin")
+    # A file name's ending is believed. A label's only if it is short: "step.final" has none.
+    if (own := _ENDING.search(name)) and (name != label or len(own[0]) <= 5):
+        name, ending = name[: own.start()], own[0].lower()
+    unaccented = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
+    return (re.sub(r"[^A-Za-z0-9_]+", "-", unaccented)[:60].strip("-") or "file") + ending

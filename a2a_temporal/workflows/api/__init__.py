@@ -1,0 +1,1 @@
+"""What an agent's author calls: `@agent`, the task, locks and `RemoteAgent`."""

@@ -1,0 +1,316 @@
+"""`current_task()`: what an agent's code sees of its task."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypeVar, overload
+
+from a2a import types as sdk
+from pydantic import PydanticUserError, TypeAdapter
+from temporalio import workflow
+
+from ...contracts.limits import CARRY_HEADER, MEMO
+from ...contracts.publishing import chunk_entry, progress_entry
+from ...exceptions import TaskFailure
+from ...journal import entries as e
+from ...journal.callers import Caller
+from ...protocol.answers import Choice, choice_schema, read, read_choice
+from ...protocol.digests import digest
+from ...protocol.parts import Json, Message
+from ...protocol.states import FailureKind
+from ...protocol.values import from_message, to_parts, to_sdk
+from ..runtime.questions import Answer, Asking
+from ..runtime.run import Run, current_run
+from ..runtime.task_runtime import LiveTask
+from . import earlier, locks
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How someone settled an escalation. A decision to fail is raised instead."""
+
+    action: Literal["retry", "reassign", "result"]
+    by: str
+    at: datetime
+    remote: str | None = None
+    """With `reassign`: who takes over."""
+    result: Any = None
+    """With `result`: the value to go on with."""
+
+
+class AgentTask:
+    """The A2A task that this workflow is. Get it from `current_task()`."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def _live(self) -> LiveTask:
+        return self._run.require_task()
+
+    @property
+    def id(self) -> str:
+        """The task id, which is the workflow id."""
+        return workflow.info().workflow_id
+
+    @property
+    def context_id(self) -> str:
+        return self._live.terms.context_id
+
+    @property
+    def caller(self) -> str:
+        """The authenticated name of the task's owner: `anonymous` on an open bridge, `temporal` with no bridge."""
+        return self._live.terms.caller.name
+
+    @property
+    def tenant(self) -> str:
+        """The owner's tenant; empty if callers have none."""
+        return self._live.terms.caller.tenant
+
+    @property
+    def message(self) -> sdk.Message:
+        """The message that started the task. It has no parts in a run that no bridge started."""
+        first = self._live.task.first_message
+        return to_sdk(first) if first else sdk.Message(task_id=self.id, context_id=self.context_id)
+
+    def idempotency_key(self, step: str) -> str:
+        """A key for one side effect, the same over retries, replays and continue-as-new. The receipt lists the step."""
+        if not workflow.unsafe.is_read_only():
+            self._begin_effect(step)
+        return digest("idempotency", workflow.info().first_execution_run_id, step)[:32]
+
+    def progress(
+        self, text: str, *, step: str | None = None, percent: float | None = None, remaining: timedelta | None = None
+    ) -> None:
+        """Sets the task's status message."""
+        self._live.publish(progress_entry(text, step, percent, remaining))
+
+    def add_artifact(
+        self,
+        value: Any,
+        *,
+        artifact_id: str | None = None,
+        name: str | None = None,
+        media_type: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        append: bool = False,
+        last_chunk: bool = False,
+    ) -> str:
+        """Adds text, bytes, data or A2A parts as an artifact or a chunk of one, and returns the artifact's id."""
+        live = self._live
+        entry = chunk_entry(
+            value,
+            artifact_id=artifact_id,
+            name=name,
+            media_type=media_type,
+            metadata=metadata,
+            append=append,
+            last_chunk=last_chunk,
+            previous_id=next(reversed(live.task.artifacts), None),
+            fresh_id=f"artifact-{live.task.sequence + 1}",
+        )
+        live.publish(entry)
+        return entry.artifact["artifactId"]
+
+    def attest(
+        self,
+        *,
+        summary: str | None = None,
+        checks_made: Sequence[str] | None = None,
+        checks_not_made: Sequence[str] | None = None,
+        verification: Literal["passed", "partial", "not-run"] | None = None,
+        next_action: str | None = None,
+    ) -> None:
+        """Adds the agent's own account to the receipt. A later call replaces the fields that it gives."""
+        attestation = e.Attestation(
+            summary=summary,
+            checks_made=None if checks_made is None else list(checks_made),
+            checks_not_made=None if checks_not_made is None else list(checks_not_made),
+            verification=verification,
+            next_action=next_action,
+        )
+        self._live.record(e.Attested(attestation=attestation))
+
+    @overload
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        assignee: str | None = None,
+        escalate_after: timedelta | None = None,
+        escalate_to: str | Sequence[str] = (),
+        remind_every: timedelta | None = None,
+        timeout: timedelta | None = None,
+    ) -> Answer[str]: ...
+
+    @overload
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        returns: type[T],
+        assignee: str | None = None,
+        escalate_after: timedelta | None = None,
+        escalate_to: str | Sequence[str] = (),
+        remind_every: timedelta | None = None,
+        timeout: timedelta | None = None,
+    ) -> Answer[T]: ...
+
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        returns: Any = str,
+        assignee: str | None = None,
+        escalate_after: timedelta | None = None,
+        escalate_to: str | Sequence[str] | None = (),
+        remind_every: timedelta | None = None,
+        timeout: timedelta | None = None,
+    ) -> Answer[Any]:
+        """Waits in INPUT_REQUIRED for one valid answer. Concurrent questions take turns.
+
+        Args:
+            prompt: The question.
+            returns: The type of the answer. One that does not fit is refused, and the question stays open.
+            assignee: The role that answers. Default: the task's owner.
+            escalate_after: How long each role has before the question moves to the next.
+            escalate_to: The role, or the chain of roles, that it moves to.
+            remind_every: How often a reminder is recorded and sent to the team's webhook.
+            timeout: How long the question stays open.
+
+        Raises:
+            TimeoutError: Nobody answered within `timeout`.
+        """
+        if escalate_after and not escalate_to:
+            raise ValueError("escalate_after needs escalate_to: the role that the question moves to.")
+        return await self._live.questions.ask(
+            Asking(
+                parts=to_parts(prompt),
+                read=lambda message, _: from_message(message, returns, "answer"),
+                schema=_schema(returns),
+                assignee=assignee,
+                escalate_after=escalate_after,
+                escalate_to=[escalate_to] if isinstance(escalate_to, str) else escalate_to or (),
+                remind_every=remind_every,
+                timeout=timeout,
+            )
+        )
+
+    async def require_auth(self, prompt: str, *, timeout: timedelta | None = None) -> Answer[None]:
+        """Waits in AUTH_REQUIRED until the owner says, with any message, that they have authorized.
+
+        The credential goes out of band, to where the agent's activities can read it. What the message holds is
+        dropped before it reaches Temporal, and proves nothing: check in an activity, and ask again if need be.
+        """
+        asking = Asking(parts=to_parts(prompt), read=lambda *_: None, purpose="auth", timeout=timeout)
+        return await self._live.questions.ask(asking)
+
+    async def escalate(
+        self,
+        decision_id: str,
+        *,
+        attempts: int = 0,
+        cap: int = 0,
+        last_error: str = "",
+        suggested_handoff: str | None = None,
+        returns: Any = Any,
+        undelivered: bool = False,
+    ) -> Decision:
+        """Waits in INPUT_REQUIRED until someone decides: retry, reassign, a result, or fail.
+
+        Args:
+            decision_id: Names the step that needs the decision. `report` groups by it.
+            attempts: How often the step was tried.
+            cap: How often it may be.
+            last_error: Shown to operators only.
+            suggested_handoff: Who could take over.
+            returns: The type that a supplied result must have.
+            undelivered: The step had no effect, so the task's owner may retry it too.
+
+        Raises:
+            ApplicationError: The decision was to fail.
+        """
+        escalation = e.Escalation(
+            decision_id=decision_id,
+            attempts=attempts,
+            cap=cap,
+            last_error=last_error,
+            suggested_handoff=suggested_handoff,
+            undelivered=undelivered,
+        )
+        answer = await decide(self._live, escalation, returns)
+        choice = answer.value
+        if choice.action == "fail":
+            public = f"Step '{decision_id}' was given up by {answer.by}."
+            raise TaskFailure(f"{public} {choice.reason or last_error}", FailureKind.EXECUTION, public=public)
+        return Decision(choice.action, answer.by, answer.at, choice.remote, choice.result)
+
+    async def receive(self) -> sdk.Message:
+        """Waits for the owner's next message. One that arrives while nothing waits for it is refused."""
+        return to_sdk(await self._live.inbox.receive(lambda message: from_message(message, sdk.Message, "message")))
+
+    async def earlier_tasks(self, *, limit: int = 20) -> list[sdk.Task]:
+        """The latest tasks that this caller started with this agent in this context before this one, oldest first."""
+        return await earlier.earlier_tasks(self._live, limit)
+
+    def lock(self, resource: str) -> AbstractAsyncContextManager[None]:
+        """`async with`: of all the namespace's tasks one at a time holds the resource, in the order that they asked."""
+        return locks.hold(self._run, resource)
+
+    @contextmanager
+    def uncancelable(self, step: str = "uncancelable") -> Iterator[None]:
+        """Inside the block a cancel is refused, and a native cancel or a deadline waits. The receipt lists the step.
+
+        Raises:
+            asyncio.CancelledError: On entering, if a cancel was already accepted.
+        """
+        with self._live.stopper.uncancelable():
+            self._begin_effect(step)
+            yield
+
+    def _begin_effect(self, step: str) -> None:
+        if step not in self._live.task.effects:
+            self._live.record(e.EffectBegun(step=step))
+
+
+def current_task() -> AgentTask:
+    """The task of the running workflow. A run that no bridge started becomes a task with this call."""
+    if not workflow.in_workflow():
+        raise RuntimeError("current_task() is for workflow code. In an activity, use task_publisher().")
+    run, info = current_run(), workflow.info()
+    if MEMO not in info.raw_memo and CARRY_HEADER not in info.headers:
+        run.require_task()
+    return AgentTask(run)
+
+
+async def decide(live: LiveTask, escalation: e.Escalation, returns: Any = Any) -> Answer[Choice]:
+    """Asks for the decision on an escalation. A supplied result comes back as a `returns`."""
+
+    def read_decision(message: Message, by: Caller) -> Choice:
+        choice = read_choice(live.task, escalation, message["parts"], by)
+        if choice.action == "result" and returns is not Any:
+            choice.result = read(to_parts(choice.result), returns, "result")
+        return choice
+
+    escalation.last_error = escalation.last_error[:2_000]
+    tried = f" after {escalation.attempts} of {escalation.cap} attempts" if escalation.cap else ""
+    prompt = f"Step '{escalation.decision_id}' needs a decision{tried}: retry, fail, reassign or result."
+    return await live.questions.ask(
+        Asking(
+            parts=[{"text": prompt}],
+            read=read_decision,
+            purpose="decision",
+            schema=choice_schema(escalation),
+            escalation=escalation,
+        )
+    )
+
+
+def _schema(returns: Any) -> Json | None:
+    try:
+        return TypeAdapter(returns).json_schema()
+    except PydanticUserError:  # An A2A message has none.
+        return None

@@ -1,0 +1,1 @@
+"""Our own workflows. They run on `QUEUE.a2a`."""

@@ -1,0 +1,265 @@
+"""The task of an a2a-sdk `AgentExecutor`: each call of `execute` is an activity, and the waits between are durable."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+
+from a2a import types as sdk
+from pydantic import Field
+from temporalio import exceptions, workflow
+from temporalio.common import RetryPolicy
+
+from ...contracts import signals
+from ...exceptions import Rejected, TaskFailure
+from ...journal import entries as e
+from ...journal.callers import Caller
+from ...journal.model import Record
+from ...journal.views import agent_message
+from ...protocol.parts import Json, Message, Part
+from ...protocol.states import ENDINGS, WAITING, FailureKind, State
+from ...protocol.values import from_message
+from ..api.task import current_task, decide
+from ..runtime.questions import Asking
+from ..runtime.run import current_run
+
+EXECUTOR = "a2a.executor"
+EXECUTE = "a2a.executor-turn"
+CANCEL = "a2a.executor-cancel"
+STATUS = "a2a.executor-status"
+
+INTERRUPTED = "A2ATurnInterrupted"
+"""The type of the error for a turn that its worker broke off."""
+NOT_BEGUN = "A2ATurnNotBegun"
+"""The type of the error for a turn that never reached the executor."""
+CANCEL_SECONDS = 30
+
+_UNFINISHED = "the executor's task"
+_PROMPTS = {State.INPUT_REQUIRED: "The agent needs more input.", State.AUTH_REQUIRED: "The agent needs authorization."}
+
+
+class Policy(Record):
+    """Fixed when the task starts, so that replay never depends on settings."""
+
+    idempotent: bool
+    max_attempts: int
+    turn_timeout: float
+    heartbeat_timeout: float
+
+
+class Status(Record):
+    """Where the executor has put its task."""
+
+    state: State
+    message: Message | None = None
+    metadata: Json = Field(default_factory=dict)
+    reply: bool = False
+    """It answered with a message, and never spoke of a task."""
+    told_to_cancel: bool = False
+
+
+class Turn(Record):
+    """The activity reads the task from its history, so that no turn stores the conversation again."""
+
+    number: int = 1
+    attempt: int = 1
+    key: str = ""
+    hidden: list[int] = Field(default_factory=list)
+    """Where the task's history has escalations and their decisions, which are none of the executor's business."""
+    message: int = 0
+    """Where it has the message that starts this turn."""
+    status: Status | None = None
+    """As the last turn left it."""
+
+    @property
+    def name(self) -> str:
+        return f"turn-{self.number}"
+
+
+class _Supplied(Exception):
+    """An operator gave the task's result."""
+
+
+@workflow.defn(name=EXECUTOR, sandboxed=False)
+class ExecutorTask:
+    def __init__(self) -> None:
+        self._turn = Turn()
+        self._running: tuple[int, int] | None = None
+        self._question: asyncio.Task[int] | None = None
+        self._asked: Status | None = None
+
+    @workflow.run
+    async def run(self, plain: Any) -> Any:
+        self._policy, self._run = Policy.model_validate(plain), current_run()
+        self._live = self._run.require_task()
+        self._run.unfinished[_UNFINISHED] = self._cancel
+        while True:
+            try:
+                status = await self._take_turn()
+            except _Supplied as supplied:
+                del self._run.unfinished[_UNFINISHED]
+                return supplied.args[0]
+            if status.state in ENDINGS or status.told_to_cancel:
+                del self._run.unfinished[_UNFINISHED]
+                return self._end(status)
+            self._turn = Turn(number=self._turn.number + 1, hidden=self._turn.hidden, status=status)
+            self._check_not_stopped()
+            self._turn.message = await self._next_message(status)
+
+    @workflow.signal(name=STATUS)
+    def status_in_mid_turn(self, number: int, attempt: int, plain: Any) -> None:
+        """The executor waits without returning, as it does for authorization out of band, or has gone on again."""
+        if self._running == (number, attempt):
+            self._withdraw()
+            if (status := Status.model_validate(plain)).state in WAITING:
+                self._question, self._asked = asyncio.create_task(self._ask(status)), status
+
+    async def _take_turn(self) -> Status:
+        turn, policy, live = self._turn, self._policy, self._live
+        turn.key = current_task().idempotency_key(turn.name)
+        tries = 0  # Since the last decision, so that `report` counts each once.
+        while True:
+            tries += 1
+            try:
+                return await self._attempt()
+            except exceptions.ActivityError as error:
+                self._withdraw()
+                self._check_not_stopped()
+                kind = getattr(error.cause, "type", None)
+                timed_out = isinstance(error.cause, exceptions.TimeoutError)
+                if not (timed_out or kind in (INTERRUPTED, NOT_BEGUN)):
+                    del self._run.unfinished[_UNFINISHED]
+                    raise
+                repeatable = policy.idempotent or kind == NOT_BEGUN
+                escalation = e.Escalation(
+                    decision_id="executor-turn",
+                    attempts=tries,
+                    cap=policy.max_attempts if repeatable else tries,
+                    last_error=_what_happened(error),
+                    failure=FailureKind.TIMEOUT if timed_out else FailureKind.EXECUTION,
+                    undelivered=repeatable,
+                    remotes=[],
+                )
+            if tries < escalation.cap:
+                await workflow.sleep(min(2 ** (tries - 1), 60))
+            else:
+                await self._escalate(escalation)
+                tries = 0
+            turn.attempt += 1
+            # The new attempt replaces what the last one published, and must not find it in its task.
+            live.inbox.take(
+                signals.PUBLISH, signals.Publication(activity_id=turn.name, attempt=turn.attempt, entries=[])
+            )
+
+    async def _attempt(self) -> Status:
+        turn, policy = self._turn, self._policy
+        await self._live.recorder.drain()
+        self._running = (turn.number, turn.attempt)
+        try:
+            plain = await workflow.execute_activity(
+                EXECUTE,
+                turn.plain(),
+                summary=turn.name,
+                start_to_close_timeout=timedelta(seconds=policy.turn_timeout),
+                heartbeat_timeout=timedelta(seconds=policy.heartbeat_timeout),
+                retry_policy=RetryPolicy(maximum_attempts=1),
+                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            )
+        finally:
+            self._running = None
+        return Status.model_validate(plain)
+
+    async def _escalate(self, escalation: e.Escalation) -> None:
+        history = self._live.task.history
+        before = len(history)
+        try:
+            answer = await decide(self._live, escalation)
+        finally:
+            self._turn.hidden += range(before, len(history))
+        if answer.value.action == "result":
+            raise _Supplied(answer.value.result)
+        if answer.value.action == "fail":
+            public = f"The interrupted turn was given up by {answer.by}."
+            detail = f"{public} {answer.value.reason or escalation.last_error}"
+            raise TaskFailure(detail, escalation.failure, public=public)
+
+    async def _next_message(self, status: Status) -> int:
+        """Its position in the task's history."""
+        if self._question and status == self._asked:
+            question, self._question = self._question, None
+            return await question
+        self._withdraw()
+        if status.state in WAITING:
+            return await self._ask(status)
+        await self._live.inbox.receive()
+        return len(self._live.task.history) - 1
+
+    async def _ask(self, status: Status) -> int:
+        task = self._live.task
+        parts: list[Part] = status.message["parts"] if status.message else [{"text": _PROMPTS[status.state]}]
+        purpose: Any = "auth" if status.state is State.AUTH_REQUIRED else "input"
+
+        def position(message: Message, _: Caller) -> int:
+            from_message(message, sdk.Message, "answer")  # Refuses what the SDK's types would change.
+            return len(task.history)
+
+        answer = await self._live.questions.ask(Asking(parts=parts, read=position, purpose=purpose))
+        return int(answer.value)
+
+    def _withdraw(self) -> None:
+        """An answer that it already has stays in the history, and answers nothing else."""
+        if self._question:
+            self._question.cancel()
+        self._question = None
+
+    def _check_not_stopped(self) -> None:
+        # Temporal swallows the cancel of a wait for an activity that then finishes in its own way.
+        if self._live.stopper.cause:
+            raise asyncio.CancelledError("The task was stopped.")
+
+    async def _cancel(self) -> None:
+        """Calls `cancel` when no turn is running to do so."""
+        if self._turn.number == 1 and not self._turn.key:
+            return
+        await self._live.recorder.drain()
+        plain = await workflow.execute_activity(
+            CANCEL,
+            self._turn.plain(),
+            start_to_close_timeout=timedelta(seconds=CANCEL_SECONDS * 2),
+            heartbeat_timeout=timedelta(seconds=self._policy.heartbeat_timeout),
+            retry_policy=RetryPolicy(maximum_attempts=self._policy.max_attempts),
+        )
+        self._record_cancellation(Status.model_validate(plain))
+
+    def _end(self, status: Status) -> None:
+        live = self._live
+        if status.state is State.CANCELED or status.state not in ENDINGS:
+            live.stopper.release()
+            if not live.stopper.cause:
+                live.stopper.stop(e.CancelRequested())
+            self._record_cancellation(status)
+            raise asyncio.CancelledError("The executor's task was canceled.")
+        # Recorded here, because the executor's last message may hold any parts, where an exception holds only text.
+        failure = FailureKind.EXECUTION if status.state is State.FAILED else None
+        direct = status.reply and live.task.untouched
+        live.record(e.Ended(state=status.state, message=self._ours(status), failure=failure, direct_reply=direct))
+        if status.state is State.REJECTED:
+            raise Rejected("The executor rejected the task.")
+        if failure:
+            raise TaskFailure("The executor failed the task.", failure)
+
+    def _record_cancellation(self, status: Status) -> None:
+        cause = self._live.stopper.cause
+        if isinstance(cause, e.CancelRequested) and status.state is State.CANCELED and status.message:
+            self._live.record(e.Ended(state=State.CANCELED, message=self._ours(status), by=cause.by))
+
+    def _ours(self, status: Status) -> Message | None:
+        return {**status.message, **agent_message(self._live.task, status.message["parts"])} if status.message else None
+
+
+def _what_happened(error: exceptions.ActivityError) -> str:
+    cause = error.cause
+    if not isinstance(cause, exceptions.TimeoutError):
+        return getattr(cause, "message", error.message)
+    if cause.type is exceptions.TimeoutType.HEARTBEAT:
+        return "The worker stopped answering in mid-turn (heartbeat_timeout)."
+    return "The turn took longer than turn_timeout."

@@ -1,0 +1,38 @@
+"""What a workflow asked for in one call. It is plain data, so that a delegation can cross continue-as-new."""
+
+from pydantic import Field
+
+from ...journal.entries import Terms
+from ...journal.model import Moment, Record, timestamp
+from ...protocol.parts import EXTENSION, Json
+
+
+class Brief(Record):
+    content: Json
+    metadata: Json = Field(default_factory=dict)
+    accepted_output_modes: list[str] = Field(default_factory=list)
+    skill: str | None = None
+    context_id: str | None = None
+    proposed_context_id: str | None = None
+    reference_task_ids: list[str] = Field(default_factory=list)
+    max_attempts: int
+    expires: Moment | None = None
+    idempotent: bool = False
+    assignee: str | None = None
+    relay: bool = False
+    stale_after: float | None = None
+    lease: float | None = None
+    fallback: list[str] = Field(default_factory=list)
+    """Those that have not had the work yet."""
+    candidates: list[str] = Field(default_factory=list)
+    """Remotes with the skill or tag that was asked for."""
+
+    def request_metadata(self, terms: Terms | None) -> Json:
+        """Of the workflow's own task, only the deadline, the priority and the hop count go along."""
+        marks: Json = {"hops": (terms.hops if terms else 0) + 1} | ({"skill": self.skill} if self.skill else {})
+        metadata = self.metadata | {EXTENSION: marks}
+        if deadline := min(filter(None, (self.expires, terms.deadline if terms else None)), default=None):
+            metadata["deadline"] = timestamp(deadline)
+        if terms and terms.priority:
+            metadata["priority"] = terms.priority
+        return metadata

@@ -1,0 +1,79 @@
+"""Maps the way a run finishes to the way its task ends."""
+
+from typing import Any
+
+from a2a import types as sdk
+from temporalio import exceptions, workflow
+
+from ...contracts.limits import LIMIT_ERROR
+from ...exceptions import Rejected, TaskFailure
+from ...journal import entries as e
+from ...journal.fold import Task
+from ...journal.views import agent_message
+from ...protocol.modes import as_accepted
+from ...protocol.parts import Message
+from ...protocol.states import FailureKind, State
+from ...protocol.values import from_sdk, own_id, to_artifact, to_parts
+from .task_runtime import LiveTask
+
+_MAX_TEXT = 4_000
+
+
+def complete(live: LiveTask, result: Any) -> None:
+    """Records the result and the ending. Raises, and records no ending, if the run could not return this result."""
+    task = live.task
+    if not isinstance(result, str | None):
+        workflow.payload_converter().to_payloads([result])  # Temporal does this only after the journal is written.
+    if isinstance(result, sdk.Message):
+        message = agent_message(task, to_parts(result))
+        if result.metadata:
+            message["metadata"] = from_sdk(result.metadata)
+        live.record(e.Ended(state=State.COMPLETED, message=message, direct_reply=task.untouched))
+        return
+    if result is not None:
+        artifact_id = own_id(result) or ("result" if "result" not in task.artifacts else f"result-{task.sequence}")
+        artifact = to_artifact(result, artifact_id)
+        artifact["parts"] = as_accepted(artifact["parts"], task.terms.accepted_output_modes)
+        live.record(e.Chunk(artifact=artifact, last_chunk=True))
+    live.record(e.Ended(state=State.COMPLETED))
+
+
+def cancellation(task: Task, request: e.CancelRequested) -> e.Ended:
+    return e.Ended(state=State.CANCELED, message=_say(task, request.reason), by=request.by)
+
+
+def failure(task: Task, error: BaseException) -> e.Ended:
+    """The caller sees only what the agent said itself: an activity's error may describe the systems behind it."""
+    if isinstance(error, Rejected):
+        return e.Ended(state=State.REJECTED, message=_say(task, error.message))
+    chain = _causes(error)
+    kind, public = FailureKind.EXECUTION, None
+    if isinstance(error, TaskFailure):
+        kind, public = error.kind, error.public
+    elif limit := next((each for each in chain if getattr(each, "type", None) == LIMIT_ERROR), None):
+        kind, public = FailureKind.LIMIT, _text(limit)
+    elif isinstance(error, exceptions.ApplicationError):
+        public = error.message
+    elif any(isinstance(each, TimeoutError | exceptions.TimeoutError) for each in chain):
+        kind = FailureKind.TIMEOUT
+    return e.Ended(
+        state=State.FAILED,
+        message=_say(task, public or f"The task failed ({kind})."),
+        failure=kind,
+        detail=": ".join(map(_text, chain))[:_MAX_TEXT],
+    )
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    while chain[-1].__cause__ and len(chain) < 10:
+        chain.append(chain[-1].__cause__)
+    return chain
+
+
+def _text(error: BaseException) -> str:
+    return error.message if isinstance(error, exceptions.FailureError) else str(error) or type(error).__name__
+
+
+def _say(task: Task, text: str) -> Message | None:
+    return agent_message(task, [{"text": text[:_MAX_TEXT]}]) if text else None

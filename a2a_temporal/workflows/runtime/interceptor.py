@@ -1,0 +1,112 @@
+"""Wraps every workflow of a worker. The commands that this adds to a task are a stored format: once released, change
+their order only behind `workflow.patched`.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+from temporalio import worker, workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttributes
+
+from ...contracts import signals
+from ...contracts.limits import CARRY_HEADER, MEMO
+from ...history.attributes import attributes
+from .run import Run
+from .signal_dispatcher import SIGNALS
+
+T = TypeVar("T")
+
+
+class TaskInterceptor(worker.Interceptor):
+    def workflow_interceptor_class(
+        self, input: worker.WorkflowInterceptorClassInput
+    ) -> type[worker.WorkflowInboundInterceptor]:
+        return _Inbound
+
+
+class _Continuing(workflow.ContinueAsNewError):
+    """Unwinds the agent's code as Temporal's own error would, leaving time to flush and pack the task."""
+
+    def __init__(self, proceed: Callable[[Payload], NoReturn]) -> None:
+        super().__init__("Continue as new")
+        self.proceed = proceed
+
+
+class _Inbound(worker.WorkflowInboundInterceptor):
+    def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
+        self._run = Run()
+        for name in SIGNALS:
+            workflow.set_signal_handler(name, _claimed)
+        workflow.set_query_handler(signals.STATUS_QUERY, self._run.status)
+        workflow.set_query_handler(signals.TASK_QUERY, self._run.view)
+        super().init(_Outbound(outbound, self._run))
+
+    async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
+        async def agent() -> Any:
+            await self._run.begin()
+            return await self.next.execute_workflow(input)
+
+        result = await self._may_end_the_run(agent())
+        await self._run.complete(result)
+        return result
+
+    async def handle_signal(self, input: worker.HandleSignalInput) -> None:
+        if input.signal in SIGNALS:
+            # Several values become one that cannot be decoded, and so are refused.
+            self._run.signal(input.signal, None if not input.args else _single(input.args))
+            return
+        await self._run.admit_handler()
+        await self._may_end_the_run(self.next.handle_signal(input))
+
+    async def handle_update_handler(self, input: worker.HandleUpdateInput) -> Any:
+        await self._run.admit_handler()
+        try:
+            return await self.next.handle_update_handler(input)
+        except _Continuing as continuing:
+            continuing.proceed(Payload())  # Temporal forbids it here, and says so only of its own error.
+
+    async def _may_end_the_run(self, code: Awaitable[T]) -> T:
+        try:
+            return await code
+        except _Continuing as continuing:
+            continuing.proceed(await self._run.carry())
+        except (Exception, asyncio.CancelledError) as error:
+            await self._run.fail(error)
+
+
+class _Outbound(worker.WorkflowOutboundInterceptor):
+    def __init__(self, next: worker.WorkflowOutboundInterceptor, run: Run) -> None:
+        super().__init__(next)
+        self._run = run
+
+    def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:
+        self._run.check_can_continue()
+        if self._run.task:
+            raise _Continuing(partial(self._continue_with_task, input))
+        self.next.continue_as_new(input)
+
+    def _continue_with_task(self, input: worker.ContinueAsNewInput, carried: Payload) -> NoReturn:
+        live = self._run.task
+        assert live
+        input.headers = {**input.headers, CARRY_HEADER: carried}
+        # Temporal keeps the memo and the search attributes only if the agent gives none of its own.
+        if live.mark and input.memo:
+            input.memo = {**input.memo, MEMO: live.mark.plain()}
+        if live.mark and isinstance(input.search_attributes, TypedSearchAttributes):
+            ours = (SearchAttributePair(key, value) for key, value in attributes(live.task).items())
+            input.search_attributes = input.search_attributes.updated(*ours)
+        elif live.mark and input.search_attributes:
+            listed = {key.name: v if isinstance(v, list) else [v] for key, v in attributes(live.task).items()}
+            input.search_attributes = {**input.search_attributes, **listed}  # type: ignore[dict-item]
+        self.next.continue_as_new(input)
+
+
+def _claimed(value: RawValue) -> None:
+    """Keeps our signals from a team's dynamic handler, and their values unconverted. `handle_signal` takes them."""
+
+
+def _single(args: Any) -> RawValue:
+    return args[0] if len(args) == 1 and isinstance(args[0], RawValue) else RawValue(Payload())

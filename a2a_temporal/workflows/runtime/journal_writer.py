@@ -1,0 +1,151 @@
+"""Writes the journal: folds each entry at once, and flushes batches into the history.
+
+A batch is the result of a local activity, so it is committed with the workflow task that produced it, together with
+whatever else that task decided. An answer is never on record without the work it set off, nor the other way round.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from ...contracts.limits import FLUSH, INLINE_BYTES, Mark, batch_seconds, check_inline, mended, stored_size
+from ...exceptions import limit_reached
+from ...history.attributes import attributes
+from ...journal import entries as e
+from ...journal.fold import Task, apply, begin
+from ...journal.model import to_millisecond
+from ...protocol.errors import Refusal
+from ...protocol.parts import Json
+from .waiting import until
+
+_QUIET_HISTORY = 2_000
+
+
+class Recorder:
+    def __init__(self, start: e.Opened | Task, mark: Mark | None) -> None:
+        """`mark` is None for a run that no bridge started, which has no search attributes and no limits of ours."""
+        self.task = start if isinstance(start, Task) else begin(start)
+        self.on_entry: list[Callable[[e.Entry], None]] = []
+        """Called as each entry is folded."""
+        self.on_flush: list[Callable[[], None]] = []
+        """Called when everything recorded so far goes out, in the workflow task that commits it."""
+        self.writing = False
+        """Off until the agent starts, so that the first message and the agent's first steps share one batch."""
+        self._mark = mark
+        self._pending: deque[tuple[Json, int]] = deque()
+        self._pending_bytes = 0
+        self._urgent = False
+        self._flushing = False
+        self._spent = (0, 0)  # The current workflow task, by its history length, and the bytes flushed in it.
+        self._indexed = attributes(self.task)
+        if isinstance(start, e.Opened):
+            self._queue(start.plain(), urgent=True)
+        self.writer = asyncio.create_task(self._write())
+
+    def record(self, entry: e.Entry, *, urgent: bool = True) -> None:
+        """Does nothing once the task has ended."""
+        if workflow.unsafe.is_read_only():
+            raise workflow.ReadOnlyContextError("A query or an update validator cannot change the task.")
+        if self.task.ended:
+            return
+        entry.sequence, entry.at = self.task.sequence + 1, to_millisecond(workflow.now())
+        written = entry.plain()
+        if (plain := mended(written)) is not written:
+            entry = e.ENTRY.validate_python(plain)
+        size = stored_size(plain)
+        if self._mark and self._mark.offload_above is None:
+            try:
+                check_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
+            except Refusal as refusal:
+                raise limit_reached(refusal.message) from None
+        apply(self.task, entry)
+        self._queue(plain, size, urgent=urgent)
+        for listener in self.on_entry:
+            listener(entry)
+
+    def full(self) -> str | None:
+        """Why the history has no room left for progress and chunks, if it has none."""
+        if not self._mark:
+            return None
+        info, mark = workflow.info(), self._mark
+        if info.get_current_history_length() >= mark.max_history_events:
+            reached = f"{mark.max_history_events:,} events (max_history_events)"
+        elif info.get_current_history_size() + self._inline(self._pending_bytes) >= mark.max_history_bytes:
+            reached = f"{mark.max_history_bytes:,} bytes (max_history_bytes)"
+        else:
+            return None
+        return f"The task's history reached its limit of {reached}. Publish less, or continue as new."
+
+    @property
+    def drained(self) -> bool:
+        return not (self._pending or self._flushing)
+
+    async def drain(self) -> None:
+        """Returns when everything recorded is in the history."""
+        self._urgent = self.writing = True
+        await until(lambda: self.writer.done() or self.drained)
+        if self.writer.done():
+            self.writer.result()
+
+    def _queue(self, plain: Json, size: int | None = None, *, urgent: bool) -> None:
+        size = size or stored_size(plain)
+        self._pending.append((plain, size))
+        self._pending_bytes += size
+        self._urgent |= urgent
+
+    def _inline(self, size: int) -> int:
+        """What a payload of this size adds to the history."""
+        offload_above = self._mark.offload_above if self._mark else None
+        return size if offload_above is None else min(size, offload_above)
+
+    async def _write(self) -> None:
+        while True:
+            await until(lambda: self._pending and self.writing)
+            length = workflow.info().get_current_history_length()
+            if not self._urgent and length > _QUIET_HISTORY:
+                await until(lambda: self._urgent, batch_seconds(length))
+            self._flushing = True
+            batch = await self._take()
+            if not self._pending:
+                self._urgent = False
+                self._index()
+                for listener in self.on_flush:
+                    listener()
+            await workflow.execute_local_activity(
+                FLUSH,
+                {"version": e.VERSION, "entries": batch},
+                result_type=RawValue,
+                start_to_close_timeout=timedelta(seconds=30),
+            )
+            self._flushing = False
+
+    async def _take(self) -> list[Json]:
+        """The next batch. A workflow task goes to Temporal in one call of at most 4 MB, so a burst takes several."""
+        length = workflow.info().get_current_history_length()
+        spent = self._spent[1] if self._spent[0] == length else 0
+        if spent and spent + self._inline(self._pending[0][1]) > INLINE_BYTES:
+            await workflow.sleep(0.001, summary="a2a: next batch")
+            length, spent = workflow.info().get_current_history_length(), 0
+        batch: list[Json] = []
+        size = 0
+        while self._pending and (not batch or spent + self._inline(size + self._pending[0][1]) <= INLINE_BYTES):
+            plain, entry_size = self._pending.popleft()
+            batch.append(plain)
+            size += entry_size
+        self._pending_bytes -= size
+        self._spent = (length, spent + self._inline(size))
+        return batch
+
+    def _index(self) -> None:
+        if not self._mark:
+            return
+        current = attributes(self.task)
+        changes: list[Any] = [key.value_set(value) for key, value in current.items() if self._indexed[key] != value]
+        if changes:
+            workflow.upsert_search_attributes(changes)
+        self._indexed = current

@@ -1,0 +1,106 @@
+"""The task's side of webhooks: it starts its outbox when it first needs one, and wakes it when there is news.
+
+A task that needs none gets no command from here.
+"""
+
+import asyncio
+import contextlib
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
+
+from ...contracts.limits import Mark, side_queue_of
+from ...contracts.outbox import LOOKOUT, NUDGE, OUTBOX, TEAM, Lane, Ledger, outbox_id
+from ...journal import entries as e
+from ...journal import notices
+from .journal_writer import Recorder
+from .waiting import until
+
+
+class Nudges:
+    def __init__(self, recorder: Recorder, mark: Mark | None) -> None:
+        task = self._task = recorder.task
+        self._team = bool(mark and mark.team_webhook)
+        self._state = task.state
+        self._news = False
+        self._due = 0
+        self._linked = False
+        """This run has a child that Temporal will cancel when the run closes, however it closes."""
+        self._sender: asyncio.Task[None] | None = None
+        self._needed = task.had_webhooks or (self._team and bool(task.questions_asked or task.flagged))
+        if not mark:  # The outbox reads the history as a bridge does, and so only of a run that a bridge started.
+            return
+        recorder.on_entry.append(self._note)
+        recorder.on_flush.append(self._flush)
+        if self._needed:  # A continued run. It may be terminated before it has anything to say.
+            self._news = True
+            self._flush()
+
+    @property
+    def sending(self) -> bool:
+        return self._sender is not None
+
+    async def settle(self) -> None:
+        """Temporal drops a child that has not started when its parent closes. Readers have the ending by now."""
+        while self.sending:
+            await until(lambda: not self.sending)
+
+    def _note(self, entry: e.Entry) -> None:
+        task, before = self._task, self._state
+        self._state = task.state
+        if isinstance(entry, e.WebhookSet | e.WebhookDeleted) or (self._team and notices.team_event(entry)):
+            self._needed = self._news = True
+        elif self._needed and not self._news:
+            self._news = task.ended or any(notices.concerns(w, task, entry, before) for w in task.webhooks.values())
+
+    def _flush(self) -> None:
+        if self._news:
+            self._news, self._due = False, self._task.sequence
+            self._sender = self._sender or asyncio.create_task(self._send())
+
+    async def _send(self) -> None:
+        """One call at a time, so that a burst of flushes adds little to the history."""
+        while self._due:
+            sequence, self._due = self._due, 0
+            if not self._linked:
+                await self._link(sequence)
+            elif not self._task.ended:  # The close of the run tells of that.
+                await self._nudge(sequence)
+        self._sender = None
+
+    async def _link(self, sequence: int) -> None:
+        task = self._task
+        lanes = {TEAM: Lane(after=0)} if self._team else {}
+        ledger = Ledger(task_id=task.id, created=task.created, sequence=sequence, lanes=lanes)
+        try:
+            await self._start(OUTBOX, outbox_id(task.id), ledger.plain())
+        except WorkflowAlreadyStartedError:
+            # An earlier run or a bridge started it, and it would not hear of this one's close.
+            with contextlib.suppress(WorkflowAlreadyStartedError):
+                await self._start(LOOKOUT, f"{outbox_id(task.id)}.{workflow.info().run_id}", task.id)
+            self._linked = True
+            await self._nudge(sequence)
+        else:
+            self._linked = True
+
+    async def _start(self, name: str, workflow_id: str, argument: object) -> None:
+        child = await workflow.start_child_workflow(
+            name,
+            argument,
+            id=workflow_id,
+            task_queue=side_queue_of(workflow.info().task_queue),
+            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            static_summary="Webhooks of an A2A task",
+        )
+        child.add_done_callback(self._lost)
+
+    async def _nudge(self, sequence: int) -> None:
+        try:
+            await workflow.get_external_workflow_handle(outbox_id(self._task.id)).signal(NUDGE, sequence)
+        except FailureError:
+            self._linked = False
+
+    def _lost(self, child: asyncio.Future[object]) -> None:
+        """Someone terminated it. The next news starts another, which may tell receivers again what they know."""
+        if child.cancelled() or child.exception():
+            self._linked = False

@@ -1,0 +1,140 @@
+"""Questions: one open at a time, with its reminders, its moves up a chain of roles, and its one answer."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Generic, Literal, TypeVar
+
+from temporalio import workflow
+
+from ...journal import entries as e
+from ...journal.callers import Caller
+from ...journal.views import agent_message
+from ...protocol.errors import Cause, Refusal
+from ...protocol.parts import Json, Message, Part
+from .journal_writer import Recorder
+from .waiting import until
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    """The one answer that counted."""
+
+    value: T
+    by: str
+    """The name of the caller who gave it; `temporal` for a direct signal."""
+    at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asking:
+    parts: list[Part]
+    read: Callable[[Message, Caller], Any]
+    """The value of an answer. Raises `Refusal` for one that is invalid, which leaves the question open."""
+    purpose: Literal["input", "auth", "decision"] = "input"
+    schema: Json | None = None
+    assignee: str | None = None
+    escalation: e.Escalation | None = None
+    escalate_after: timedelta | None = None
+    escalate_to: Sequence[str] = ()
+    remind_every: timedelta | None = None
+    timeout: timedelta | None = None
+
+    def __post_init__(self) -> None:
+        if self.remind_every is not None and self.remind_every <= timedelta(0):
+            raise ValueError("remind_every must be longer than zero. For no reminders, leave it out.")
+
+
+@dataclass
+class _Open:
+    id: str
+    asking: Asking
+    roles_above: list[str]
+    assigned_at: datetime
+    answer: Answer[Any] | None = None
+
+
+class Questions:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._turn = asyncio.Lock()
+        self._open: _Open | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._turn.locked()
+
+    async def ask(self, asking: Asking) -> Answer[Any]:
+        """Raises TimeoutError if `asking.timeout` passes first."""
+        async with self._turn:
+            task = self._recorder.task
+            question = e.Question(
+                id=f"q{task.questions_asked + 1}",
+                prompt=agent_message(task, asking.parts),
+                purpose=asking.purpose,
+                answer_schema=asking.schema,
+                assignee=asking.assignee or None,
+                escalation=asking.escalation,
+            )
+            self._recorder.record(e.Asked(question=question))
+            current = self._open = _Open(question.id, asking, list(asking.escalate_to), workflow.now())
+            try:
+                return await self._wait(current)
+            except (asyncio.CancelledError, TimeoutError):
+                if not current.answer:
+                    self._recorder.record(e.Withdrawn(question_id=question.id))
+                raise
+            finally:
+                self._open = None
+
+    def answer(self, message: Message, by: Caller, key: str | None) -> None:
+        current = self._open
+        assert current, "the journal showed a question open"
+        try:
+            value = current.asking.read(message, by)
+        except Refusal:
+            raise
+        except Exception as error:
+            # pydantic passes on all but ValueError. The signal would be replayed into the same fault for good.
+            workflow.logger.exception("The check of an answer to question %s failed", current.id)
+            reason = f"Invalid answer: the agent's check of it raised {type(error).__name__}."
+            raise Refusal(Cause.INVALID_PARAMS, reason) from None
+        action = value.action if current.asking.escalation else None
+        entry = e.Accepted(message=message, question_id=current.id, action=action, by=by.name, key=key)
+        self._recorder.record(entry)
+        current.answer = Answer(value, by.name, entry.at)
+
+    def move_up(self, by: str) -> None:
+        """Hands the open question to the next role, if there is one."""
+        current = self._open
+        if current and not current.answer and current.roles_above:
+            self._recorder.record(e.Reassigned(question_id=current.id, assignee=current.roles_above.pop(0), by=by))
+            current.assigned_at = workflow.now()
+
+    async def _wait(self, current: _Open) -> Answer[Any]:
+        asking, reminded_at = current.asking, current.assigned_at
+        expires = current.assigned_at + asking.timeout if asking.timeout is not None else None
+        while not current.answer:
+            roles_left = len(current.roles_above)
+            patience = asking.escalate_after if roles_left else None
+            moves = current.assigned_at + patience if patience is not None else None
+            reminding = asking.remind_every and not self._recorder.full()
+            quiet_since = max(reminded_at, current.assigned_at)  # A new assignee has only just been told.
+            reminds = quiet_since + asking.remind_every if asking.remind_every and reminding else None
+            due = min(filter(None, (expires, moves, reminds)), default=None)
+            wait = max((due - workflow.now()).total_seconds(), 0.001) if due else None
+            await until(lambda left=roles_left: current.answer or len(current.roles_above) != left, wait)  # type: ignore[misc]
+            # An answer that arrives in the same workflow task as a timer was already accepted, and so it wins.
+            if current.answer or len(current.roles_above) != roles_left:
+                continue
+            if due == expires:
+                raise TimeoutError(f"Question {current.id} was not answered within {asking.timeout}.")
+            if due == moves:
+                self.move_up(e.AGENT)
+            else:
+                self._recorder.record(e.Reminded(question_id=current.id))
+            reminded_at = workflow.now()
+        return current.answer

@@ -1,0 +1,249 @@
+"""One workflow run under the plugin: whether it is a task, how it begins and how it finishes.
+
+A run becomes a task when a bridge started it, when it continues one, or when it first calls `current_task()`.
+Until then nothing here issues a command or lets other code run out of turn.
+"""
+
+import asyncio
+import base64
+import contextlib
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Any, NoReturn
+
+from temporalio import workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
+
+from ...contracts import signals
+from ...contracts.limits import CARRY_ENCODING, CARRY_HEADER, MEMO, Mark, side_queue_of
+from ...contracts.memo import Carried
+from ...journal import entries as e
+from ...journal.callers import TEMPORAL
+from ...journal.views import status_summary, task_view
+from ...protocol.errors import Refusal
+from ...protocol.parts import Json
+from ...protocol.states import State
+from . import endings
+from .signal_dispatcher import parse
+from .task_runtime import LiveTask
+from .waiting import regardless, until
+
+PACK = "a2a.pack"
+UNPACK = "a2a.unpack"
+CANCEL_RUN = "a2a.cancel-run"
+
+_LOCAL_TIMEOUT = timedelta(seconds=30)
+
+
+class Run:
+    def __init__(self) -> None:
+        self.task: LiveTask | None = None
+        self.unfinished: dict[str, Callable[[], Awaitable[object]]] = {}
+        """Work outside this run that it must not leave behind, such as a delegation: a description, and how to
+        call it off. Each is called off, and awaited, before any ending, and rules out continue-as-new."""
+        self.placements = 0
+        """How often this run has offered work to a remote. Outgoing message ids derive from it."""
+        self._early: list[tuple[str, signals.Signal | Refusal]] = []
+        self._main: asyncio.Task[object] | None = None
+        self._finishing = False
+
+    @property
+    def expected(self) -> bool:
+        """It is a task, but its journal is not open yet."""
+        return not self.task and CARRY_HEADER in workflow.info().headers
+
+    def require_task(self) -> LiveTask:
+        if self.task:
+            return self.task
+        info = workflow.info()
+        if not self._main and (self.expected or MEMO in info.raw_memo):
+            raise RuntimeError("The task is not there yet in __init__. Keep current_task() and use it from run().")
+        if workflow.unsafe.is_read_only():
+            raise RuntimeError("This run is not an A2A task: it has not called current_task().")
+        terms = e.Terms(agent=info.workflow_type, context_id=info.first_execution_run_id, caller=TEMPORAL)
+        opened = e.Opened(sequence=1, at=workflow.now(), by=TEMPORAL.name, task_id=info.workflow_id, terms=terms)
+        live = self._open(LiveTask(opened, None))
+        live.start()
+        return live
+
+    def signal(self, name: str, value: RawValue | None) -> None:
+        request = parse(name, value)
+        info = workflow.info()
+        if self.task:
+            self.task.inbox.take(name, request)
+        elif isinstance(request, signals.Input) and MEMO in info.raw_memo and not self.expected and request.terms:
+            if opened := signals.opening(info.workflow_id, request, info.workflow_start_time):
+                live = self._open(LiveTask(opened, _mark()))
+                if request.webhook:
+                    live.inbox.set_webhook(request.webhook, request.by)
+        else:
+            self._early.append((name, request))
+
+    def status(self) -> Json:
+        return status_summary(self.require_task().task)
+
+    def view(self) -> Json:
+        return task_view(self.require_task().task, full=True)
+
+    async def begin(self) -> None:
+        self._main = asyncio.current_task()
+        if self.expected:
+            await regardless(self._restore())
+        if live := self.task:
+            assert self._main
+            live.stopper.watch(self._main)
+            if live.stopper.cause:
+                raise asyncio.CancelledError("The task was stopped before it began.")
+            live.start()
+
+    async def admit_handler(self) -> None:
+        """Temporal starts the agent's signal and update handlers ahead of `run`, and they may use the task."""
+        if self.expected:
+            await until(lambda: self.task)
+        if self.task and self.task.task.state is State.SUBMITTED:
+            self.task.record(e.Working())
+
+    async def complete(self, result: Any) -> None:
+        await self._wind_up()
+        if not (live := self.task):
+            return
+        try:
+            endings.complete(live, result)
+        except Exception as error:
+            if workflow.is_failure_exception(error):
+                await _end(live, endings.failure(live.task, error))
+            raise
+        await _flush(live)
+
+    async def fail(self, error: BaseException) -> NoReturn:
+        """Ends the task if the error ends the run. Any other error fails the workflow task, and writes nothing."""
+        stopped = self.task and self.task.stopper.cause
+        if stopped and isinstance(error, ExceptionGroup) and not error.split(is_cancelled_exception)[1]:
+            error = asyncio.CancelledError()  # A TaskGroup takes its cancelled activities for failures.
+        cancelled = is_cancelled_exception(error)
+        if not (cancelled or workflow.is_failure_exception(error)):
+            raise error
+        if cancelled and (self.task or self.unfinished):
+            # An eviction looks like a cancel. Temporal refuses to wait during one, which ends it here.
+            with contextlib.suppress(asyncio.CancelledError):
+                await until(lambda: True)
+        await self._wind_up()
+        if not (live := self.task):
+            raise error
+        if cancelled:
+            live.stopper.catch_up()
+        cause = live.stopper.cause if cancelled else None
+        if isinstance(cause, e.CancelRequested):
+            await regardless(_cancel_own_run())
+            await _end(live, endings.cancellation(live.task, cause))
+            raise error
+        await _end(live, endings.failure(live.task, cause or error))
+        raise cause or error
+
+    def check_can_continue(self) -> None:
+        still_open = list(self.unfinished) + (["a question"] if self.task and self.task.questions.busy else [])
+        if still_open:
+            raise RuntimeError(f"Cannot continue as new with {still_open[0]} open. Wait for it, or cancel it, first.")
+
+    async def carry(self) -> Payload:
+        """The header that takes the task to the next run."""
+        live = self.task
+        assert live
+        await self._wind_up()
+        try:
+            return await regardless(self._pack(live))
+        except (ActivityError, ApplicationError, asyncio.CancelledError) as error:
+            self._finishing = False
+            await self.fail(error)
+
+    def _open(self, live: LiveTask) -> LiveTask:
+        self.task = live
+        if self._main and CARRY_HEADER not in workflow.info().headers:
+            live.stopper.watch(self._main)
+        early, self._early = self._early, []
+        for name, request in early:
+            live.inbox.take(name, request)
+        return live
+
+    async def _restore(self) -> None:
+        # Only an activity can run the team's codec and reach the blob store.
+        packed = base64.b64encode(workflow.info().headers[CARRY_HEADER].data).decode()
+        plain = await workflow.execute_local_activity(UNPACK, packed, start_to_close_timeout=_LOCAL_TIMEOUT)
+        carried = Carried.model_validate(plain)
+        self._early[:0] = [(signals.INPUT, request) for request in carried.held]
+        self._open(LiveTask(carried.task, _mark(), carried.unread))
+
+    async def _pack(self, live: LiveTask) -> Payload:
+        held: list[signals.Input] = []
+        while True:
+            live.stopper.catch_up()  # Temporal does not pass a cancel on to the next run.
+            await live.recorder.drain()
+            await live.nudges.settle()
+            if live.stopper.cause:
+                raise asyncio.CancelledError("The task was stopped before it continued.")
+            held += live.inbox.hand_over()
+            sequence = live.task.sequence
+            carried = Carried(version=1, task=live.task, unread=list(live.inbox.unread), held=held).plain()
+            packed = await workflow.execute_local_activity(PACK, carried, start_to_close_timeout=_LOCAL_TIMEOUT)
+            # Signals can arrive if that took long enough for the workflow task to be renewed.
+            late = live.inbox.hand_over()
+            held += late
+            # A reader that follows from this run never looks at the header, so every entry must be in the history.
+            told = live.recorder.drained and not live.nudges.sending
+            if sequence == live.task.sequence and told and not (late or live.stopper.cause):
+                return Payload(metadata={"encoding": CARRY_ENCODING}, data=base64.b64decode(packed))
+
+    async def _wind_up(self) -> None:
+        """Calls off unfinished work."""
+        if self._finishing:
+            # A signal handler and `run` have both finished. The first one's ending stands, and closes the run.
+            await regardless(until(lambda: False))
+        self._finishing = bool(self.task or self.unfinished)
+        if self.task:
+            self.task.running = False
+            self.task.stopper.release()
+        while self.unfinished:
+            calls, self.unfinished = list(self.unfinished.values()), {}
+            await regardless(asyncio.gather(*(call_off() for call_off in calls), return_exceptions=True))
+
+
+def current_run() -> Run:
+    # The query handler is the one per-run object that Temporal hands back, even during __init__.
+    run = getattr(workflow.get_query_handler(signals.STATUS_QUERY), "__self__", None)
+    if not isinstance(run, Run):
+        raise RuntimeError("This worker lacks A2APlugin. Pass plugins=[A2APlugin()] to Client.connect.")
+    return run
+
+
+def side_queue() -> str:
+    return side_queue_of(workflow.info().task_queue)
+
+
+def _mark() -> Mark | None:
+    plain = workflow.memo_value(MEMO, None)
+    return None if plain is None else Mark.model_validate(plain)
+
+
+async def _end(live: LiveTask, ending: e.Ended) -> None:
+    live.record(ending)
+    await _flush(live)
+
+
+async def _flush(live: LiveTask) -> None:
+    await regardless(live.recorder.drain())
+    if live.nudges.sending:
+        await regardless(live.nudges.settle())
+
+
+async def _cancel_own_run() -> None:
+    """Temporal closes a run as Canceled only if it was asked to, and a workflow cannot ask that of itself."""
+    if workflow.cancellation_reason() is not None:
+        return
+    # If Temporal will not be asked, the run closes as Failed, and the journal still says what happened.
+    with contextlib.suppress(ActivityError, ApplicationError):
+        await workflow.execute_local_activity(
+            CANCEL_RUN, start_to_close_timeout=_LOCAL_TIMEOUT, retry_policy=RetryPolicy(maximum_attempts=3)
+        )
+        await until(lambda: workflow.cancellation_reason() is not None)

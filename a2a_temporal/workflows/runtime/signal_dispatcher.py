@@ -1,0 +1,179 @@
+"""Settles each signal: the journal gets the entry that accepts it, or the one that refuses it."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+from pydantic_core import from_json, to_json
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from ...contracts import signals
+from ...journal import access
+from ...journal import entries as e
+from ...journal.callers import TEMPORAL, Caller
+from ...journal.views import agent_message
+from ...journal.webhooks import Webhook
+from ...protocol.errors import Cause, Refusal, invalid
+from ...protocol.parts import Message
+from .publications import Publications
+from .waiting import until
+
+if TYPE_CHECKING:
+    from .task_runtime import LiveTask
+
+SIGNALS: dict[str, type[signals.Signal]] = {
+    signals.INPUT: signals.Input,
+    signals.CANCEL: signals.Reasoned,
+    signals.ESCALATE: signals.Reasoned,
+    signals.PUBLISH: signals.Publication,
+    signals.WEBHOOK: signals.WebhookChange,
+}
+
+
+def parse(name: str, value: RawValue | None) -> signals.Signal | Refusal:
+    try:
+        plain = workflow.payload_converter().from_payload(value.payload) if value else {}
+    except Exception:  # A converter may raise anything, and no signal may stall the task.
+        return Refusal(Cause.INVALID_PARAMS, f"Invalid {name} signal: it takes one JSON object.")
+    try:
+        # Python's parser takes half characters, NaN and any depth, none of which the journal could write.
+        from_json(to_json(plain), allow_inf_nan=False)
+    except ValueError:
+        reason = "it holds NaN, half of a surrogate pair, or values nested too deep"
+        return Refusal(Cause.INVALID_PARAMS, f"Invalid {name} signal: {reason}.")
+    try:
+        return SIGNALS[name].model_validate(plain)
+    except ValidationError as error:
+        return invalid(error, f"{name} signal")
+
+
+class Inbox:
+    def __init__(self, live: "LiveTask", unread: Iterable[Message] = ()) -> None:
+        self.unread = deque(unread)
+        """Accepted for `receive()`, and not yet returned by it."""
+        self._live = live
+        self._receivers = 0
+        self._check: Callable[[Message], object] | None = None
+        self._held: deque[signals.Input] = deque()
+        self._holder: asyncio.Task[None] | None = None
+        self._handlers: dict[str, Callable[[Any], None]] = {
+            signals.INPUT: self._input,
+            signals.CANCEL: self._cancel,
+            signals.ESCALATE: self._escalate,
+            signals.PUBLISH: self._publish,
+            signals.WEBHOOK: self._webhook,
+        }
+        self._publications = Publications(live)
+
+    def take(self, name: str, request: signals.Signal | Refusal) -> None:
+        if isinstance(request, Refusal):
+            self._live.record(e.Refused(cause=request.cause, reason=request.message, by=TEMPORAL.name))
+        else:
+            self._settle(self._handlers[name], request)
+
+    async def receive(self, check: Callable[[Message], object] | None = None) -> Message:
+        """`check` raises `Refusal` for a message that the agent could not read."""
+        self._check = check
+        if not self._live.task.listens:
+            self._live.record(e.Listening())
+        self._receivers += 1
+        try:
+            while not self.unread:
+                await until(lambda: self.unread)
+        finally:
+            self._receivers -= 1
+        return self.unread.popleft()
+
+    def hand_over(self) -> list[signals.Input]:
+        """Messages that wait for a verdict, which the next run will give."""
+        held, self._held = list(self._held), deque()
+        return held
+
+    def set_webhook(self, webhook: Webhook, by: Caller, key: str | None = None) -> None:
+        signals.judge_webhook(self._live.task, webhook)
+        self._live.record(e.WebhookSet(webhook=webhook, by=by.name, key=key))
+
+    def _settle(self, handler: Callable[[Any], None], request: signals.Signal) -> None:
+        if self._live.task.ended or request.key in self._live.task.outcomes:
+            return
+        try:
+            handler(request)
+            return
+        except Refusal as refusal:
+            cause, reason = refusal.cause, refusal.message
+        except ApplicationError as too_large:
+            cause, reason = Cause.TOO_LARGE, too_large.message
+        self._live.record(e.Refused(cause=cause, reason=reason, by=request.by.name, key=request.key))
+
+    def _input(self, request: signals.Input) -> None:
+        question = signals.judge_input(self._live.task, request)
+        if request.webhook:
+            signals.judge_webhook(self._live.task, request.webhook)
+        if not question:
+            # The agent may be about to call `receive()` in this same workflow task, so it gets its turn first.
+            self._held.append(request.model_copy(update={"unprompted": True}))
+            self._holder = self._holder or asyncio.create_task(self._release_held())
+            return
+        message = self._message(request)
+        if question.purpose == "auth":
+            message = {**message, "parts": signals.WITHHELD}
+            message.pop("metadata", None)
+        self._live.questions.answer(message, request.by, request.key)
+        self._adopt_webhook(request)
+
+    async def _release_held(self) -> None:
+        while True:
+            await until(lambda: self._held and self._live.running)
+            if self._held:
+                self._settle(self._deliver, self._held.popleft())
+                await until(lambda: not (self.unread and self._receivers))
+
+    def _deliver(self, request: signals.Input) -> None:
+        if not self._receivers:
+            raise signals.unexpected_message()
+        message = self._message(request)
+        if self._check:
+            self._check(message)
+        self._live.record(e.Accepted(message=message, by=request.by.name, key=request.key))
+        self.unread.append(message)
+        self._adopt_webhook(request)
+
+    def _adopt_webhook(self, request: signals.Input) -> None:
+        if request.webhook:
+            self._live.record(e.WebhookSet(webhook=request.webhook, by=request.by.name))
+
+    def _message(self, request: signals.Input) -> Message:
+        task = self._live.task
+        message: Message = request.message or {**agent_message(task, request.parts), "role": "ROLE_USER"}
+        return {**message, "taskId": task.id, "contextId": task.terms.context_id}
+
+    def _cancel(self, request: signals.Reasoned) -> None:
+        signals.judge_cancel(self._live.task, request.by)
+        self._live.stopper.stop(e.CancelRequested(reason=request.reason, by=request.by.name, key=request.key))
+
+    def _escalate(self, request: signals.Reasoned) -> None:
+        task = self._live.task
+        signals.judge_escalate(task, request.by)
+        # Judged before the move, which takes the task out of the old assignee's hands.
+        moves = access.may_move_up(request.by, task)
+        self._live.record(e.Flagged(reason=request.reason, by=request.by.name, key=request.key))
+        if moves:
+            self._live.questions.move_up(request.by.name)
+
+    def _publish(self, publication: signals.Publication) -> None:
+        try:
+            self._publications.take(publication)
+        except ApplicationError as limit:
+            self._live.stopper.stop(limit)
+
+    def _webhook(self, change: signals.WebhookChange) -> None:
+        if change.set:
+            self.set_webhook(change.set, change.by, change.key)
+        elif change.delete:
+            self._live.record(e.WebhookDeleted(webhook_id=change.delete, by=change.by.name, key=change.key))
+        else:
+            raise Refusal(Cause.INVALID_PARAMS, f"Invalid {signals.WEBHOOK} signal: give set or delete.")
