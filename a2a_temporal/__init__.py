@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .activities.publisher import TaskPublisher, task_publisher
-    from .exceptions import Rejected
+    from .exceptions import Rejected, RemoteTaskFailed
     from .plugin import A2APlugin
     from .settings import Settings
     from .settings.remotes import Remote
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from .workflows.api.delegation import Delegation
     from .workflows.api.remote_agent import RemoteAgent
     from .workflows.api.task import AgentTask, Decision, current_task
-    from .workflows.delegation.errors import RemoteTaskFailed
     from .workflows.delegation.messages import RemoteQuestion
     from .workflows.runtime.questions import Answer
 
@@ -44,7 +43,7 @@ _HOMES = {
     "Remote": "settings.remotes",
     "RemoteAgent": "workflows.api.remote_agent",
     "RemoteQuestion": "workflows.delegation.messages",
-    "RemoteTaskFailed": "workflows.delegation.errors",
+    "RemoteTaskFailed": "exceptions",
     "Settings": "settings",
     "TaskPublisher": "activities.publisher",
     "agent": "workflows.api.agent",

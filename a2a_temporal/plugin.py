@@ -15,7 +15,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from . import side
 from .activities.local import LOCAL_ACTIVITIES
 from .activities.remote.activities import RemoteCalls
-from .contracts.limits import side_queue_of
+from .contracts.names import side_queue_of
 from .converter import PayloadConverter
 from .settings import Settings
 from .settings.remotes import Remote

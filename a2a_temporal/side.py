@@ -4,16 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from .activities.adopted import watch_child
-from .activities.earlier import read_earlier
+from .activities.earlier import read_earlier, recall
 from .activities.executors import Executors
 from .activities.locks import join
-from .activities.recall import recall
 from .activities.webhooks.activities import Posting
 from .settings import Settings
-from .workflows.api.locks import Claim, Lock
 from .workflows.builtin.adopted import WorkflowTask
 from .workflows.builtin.executor import ExecutorTask
 from .workflows.builtin.late_cancel import LateCancel
+from .workflows.builtin.locks import Claim, Lock
 from .workflows.builtin.outbox import OUTBOX_WORKFLOWS
 from .workflows.builtin.proxy import ProxyTask
 

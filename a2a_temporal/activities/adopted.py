@@ -8,7 +8,8 @@ from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from ..workflows.builtin.adopted import WATCH, Condition
+from ..contracts import names
+from ..contracts.adopted import Condition
 
 _UNCLAIMED_SECONDS = 3
 # No error code says this, so these are the words of the Python, .NET and Ruby; TypeScript; Go; and Java SDKs.
@@ -18,7 +19,7 @@ _UNKNOWN_TYPE = re.compile(
 )
 
 
-@activity.defn(name=WATCH)
+@activity.defn(name=names.WATCH_CHILD_ACTIVITY)
 async def watch_child(child_id: str, known: str) -> str:
     condition = await _condition(child_id)
     if condition == known:

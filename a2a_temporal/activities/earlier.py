@@ -5,22 +5,26 @@ from typing import Any
 
 from temporalio import activity
 
+from ..contracts import names
+from ..contracts.conversations import Earlier, Recall, Recalled
 from ..contracts.limits import check_inline, stored_size
 from ..exceptions import limit_reached
+from ..history.cache import Tasks
 from ..history.events import NotATask
 from ..history.follower import Tail
 from ..history.listing import Search
+from ..journal import access
+from ..journal.entries import Delegated
 from ..journal.fold import Task
 from ..journal.views import task_view
 from ..protocol.errors import Refusal
-from ..workflows.api.earlier import EARLIER, Earlier
 
 _CANDIDATES = 1_000
 _READS_AT_ONCE = 8
 _LAGS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 
-@activity.defn(name=EARLIER)
+@activity.defn(name=names.EARLIER_TASKS_ACTIVITY)
 async def read_earlier(plain: Any) -> Any:
     wanted = Earlier.model_validate(plain)
     views = [task_view(task) for task in await find_earlier(wanted)]
@@ -67,3 +71,29 @@ def _is_wanted(task: Task, wanted: Earlier) -> bool:
     same_caller = (terms.caller.tenant, terms.caller.name) == (caller.tenant, caller.name)
     same_context = (terms.agent, terms.context_id) == (wanted.agent, wanted.context_id)
     return same_caller and same_context and task.created < wanted.before
+
+
+@activity.defn(name=names.REMOTE_IDS_ACTIVITY)
+async def recall(plain: Any) -> Any:
+    wanted, tasks = Recall.model_validate(plain), Tasks(activity.client())
+    earlier = await find_earlier(wanted.earlier) if wanted.in_conversation else []
+    # A remote may answer in a context of its own instead of the one that it was given.
+    contexts = [call.context_id for task in earlier for call in _calls(task) if call.context_id]
+    references = await asyncio.gather(*(_translate(tasks, each, wanted.earlier) for each in wanted.references))
+    return Recalled(context_id=contexts[-1] if contexts else None, references=list(filter(None, references))).plain()
+
+
+async def _translate(tasks: Tasks, task_id: str, asker: Earlier) -> str | None:
+    """The remote would honour any of its ids from us, so only the caller's own tasks are translated."""
+    try:
+        task = (await tasks.read(task_id)).tail.task
+    except NotATask:
+        return None
+    if task.terms.agent != asker.agent or not access.owns(asker.caller, task):
+        return None
+    return next((call.task_id for call in reversed(_calls(task)) if call.task_id), None)
+
+
+def _calls(task: Task) -> list[Delegated]:
+    """Work that was reassigned to another remote has ids that this one does not know."""
+    return [call for call in task.delegations.values() if call.remote == task.terms.agent]

@@ -7,20 +7,20 @@ from typing import Any
 from temporalio import activity
 from temporalio.common import RawValue
 
-from ..contracts.limits import FLUSH, check_inline
+from ..contracts import names
+from ..contracts.limits import check_inline
 from ..exceptions import limit_reached
 from ..history import carried
 from ..protocol.errors import Refusal
-from ..workflows.runtime.run import CANCEL_RUN, PACK, UNPACK
 
 
-@activity.defn(name=FLUSH)
+@activity.defn(name=names.FLUSH_ACTIVITY)
 async def flush(batch: RawValue) -> RawValue:
     """Temporal records a local activity's result, and that is the point."""
     return batch
 
 
-@activity.defn(name=PACK)
+@activity.defn(name=names.PACK_ACTIVITY)
 async def pack(task: Any) -> str:
     packed = base64.b64encode(await carried.pack(activity.client(), _workflow_id(), task)).decode()
     try:
@@ -30,12 +30,12 @@ async def pack(task: Any) -> str:
     return packed
 
 
-@activity.defn(name=UNPACK)
+@activity.defn(name=names.UNPACK_ACTIVITY)
 async def unpack(packed: str) -> Any:
     return await carried.unpack(activity.client(), _workflow_id(), base64.b64decode(packed))
 
 
-@activity.defn(name=CANCEL_RUN)
+@activity.defn(name=names.CANCEL_RUN_ACTIVITY)
 async def cancel_run() -> None:
     handle = activity.client().get_workflow_handle(_workflow_id(), run_id=activity.info().workflow_run_id)
     await handle.cancel()

@@ -2,17 +2,17 @@
 
 from temporalio import activity
 
-from ..workflows.api.locks import JOIN, LOCK
+from ..contracts import names
 
 
-@activity.defn(name=JOIN)
+@activity.defn(name=names.LOCK_JOIN)
 async def join(lock_id: str) -> None:
     info = activity.info()
     await activity.client().start_workflow(
-        LOCK,
+        names.LOCK_WORKFLOW,
         args=[[[info.workflow_id, info.task_queue, None]], info.task_queue],
         id=lock_id,
         task_queue=info.task_queue,
-        start_signal=JOIN,
+        start_signal=names.LOCK_JOIN,
         start_signal_args=[info.workflow_id, info.task_queue],
     )

@@ -12,9 +12,9 @@ from typing import Any, Self
 from temporalio import activity
 from temporalio.api.enums.v1 import EventType
 
+from ..contracts import names
 from ..contracts.limits import INLINE_BYTES, SIGNAL_BUDGET, batch_seconds, check_inline, mended, stored_size
 from ..contracts.publishing import chunk_entry, progress_entry
-from ..contracts.signals import PUBLISH
 from ..exceptions import limit_reached
 from ..journal import entries as e
 from ..protocol.errors import Refusal
@@ -140,7 +140,7 @@ class TaskPublisher:
             await self._check_room()
         self._batches += 1
         publication = {"activityId": self._info.activity_id, "attempt": self._info.attempt, "entries": entries}
-        await self._workflow.signal(PUBLISH, publication)
+        await self._workflow.signal(names.PUBLISH_SIGNAL, publication)
 
     async def _check_room(self) -> None:
         self._history_length = (await self._workflow.describe()).history_length

@@ -10,9 +10,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ..contracts.limits import side_queue_of
-from ..contracts.outbox import DEAD, RETRYING
-from ..history.attributes import KEYWORDS
+from ..contracts import names
+from ..contracts.names import side_queue_of
+from ..contracts.search_attributes import KEYWORDS
 from ..history.listing import Search
 from ..journal.callers import TEMPORAL
 from ..protocol.errors import Refusal
@@ -53,8 +53,8 @@ class Metrics:
         queue = side_queue_of(self._engine.task_queue).replace("\\", "\\\\").replace("'", "\\'")
         outboxes = f"TaskQueue = '{queue}' AND {KEYWORDS.name} = "
         queries += [
-            f"{outboxes}'{RETRYING}' AND ExecutionStatus = 'Running'",
-            f"{outboxes}'{DEAD}' AND ExecutionStatus != 'ContinuedAsNew'",
+            f"{outboxes}'{names.RETRYING_KEYWORD}' AND ExecutionStatus = 'Running'",
+            f"{outboxes}'{names.DEAD_KEYWORD}' AND ExecutionStatus != 'ContinuedAsNew'",
         ]
         try:
             await self._engine.prepare()

@@ -4,19 +4,8 @@ import json
 
 from pydantic_core import to_json
 
-from ..journal.model import Record
 from ..protocol.errors import Cause, Refusal
 from ..protocol.parts import Json
-
-MEMO = "a2a"
-"""The memo key that marks a run as started by a bridge."""
-FLUSH = "a2a.flush"
-"""The local activity whose result is a batch of entries."""
-CARRY_HEADER = "a2a-task"
-"""The header that takes the task over continue-as-new, encoded by the team's data converter."""
-CARRY_ENCODING = b"binary/a2a-carried"
-LIMIT_ERROR = "A2ALimit"
-"""The type of the application errors that say a limit was reached. Callers are shown their message."""
 
 INLINE_BYTES = 1_500_000
 """The largest payload kept in the history itself. Temporal takes 2 MiB, and a codec may add a third."""
@@ -26,16 +15,6 @@ SIGNAL_BUDGET = 9_000
 """Temporal takes 10,000 signals a run. Publishing stops here, so that answers and cancels still get through."""
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"))
-
-
-class Mark(Record):
-    """The value of the memo. It fixes the limits for the task's life, so that replay never depends on settings."""
-
-    offload_above: int | None = None
-    """Payloads from this size go to a blob store; absent when there is none."""
-    max_history_events: int = 45_000
-    max_history_bytes: int = 40_000_000
-    team_webhook: bool = False
 
 
 def batch_seconds(history_length: int) -> float:
@@ -65,8 +44,3 @@ def check_inline(what: str, size: int) -> None:
             f"{what} takes {size:,} bytes, and the limit without a blob store is {INLINE_BYTES:,} bytes. "
             "Set blob_store on the bridge and the workers to carry more.",
         )
-
-
-def side_queue_of(task_queue: str) -> str:
-    """Where our own activities and workflows run, so that no worker polls a team's queue for more than it did."""
-    return task_queue if task_queue.endswith(".a2a") else f"{task_queue}.a2a"

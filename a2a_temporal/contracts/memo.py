@@ -10,6 +10,16 @@ from ..protocol.parts import Message
 from .signals import Input
 
 
+class Mark(Record):
+    """The value of the memo. It fixes the limits for the task's life, so that replay never depends on settings."""
+
+    offload_above: int | None = None
+    """Payloads from this size go to a blob store; absent when there is none."""
+    max_history_events: int = 45_000
+    max_history_bytes: int = 40_000_000
+    team_webhook: bool = False
+
+
 class Carried(Record):
     version: Literal[1]
     task: Task

@@ -7,26 +7,7 @@ from ..journal.webhooks import Webhook
 from ..protocol.errors import Cause, Refusal
 from .signals import MAX_WEBHOOKS
 
-OUTBOX = "a2a.outbox"
-LOOKOUT = "a2a.outbox.lookout"
-SURVEY = "a2a.outbox.survey"
-POST = "a2a.outbox.post"
-NUDGE = "nudge"
-CHANGE = "change"
-LEDGER_MEMO = "a2a-outbox"
-
-RETRYING = "webhook-retrying"
-DEAD = "webhook-dead"
-"""The keywords by which an outbox in trouble is found and counted."""
-
-TEAM = "team"
-"""Stands where a webhook's id would, for the team's own webhook."""
-
 _KEPT_KEYS = 50
-
-
-def outbox_id(task_id: str) -> str:
-    return f"{task_id}.outbox"
 
 
 class Lane(Record):

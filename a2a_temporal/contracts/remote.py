@@ -6,15 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from ..journal.model import Record
+from ..journal.states import FailureKind
 from ..protocol.parts import Json
-from ..protocol.states import FailureKind
 from .remote_cursor import News, Position, Prompt
-
-SEND = "a2a.remote.send"
-FOLLOW = "a2a.remote.follow"
-CANCEL = "a2a.remote.cancel"
-CHOOSE = "a2a.remote.choose"
-CARDS = "a2a.remote.cards"
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 

@@ -18,14 +18,6 @@ from ..journal.webhooks import Webhook
 from ..protocol.errors import Cause, Refusal
 from ..protocol.parts import Message, Part
 
-INPUT = "a2a.input"
-CANCEL = "a2a.cancel"
-ESCALATE = "a2a.escalate"
-PUBLISH = "a2a.publish"
-WEBHOOK = "a2a.webhook"
-STATUS_QUERY = "a2a.status"
-TASK_QUERY = "a2a.task"
-
 MAX_REASON = 2_000
 MAX_WEBHOOKS = 10
 

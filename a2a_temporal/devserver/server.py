@@ -16,9 +16,9 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from ..cli.demo.children import tether
 from ..cli.runtime.running import Failure
 from .executable import temporal_executable
+from .tether import tether
 
 logger = logging.getLogger("a2a_temporal")
 

@@ -9,12 +9,7 @@ from temporalio.client import Client
 from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
-from ..journal.fold import Task
-from ..journal.search import keywords
-
-STATE = SearchAttributeKey.for_keyword("A2AState")
-UPDATED = SearchAttributeKey.for_datetime("A2AUpdated")
-KEYWORDS = SearchAttributeKey.for_keyword_list("A2AKeywords")
+from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
 
 _TYPES = {STATE.name: "Keyword", UPDATED.name: "Datetime", KEYWORDS.name: "KeywordList"}
 _KEYS: list[SearchAttributeKey[Any]] = [STATE, UPDATED, KEYWORDS]
@@ -24,10 +19,6 @@ _TEMPORARY = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCSta
 
 class NotRegistered(Exception):
     """The search attributes are missing and cannot be added from here. The message says what to run."""
-
-
-def attributes(task: Task) -> dict[SearchAttributeKey[Any], Any]:
-    return {STATE: task.state.value, UPDATED: task.updated, KEYWORDS: keywords(task)}
 
 
 async def register(client: Client) -> None:

@@ -22,13 +22,13 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.converter import ActivitySerializationContext
 
-from ..contracts import signals
-from ..contracts.limits import CARRY_ENCODING, CARRY_HEADER, FLUSH, MEMO
+from ..contracts import names, signals
 from ..contracts.memo import Carried
 from ..journal import entries as e
 from ..journal.fold import Task
+from ..journal.states import FailureKind
 from ..journal.views import agent_message
-from ..protocol.states import FailureKind, State
+from ..protocol.states import State
 from .carried import converter_for, unpack
 
 
@@ -112,7 +112,7 @@ class EventReader:
                 signal = event.workflow_execution_signaled_event_attributes
                 if not opened:
                     return [*await self._opening(signal.signal_name, list(signal.input.payloads))]
-                return [CancelQueued(True)] if signal.signal_name == signals.CANCEL else []
+                return [CancelQueued(True)] if signal.signal_name == names.CANCEL_SIGNAL else []
             case "workflow_execution_cancel_requested_event_attributes":
                 return [CancelQueued(True)]
             case "workflow_task_failed_event_attributes":
@@ -138,15 +138,15 @@ class EventReader:
         self._workflow_type, self.task_queue = started.workflow_type.name, started.task_queue.name
         if opened:
             return []
-        if MEMO not in started.memo.fields:
+        if names.TASK_MEMO not in started.memo.fields:
             raise NotATask(self._id)
         if not started.continued_execution_run_id:
             return []
-        if CARRY_HEADER not in started.header.fields:
+        if names.CONTINUED_HEADER not in started.header.fields:
             raise NotATask(self._id)
         self.previous_run = started.continued_execution_run_id
-        header = started.header.fields[CARRY_HEADER]
-        if header.metadata.get("encoding") != CARRY_ENCODING:  # The team has its codec encode headers too.
+        header = started.header.fields[names.CONTINUED_HEADER]
+        if header.metadata.get("encoding") != names.CONTINUED_ENCODING:  # The team has its codec encode headers too.
             header = (await self._converter.decode([header], [RawValue]))[0].payload
         return [Carried.model_validate(await unpack(self._client, self._id, header.data)).task]
 
@@ -155,7 +155,7 @@ class EventReader:
             first = signals.Input.model_validate((await self._converter.decode(payloads))[0], extra="ignore")
         except (ValidationError, IndexError):
             raise NotATask(self._id) from None
-        if name != signals.INPUT or not (opened := signals.opening(self._id, first, self._started_at)):
+        if name != names.INPUT_SIGNAL or not (opened := signals.opening(self._id, first, self._started_at)):
             raise NotATask(self._id)
         if not first.webhook:
             return [opened]
@@ -166,12 +166,12 @@ class EventReader:
         if marker.marker_name != "core_local_activity" or "result" not in marker.details:
             return []
         about: dict[str, Any] = json.loads(marker.details["data"].payloads[0].data)
-        if about["activity_type"] != FLUSH:
+        if about["activity_type"] != names.FLUSH_ACTIVITY:
             return []
         context = ActivitySerializationContext(
             namespace=self._client.namespace,
             activity_id=about["activity_id"],
-            activity_type=FLUSH,
+            activity_type=names.FLUSH_ACTIVITY,
             activity_task_queue=self.task_queue,
             workflow_id=self._id,
             workflow_type=self._workflow_type,

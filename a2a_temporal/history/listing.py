@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 
+from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from ..journal.callers import OPERATORS, Caller
 from ..journal.model import timestamp, to_millisecond
 from ..journal.search import Facet, keyword
 from ..protocol.states import ENDINGS, WAITING, State
-from .attributes import KEYWORDS, STATE, UPDATED
 
 _RUNNING = "ExecutionStatus = 'Running'"
 _OUTSIDE_ENDINGS = {

@@ -7,16 +7,34 @@ from pydantic import Field, TypeAdapter
 
 from ..protocol.errors import Cause
 from ..protocol.parts import Artifact, Json, Message
-from ..protocol.states import FailureKind, State
+from ..protocol.states import State
 from .callers import Caller
-from .delegations import Delegated
 from .model import Moment, Record
+from .states import FailureKind
 from .webhooks import Webhook
 
 AGENT = "agent"
 """The actor of entries that the agent's own code caused."""
 
 Action = Literal["retry", "fail", "reassign", "result"]
+
+
+class Delegated(Record):
+    """The whole state of one delegation. A later record with the same `id` replaces it."""
+
+    id: str
+    remote: str
+    task_id: str | None = None
+    context_id: str | None = None
+    state: State | None = None
+    """The remote task's state as last seen; absent until the remote has answered."""
+    stale: bool = False
+    attempts: int = 0
+    failure: FailureKind | None = None
+    cancel: Literal["requested", "confirmed", "refused", "unconfirmed"] | None = None
+    used: bool = False
+    """Its result was accepted and handed to the agent."""
+    sha256: str | None = None
 
 
 class Terms(Record):

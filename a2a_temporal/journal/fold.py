@@ -7,10 +7,11 @@ from pydantic import Field
 
 from ..protocol.errors import Cause
 from ..protocol.parts import Artifact, Message
-from ..protocol.states import CHANGES, ENDINGS, State
+from ..protocol.states import ENDINGS, State
 from . import entries as e
-from .delegations import Delegated
+from .entries import Delegated
 from .model import Moment, Ordered, Record
+from .states import CHANGES
 from .webhooks import Webhook
 
 

@@ -12,13 +12,8 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
-from ..journal import access
-from ..journal.callers import Caller
-from ..journal.entries import Action, Escalation
-from ..journal.fold import Task
-from ..journal.model import Record
 from .errors import Cause, Refusal, invalid
-from .parts import Json, Part, text_of
+from .parts import Part, text_of
 
 _YES = ("yes", "y", "true", "approve", "approved", "accept", "ok", "1")
 _NO = ("no", "n", "false", "reject", "rejected", "decline", "declined", "deny", "denied", "0")
@@ -117,47 +112,3 @@ def _yes_or_no(candidates: list[Any], what: str) -> bool:
         if word in _YES or word in _NO:
             return word in _YES
     raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: say yes ({', '.join(_YES)}) or no ({', '.join(_NO)}).")
-
-
-class Choice(Record):
-    """The answer to an escalation."""
-
-    action: Action
-    remote: str | None = None
-    """With `reassign`: who gets the work."""
-    result: Any = None
-    """With `result`: the value to go on with."""
-    reason: str | None = None
-
-
-def choice_schema(escalation: Escalation) -> Json:
-    remote: Json = {"type": "string", "description": "For reassign: who takes over."}
-    return {
-        "type": "object",
-        "required": ["action"],
-        "properties": {
-            "action": {"type": "string", "enum": list(typing.get_args(Action))},
-            "remote": remote | ({"enum": escalation.remotes} if escalation.remotes else {}),
-            "result": {"description": "For result: the value to go on with."},
-            "reason": {"type": "string"},
-        },
-    }
-
-
-def read_choice(task: Task, escalation: Escalation, parts: list[Part], by: Caller) -> Choice:
-    word = text_of(parts).strip().casefold()
-    if word in typing.get_args(Action) and not any("data" in part for part in parts):
-        parts = [{"data": {"action": word}}]
-    choice: Choice = read(parts, Choice, "decision")
-    who = "an operator other than the task's owner" if choice.action == "result" else "an operator"
-    access.require(
-        access.may_decide(by, task, escalation, choice.action), f"Only {who} may decide '{choice.action}' here."
-    )
-    if choice.action == "result" and "result" not in choice.model_fields_set:
-        raise Refusal(Cause.INVALID_PARAMS, "Invalid decision: result: give the value to go on with.")
-    if choice.action == "reassign":
-        choice.remote = choice.remote or escalation.suggested_handoff
-        if not choice.remote or (escalation.remotes is not None and choice.remote not in escalation.remotes):
-            known = f" Configured: {', '.join(escalation.remotes) or 'none'}." if escalation.remotes is not None else ""
-            raise Refusal(Cause.INVALID_PARAMS, f"Invalid decision: remote: name who takes over.{known}")
-    return choice

@@ -4,8 +4,7 @@ import mimetypes
 import re
 import unicodedata
 
-from ..journal.receipts import content_type
-from .parts import Part
+from .parts import Part, content_type
 
 _TYPES = mimetypes.MimeTypes()  # Python's own table, so that a name does not depend on the machine.
 _ENDING = re.compile(r"\.(?:[A-Za-z][A-Za-z0-9]{0,7}|7z)\Z")

@@ -15,6 +15,9 @@ EXTENSION = "urn:a2a-temporal:durable-task:v1"
 """The metadata key for whatever A2A has no field for."""
 
 
+OPAQUE = "application/octet-stream"
+
+
 class Part(TypedDict, total=False):
     """Holds one of `text`, `raw` (base64), `url` and `data`."""
 
@@ -74,3 +77,14 @@ def media_type(part: Part) -> str:
 
 def text_of(parts: list[Part], separator: str = "\n") -> str:
     return separator.join(part["text"] for part in parts if "text" in part)
+
+
+def content_type(parts: list[Part]) -> str:
+    """The media type of the parts end to end, which is what a digest covers."""
+    if len(parts) == 1:
+        return "text/uri-list" if "url" in parts[0] else media_type(parts[0])
+    if not (all("text" in part for part in parts) or all("raw" in part for part in parts)):
+        return OPAQUE
+    # A stream often states its type on the first chunk alone.
+    types = {media_type(part) for part in parts if part.get("mediaType")} or {media_type(parts[0])}
+    return types.pop() if len(types) == 1 else OPAQUE

@@ -4,7 +4,7 @@ import logging
 
 from prometheus_client import Counter
 
-from ..contracts.outbox import TEAM
+from ..contracts import names
 
 logger = logging.getLogger("a2a_temporal.webhooks")
 
@@ -27,7 +27,7 @@ def gave_up(task_id: str, lane: str, reason: str | None) -> None:
 
 
 def _whose(lane: str) -> str:
-    return "team" if lane == TEAM else "caller"
+    return "team" if lane == names.TEAM_WEBHOOK else "caller"
 
 
 def _fields(task_id: str, lane: str) -> dict[str, str]:

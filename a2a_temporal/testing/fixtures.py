@@ -10,10 +10,10 @@ import pytest_asyncio
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from ..contracts.limits import side_queue_of
+from ..contracts import names
+from ..contracts.names import side_queue_of
 from ..devserver.server import TemporalServer
 from ..history import attributes
-from ..workflows.api.locks import LOCK
 from .serving import Served, serve
 
 
@@ -58,7 +58,9 @@ async def _free_locks(started: list[Served]) -> None:
     """A lock's name is shared by the whole server, so one that a test leaves held would block the next test."""
     for served in started:
         queue = side_queue_of(served.task_queue)
-        async for run in served.client.list_workflows(f"WorkflowType = '{LOCK}' AND ExecutionStatus = 'Running'"):
+        async for run in served.client.list_workflows(
+            f"WorkflowType = '{names.LOCK_WORKFLOW}' AND ExecutionStatus = 'Running'"
+        ):
             if run.task_queue == queue:
                 with contextlib.suppress(RPCError):  # It has just ended by itself.
                     await served.client.get_workflow_handle(run.id).terminate(reason="The test ended.")

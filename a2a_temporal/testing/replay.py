@@ -7,7 +7,7 @@ from temporalio import worker
 from temporalio.client import Client, WorkflowHistory
 from temporalio.service import RPCError, RPCStatusCode
 
-from ..contracts.limits import side_queue_of
+from ..contracts.names import side_queue_of
 from ..plugin import A2APlugin
 
 _SHOWN = 20

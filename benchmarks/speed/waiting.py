@@ -10,7 +10,7 @@ from a2a.server.events import EventQueue
 from temporalio.client import WorkflowHandle
 
 from a2a_temporal.bridge.listening import listening
-from a2a_temporal.contracts.remote import FOLLOW
+from a2a_temporal.contracts import names
 from a2a_temporal.devserver.server import steady_port
 
 from ..rig import Rig
@@ -73,7 +73,9 @@ class _Held(Echo):
 
 async def _follows(handle: WorkflowHandle[Any, Any]) -> bool:
     pending = (await handle.describe()).raw_description.pending_activities
-    return any(each.activity_type.name == FOLLOW and each.HasField("last_started_time") for each in pending)
+    return any(
+        each.activity_type.name == names.FOLLOW_ACTIVITY and each.HasField("last_started_time") for each in pending
+    )
 
 
 async def resuming(rig: Rig) -> None:

@@ -13,8 +13,9 @@ from temporalio.worker import Worker
 
 from a2a_temporal.activities.executors import Executors
 from a2a_temporal.bridge.listening import listening
+from a2a_temporal.contracts import names
 from a2a_temporal.settings import Settings
-from a2a_temporal.workflows.builtin.executor import STATUS, ExecutorTask
+from a2a_temporal.workflows.builtin.executor import ExecutorTask
 from examples.executor.pizza import CARD, PizzaExecutor
 
 from ..support.rpc import RpcError, eventually, extension, message, refusal, said, state, text
@@ -209,7 +210,7 @@ async def test_an_overtaken_answer_joins_the_history_and_never_answers_a_later_q
     async def asked_again():
         history = await served.client.get_workflow_handle(task["id"]).fetch_history()
         return [each.workflow_execution_signaled_event_attributes.signal_name for each in history.events].count(
-            STATUS
+            names.EXECUTOR_STATUS_SIGNAL
         ) == 2
 
     async with Worker(served.client, task_queue=queue, activities=turns):

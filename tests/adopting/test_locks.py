@@ -4,8 +4,8 @@ import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from a2a_temporal import testing
+from a2a_temporal.contracts.names import lock_id_of
 from a2a_temporal.devserver import server
-from a2a_temporal.workflows.api.locks import lock_id_of
 
 from ..support.rpc import eventually, extension, said, state, text
 from .agents import Crowd, Holder, Impatient

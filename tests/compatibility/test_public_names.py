@@ -13,7 +13,7 @@ import a2a_temporal
 from a2a_temporal import Settings, bridge, testing
 from a2a_temporal.bridge.transports.jsonrpc import METHODS
 from a2a_temporal.cli.main import app
-from a2a_temporal.contracts import signals
+from a2a_temporal.contracts import names
 from a2a_temporal.workflows.api.remote_agent import Options
 
 from ..contract.agents import Echo
@@ -74,8 +74,8 @@ def routes(router):
 async def test_the_public_names_are_those_that_are_listed(temporal):
     served = bridge.create_app(await Client.connect(temporal), agents=[Echo])
     found = {*python_names(), *commands(), *settings(), *routes(served), *(f"method {name}" for name in METHODS)}
-    found |= {f"signal {name}" for name in (signals.INPUT, signals.CANCEL, signals.ESCALATE)}
-    found |= {f"query {name}" for name in (signals.STATUS_QUERY, signals.TASK_QUERY)}
+    found |= {f"signal {name}" for name in (names.INPUT_SIGNAL, names.CANCEL_SIGNAL, names.ESCALATE_SIGNAL)}
+    found |= {f"query {name}" for name in (names.STATUS_QUERY, names.TASK_QUERY)}
     listed = set(Path(__file__).with_name("public.txt").read_text().splitlines())
     assert not listed - found, "these are gone"
     assert not found - listed, "these are new: add them to public.txt, to keep for good"

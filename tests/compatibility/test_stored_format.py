@@ -13,27 +13,26 @@ from a2a_temporal.activities.remote.following import Notes
 from a2a_temporal.activities.webhooks import sealing
 from a2a_temporal.bridge.tasks.starts import derived_id, id_for_alias, message_key
 from a2a_temporal.cli.client.exports import Index
-from a2a_temporal.contracts import limits as stored
-from a2a_temporal.contracts import outbox, signals
+from a2a_temporal.contracts import names, outbox, signals
 from a2a_temporal.contracts import remote as orders
-from a2a_temporal.contracts.memo import Carried
+from a2a_temporal.contracts.adopted import Child
+from a2a_temporal.contracts.conversations import Earlier, Order, Recall, Recalled
+from a2a_temporal.contracts.executor import Policy, Status, Turn
+from a2a_temporal.contracts.memo import Carried, Mark
+from a2a_temporal.contracts.names import lock_id_of, outbox_id, side_queue_of
 from a2a_temporal.contracts.remote_cursor import Position, Prompt
+from a2a_temporal.contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from a2a_temporal.exceptions import TaskFailure
-from a2a_temporal.history.attributes import KEYWORDS, STATE, UPDATED
 from a2a_temporal.journal import entries
 from a2a_temporal.journal.callers import Caller
-from a2a_temporal.journal.delegations import Delegated
+from a2a_temporal.journal.entries import Delegated
 from a2a_temporal.journal.fold import Task
 from a2a_temporal.journal.search import keyword
+from a2a_temporal.journal.states import FailureKind
 from a2a_temporal.journal.webhooks import Webhook
 from a2a_temporal.protocol.digests import digest
 from a2a_temporal.protocol.parts import EXTENSION, Artifact, Message, Part
-from a2a_temporal.protocol.states import FailureKind
 from a2a_temporal.storage import FolderDriver
-from a2a_temporal.workflows.api import locks
-from a2a_temporal.workflows.api.earlier import Earlier
-from a2a_temporal.workflows.builtin import executor, proxy
-from a2a_temporal.workflows.builtin.adopted import Child
 from a2a_temporal.workflows.delegation.options import Brief
 from a2a_temporal.workflows.delegation.remote_task import Placed
 
@@ -55,7 +54,7 @@ MODELS = {
     "batch": entries.Batch,
     "task": Task,
     "continued": Carried,
-    "memo": stored.Mark,
+    "memo": Mark,
     "input-signal": signals.Input,
     "reason-signal": signals.Reasoned,
     "webhook-signal": signals.WebhookChange,
@@ -79,13 +78,13 @@ MODELS = {
     "detached.brief": Brief,
     "detached.placed": Placed,
     "earlier": Earlier,
-    "proxy": proxy.Order,
-    "recall": proxy.Recall,
-    "recall-result": proxy.Recalled,
+    "proxy": Order,
+    "recall": Recall,
+    "recall-result": Recalled,
     "adopted": Child,
-    "executor": executor.Policy,
-    "executor-status": executor.Status,
-    "executor-turn": executor.Turn,
+    "executor": Policy,
+    "executor-status": Status,
+    "executor-turn": Turn,
     "export": Index,
 }
 
@@ -129,18 +128,29 @@ def stored_names(side_worker):
         yield from (f"signal {name} of {definition.name}" for name in definition.signals)
     for each in (*LOCAL_ACTIVITIES, *side_worker.config()["activities"]):
         yield f"activity {activity._Definition.must_from_callable(each).name}"
-    for name in (signals.INPUT, signals.CANCEL, signals.ESCALATE, signals.PUBLISH, signals.WEBHOOK):
+    for name in (
+        names.INPUT_SIGNAL,
+        names.CANCEL_SIGNAL,
+        names.ESCALATE_SIGNAL,
+        names.PUBLISH_SIGNAL,
+        names.WEBHOOK_SIGNAL,
+    ):
         yield f"signal {name}"
-    yield from (f"query {name}" for name in (signals.STATUS_QUERY, signals.TASK_QUERY))
-    yield from (f"memo {name}" for name in (stored.MEMO, outbox.LEDGER_MEMO))
-    yield f"header {stored.CARRY_HEADER} as {stored.CARRY_ENCODING.decode()}"
+    yield from (f"query {name}" for name in (names.STATUS_QUERY, names.TASK_QUERY))
+    yield from (f"memo {name}" for name in (names.TASK_MEMO, names.OUTBOX_MEMO))
+    yield f"header {names.CONTINUED_HEADER} as {names.CONTINUED_ENCODING.decode()}"
     yield from (f"search attribute {key.name}: {key.indexed_value_type.name}" for key in (STATE, UPDATED, KEYWORDS))
-    yield from (f"keyword {name}" for name in (outbox.RETRYING, outbox.DEAD))
+    yield from (f"keyword {name}" for name in (names.RETRYING_KEYWORD, names.DEAD_KEYWORD))
     failures = Rejected(""), TaskFailure("", FailureKind.LIMIT), RemoteTaskFailed("", FailureKind.LIMIT, "")
-    for name in (*(each.type for each in failures), stored.LIMIT_ERROR, executor.INTERRUPTED, executor.NOT_BEGUN):
+    for name in (
+        *(each.type for each in failures),
+        names.LIMIT_ERROR,
+        names.TURN_INTERRUPTED_ERROR,
+        names.TURN_NOT_BEGUN_ERROR,
+    ):
         yield f"failure {name}"
-    yield f"side queue {stored.side_queue_of('QUEUE')}"
-    yield f"outbox {outbox.outbox_id('TASK')}, where the team's webhook is {outbox.TEAM}"
+    yield f"side queue {side_queue_of('QUEUE')}"
+    yield f"outbox {outbox_id('TASK')}, where the team's webhook is {names.TEAM_WEBHOOK}"
     yield f"storage driver {FolderDriver('.').name()}"
     yield f"extension {EXTENSION}"
 
@@ -153,7 +163,7 @@ def stored_digests():
     yield f"digest of a task {derived_id('task', 'agent', 'context', 'key')}"
     yield f"digest of an alias {id_for_alias('agent', caller, 'alias')}"
     yield f"digest of a keyword {keyword('owner', 'sam')}"
-    yield f"digest of a lock {locks.lock_id_of('account')}"
+    yield f"digest of a lock {lock_id_of('account')}"
 
 
 async def test_the_stored_keys_and_names_are_those_that_are_listed(temporal):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from a2a_temporal.journal import entries as e
 from a2a_temporal.journal.callers import ANONYMOUS
-from a2a_temporal.journal.delegations import Delegated
+from a2a_temporal.journal.entries import Delegated
 from a2a_temporal.journal.fold import apply, begin
 from a2a_temporal.protocol.errors import Cause
 from a2a_temporal.protocol.states import ENDINGS, State

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from a2a_temporal.journal import entries as e
 from a2a_temporal.journal.fold import BrokenJournal, Task, apply, begin, fold
+from a2a_temporal.journal.states import CHANGES
 from a2a_temporal.journal.views import event, task_view
 from a2a_temporal.protocol.digests import canonical
-from a2a_temporal.protocol.states import CHANGES, State
+from a2a_temporal.protocol.states import State
 
 from .journals import anytime, endings, journals, opened
 

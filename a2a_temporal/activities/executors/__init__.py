@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from ...contracts import names
+from ...contracts.executor import Turn
 from ...history.follower import Tail
 from ...settings.adopted import AdoptedExecutor
-from ...workflows.builtin.executor import CANCEL, EXECUTE, NOT_BEGUN, Turn
 
 if TYPE_CHECKING:
     from .calls import Call
@@ -27,11 +28,11 @@ class Executors:
     def activities(self) -> list[Callable[..., Any]]:
         return [self._execute, self._cancel]
 
-    @activity.defn(name=EXECUTE)
+    @activity.defn(name=names.EXECUTOR_TURN_ACTIVITY)
     async def _execute(self, plain: Any) -> Any:
         return await self._heartbeating(Turn.model_validate(plain), cancel=False)
 
-    @activity.defn(name=CANCEL)
+    @activity.defn(name=names.EXECUTOR_CANCEL_ACTIVITY)
     async def _cancel(self, plain: Any) -> Any:
         return await self._heartbeating(Turn.model_validate(plain), cancel=True)
 
@@ -54,9 +55,11 @@ class Executors:
         try:
             task = await Tail(activity.client(), task_id).refresh()
         except (Exception, asyncio.CancelledError) as error:
-            raise ApplicationError("The worker could not read the task.", type=NOT_BEGUN) from error
+            raise ApplicationError("The worker could not read the task.", type=names.TURN_NOT_BEGUN_ERROR) from error
         if task.terms.agent not in self._executors:
-            raise ApplicationError(f"This worker's settings have no [executors.{task.terms.agent}].", type=NOT_BEGUN)
+            raise ApplicationError(
+                f"This worker's settings have no [executors.{task.terms.agent}].", type=names.TURN_NOT_BEGUN_ERROR
+            )
         from .calls import Call
 
         return Call(self._executors[task.terms.agent], task, turn)

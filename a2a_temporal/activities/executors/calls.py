@@ -10,12 +10,13 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
+from ...contracts import names
+from ...contracts.executor import CANCEL_SECONDS, Status, Turn
 from ...contracts.limits import check_inline, stored_size
 from ...exceptions import limit_reached
 from ...journal.fold import Task
 from ...protocol.errors import Refusal
 from ...protocol.states import State
-from ...workflows.builtin.executor import CANCEL_SECONDS, INTERRUPTED, Status, Turn
 from .contexts import cancel_context, execute_context
 from .events import Events
 from .loading import executor_loop
@@ -67,7 +68,9 @@ class Call:
                     await asyncio.wait([closing])
             if isinstance(unsent := closing.exception(), RPCError):
                 # Whatever the executor made of this, the fault is not its own.
-                raise ApplicationError("The worker lost Temporal in mid-turn.", type=INTERRUPTED) from unsent
+                raise ApplicationError(
+                    "The worker lost Temporal in mid-turn.", type=names.TURN_INTERRUPTED_ERROR
+                ) from unsent
         if unsent:
             raise unsent
         if not activity.client().data_converter.external_storage:
@@ -107,7 +110,7 @@ class Call:
         finally:
             await running.stop()
         # An ending that it published on being stopped tells of the interruption, and not of how the work went.
-        raise ApplicationError("The worker was stopped in mid-turn.", type=INTERRUPTED)
+        raise ApplicationError("The worker was stopped in mid-turn.", type=names.TURN_INTERRUPTED_ERROR)
 
     async def _cancel(self) -> Status:
         events = self._events

@@ -9,10 +9,10 @@ from a2a.server.context import ServerCallContext
 from google.protobuf import json_format
 from google.protobuf.message import Message as Protobuf
 
+from ...contracts.executor import Status, Turn
 from ...journal.callers import ANONYMOUS, Caller
 from ...journal.fold import Task
 from ...protocol.states import WAITING, State
-from ...workflows.builtin.executor import Status, Turn
 
 P = TypeVar("P", bound=Protobuf)
 

@@ -12,12 +12,12 @@ from temporalio import activity
 from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
-from ...contracts.signals import STATUS_QUERY
+from ...contracts import names
+from ...contracts.executor import Status, Turn
 from ...journal import entries as e
 from ...protocol.parts import Artifact, Message
 from ...protocol.states import ENDINGS, WAITING, State
 from ...protocol.values import from_sdk
-from ...workflows.builtin.executor import STATUS, Status, Turn
 from ..publisher import TaskPublisher
 
 _RETURNS_WITHIN = 0.5  # Seconds. An executor that asks and takes longer to return is taken to wait where it is.
@@ -65,10 +65,12 @@ class Events(TaskPublisher, EventQueue):
         # A fault here is not the executor's. If Temporal is lost, the publisher ends the turn.
         with contextlib.suppress(RPCError, WorkflowQueryFailedError):
             await self._report(Status(state=State.WORKING))
-            await self._workflow.query(STATUS_QUERY)  # Answered only after the signal has been handled.
+            await self._workflow.query(names.STATUS_QUERY)  # Answered only after the signal has been handled.
 
     async def _report(self, status: Status) -> None:
-        await self._workflow.signal(STATUS, args=[self._turn.number, self._turn.attempt, status.plain()])
+        await self._workflow.signal(
+            names.EXECUTOR_STATUS_SIGNAL, args=[self._turn.number, self._turn.attempt, status.plain()]
+        )
 
     async def _receive(self, event: Event) -> None:
         async with self._in_order:

@@ -10,14 +10,16 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from ...contracts import names
 from ...contracts import remote as orders
 from ...contracts.limits import check_inline, stored_size
 from ...contracts.remote import Fault, Report, Target
 from ...contracts.remote_cursor import state_of
 from ...contracts.remote_results import digest_of, flaw_of
+from ...journal.states import FailureKind
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
-from ...protocol.states import ENDINGS, FailureKind, State
+from ...protocol.states import ENDINGS, State
 from ...settings import Settings
 from . import sending
 from .client import Wire, fault_of
@@ -60,7 +62,7 @@ class RemoteCalls:
                 self._lingering.close()
                 await self._remotes.aclose()
 
-    @activity.defn(name=orders.SEND)
+    @activity.defn(name=names.SEND_ACTIVITY)
     async def send(self, plain: Any) -> Any:
         work = asyncio.create_task(self._send_storably(orders.Send.model_validate(plain)))
         try:
@@ -74,7 +76,7 @@ class RemoteCalls:
         finally:
             work.cancel()
 
-    @activity.defn(name=orders.FOLLOW)
+    @activity.defn(name=names.FOLLOW_ACTIVITY)
     async def follow(self, plain: Any) -> Any:
         order = orders.Follow.model_validate(plain)
         following = Following(order, self._lingering)
@@ -89,7 +91,7 @@ class RemoteCalls:
                 fault = error.fault
             return following.failed(fault).plain()
 
-    @activity.defn(name=orders.CANCEL)
+    @activity.defn(name=names.CANCEL_REMOTE_ACTIVITY)
     async def cancel(self, plain: Any) -> Any:
         async with _heartbeating():
             try:
@@ -104,7 +106,7 @@ class RemoteCalls:
                     category=ApplicationErrorCategory.BENIGN,
                 ) from None
 
-    @activity.defn(name=orders.CHOOSE)
+    @activity.defn(name=names.CHOOSE_ACTIVITY)
     async def choose(self, plain: Any) -> Any:
         wanted, remotes = orders.Choose.model_validate(plain), self._remotes
         if not (wanted.skill or wanted.tag):
@@ -112,14 +114,14 @@ class RemoteCalls:
         async with _heartbeating():
             return (await self._choose(wanted)).plain()
 
-    @activity.defn(name=orders.CARDS)
+    @activity.defn(name=names.CARDS_ACTIVITY)
     async def cards(self, plain: Any) -> Any:
         """Pairs, because the converter sorts an object's keys and the order of the settings is the preference."""
         wanted = orders.Choose.model_validate(plain)
         async with _heartbeating():
             cards = await self._remotes.cards()
-            names = (await self._choose(wanted)).names if wanted.plain() else list(cards)
-        return [[name, cards[name]] for name in names if name in cards]
+            chosen = (await self._choose(wanted)).names if wanted.plain() else list(cards)
+        return [[name, cards[name]] for name in chosen if name in cards]
 
     async def _choose(self, wanted: orders.Choose) -> orders.Chosen:
         try:

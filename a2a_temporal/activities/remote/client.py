@@ -12,12 +12,13 @@ import httpx
 
 from ...contracts.remote import Fault
 from ...contracts.remote_cursor import last_said, state_of
+from ...journal.states import FailureKind
 from ...protocol.dialects import v03
 from ...protocol.dialects.fields import present
 from ...protocol.dialects.reading import read_event
 from ...protocol.errors import Refusal
 from ...protocol.parts import EXTENSION, Json
-from ...protocol.states import FailureKind, State
+from ...protocol.states import State
 from . import replies
 from .connections import Connection, Endpoint
 from .faults import RemoteFault

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import httpx
 
+from ...journal.states import FailureKind
 from ...protocol.parts import EXTENSION, Json
-from ...protocol.states import FailureKind
 from ...settings import Settings
 from ...settings.remotes import Remote, by_name
 from .addresses import QuietUrl, path_of

@@ -16,7 +16,7 @@ from urllib.parse import quote_plus, unquote_plus
 
 import httpx
 
-from ...protocol.states import FailureKind
+from ...journal.states import FailureKind
 from ...settings.remotes import OAuth2, Remote, fits_header, is_loopback
 from ...telemetry.tracing import trace_headers
 from .addresses import QuietUrl, path_of, same_origin, with_query

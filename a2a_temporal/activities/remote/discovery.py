@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import httpx
 
+from ...journal.states import FailureKind
 from ...protocol.parts import Json
-from ...protocol.states import FailureKind
 from ...settings.remotes import Remote
 from .addresses import WELL_KNOWN, QuietUrl, at_path, path_of, prefix_of, same_origin
 from .bodies import read_capped

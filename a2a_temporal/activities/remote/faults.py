@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from ...protocol.states import FailureKind
+from ...journal.states import FailureKind
 
 
 class RemoteFault(Exception):

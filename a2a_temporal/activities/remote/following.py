@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from ...contracts import names
 from ...contracts.remote import Fault, Follow, Report, backoff
 from ...contracts.remote_cursor import advance, is_settled, outline, pulse_of, state_of
 from ...journal.model import Moment, Record
@@ -136,7 +137,10 @@ class Following:
             delay = min(delay, max(self._order.silence - self._silent(), 0.05))
         activity.heartbeat(self.notes.plain())
         return ApplicationError(
-            why, type="A2AWaiting", next_retry_delay=timedelta(seconds=delay), category=ApplicationErrorCategory.BENIGN
+            why,
+            type=names.NO_NEWS_ERROR,
+            next_retry_delay=timedelta(seconds=delay),
+            category=ApplicationErrorCategory.BENIGN,
         )
 
 

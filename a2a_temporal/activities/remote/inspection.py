@@ -12,9 +12,9 @@ import httpx
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from ...journal.states import FailureKind
 from ...protocol.dialects.fields import present
 from ...protocol.parts import EXTENSION, Json
-from ...protocol.states import FailureKind
 from ...settings.remotes import Remote
 from .addresses import WELL_KNOWN, QuietUrl, path_of, same_origin
 from .bodies import read_capped

@@ -8,7 +8,7 @@ import httpx
 from pydantic_core import from_json
 
 from ...contracts.remote import Fault
-from ...protocol.states import FailureKind
+from ...journal.states import FailureKind
 from .bodies import pieces, read_capped
 from .faults import is_passing, network_cause, retry_after
 

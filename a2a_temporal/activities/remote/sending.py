@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from ...contracts.remote import Fault, Report, Send, Target
 from ...contracts.remote_cursor import still_shows
+from ...journal.states import FailureKind
 from ...protocol.parts import Json
-from ...protocol.states import FailureKind
 from .client import Wire
 from .replies import WireError
 

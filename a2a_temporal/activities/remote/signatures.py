@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from google.protobuf.json_format import Error as ProtobufError
 from google.protobuf.json_format import MessageToDict
 
+from ...journal.states import FailureKind
 from ...protocol.parts import Json
-from ...protocol.states import FailureKind
 from .faults import RemoteFault
 
 # No HMAC, so that nobody can sign with the public key's own bytes.

@@ -7,7 +7,9 @@ from typing import Any
 
 from temporalio import activity
 
-from ...contracts.outbox import POST, SURVEY, TEAM, Post, Posted, Survey, lanes_for, outbox_id
+from ...contracts import names
+from ...contracts.names import outbox_id
+from ...contracts.outbox import Post, Posted, Survey, lanes_for
 from ...history.cache import Tasks
 from ...history.events import NotATask
 from ...history.stream import Feed
@@ -37,7 +39,7 @@ class Posting:
         self._cache = self._cache or Tasks(activity.client())
         return self._cache
 
-    @activity.defn(name=SURVEY)
+    @activity.defn(name=names.SURVEY_ACTIVITY)
     async def survey(self, task_id: str) -> Any:
         try:
             task = (await self._tasks.read(task_id)).tail.task
@@ -51,7 +53,7 @@ class Posting:
             found.linked = any(child.workflow_id.startswith(outbox_id(task_id)) for child in children)
         return found.plain()
 
-    @activity.defn(name=POST)
+    @activity.defn(name=names.POST_ACTIVITY)
     async def post(self, request: Any) -> Any:
         """A receiver's fault is a result, not an error: the outbox decides when to try again, and when to stop."""
         post = Post.model_validate(request)
@@ -90,7 +92,7 @@ class Posting:
 
     def _route(self, post: Post, feed: Feed) -> tuple[Receiver, bodies.Writer] | None:
         settings, push = self._settings, self._settings.push
-        if post.lane == TEAM:
+        if post.lane == names.TEAM_WEBHOOK:
             if not push.team:
                 raise Undelivered("push.team is set on the bridge but not on this worker")
             token = push.team.bearer_token

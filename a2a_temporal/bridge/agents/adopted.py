@@ -7,6 +7,9 @@ from a2a import types as sdk
 from google.protobuf import json_format
 from temporalio.client import Client
 
+from ...contracts import names
+from ...contracts.adopted import Child
+from ...contracts.executor import Policy
 from ...imports import BrokenPath, load
 from ...protocol import answers
 from ...protocol.errors import Cause, Refusal
@@ -16,8 +19,6 @@ from ...protocol.values import from_message, from_sdk
 from ...settings import Settings
 from ...settings.adopted import AdoptedExecutor, AdoptedWorkflow
 from ...workflows.api.agent import Declaration
-from ...workflows.builtin.adopted import ADOPTED, Child
-from ...workflows.builtin.executor import EXECUTOR, Policy
 
 
 def declarations(client: Client, settings: Settings) -> list[Declaration]:
@@ -47,7 +48,7 @@ def _workflow(name: str, adopted: AdoptedWorkflow) -> Declaration:
     description = adopted.description or f"The {name} agent."
     return Declaration(
         name=name,
-        workflow=ADOPTED,
+        workflow=names.ADOPTING_WORKFLOW,
         arguments=arguments,
         built_in=True,
         description=description,
@@ -113,7 +114,7 @@ def _executor(name: str, adopted: AdoptedExecutor) -> Declaration:
 
     return Declaration(
         name=name,
-        workflow=EXECUTOR,
+        workflow=names.EXECUTOR_WORKFLOW,
         arguments=arguments,
         built_in=True,
         may_reply=True,

@@ -8,13 +8,14 @@ from temporalio.client import Client
 
 from ...activities.remote.connections import Remotes
 from ...activities.remote.faults import RemoteFault
+from ...contracts import names
+from ...contracts.conversations import Order
 from ...protocol.dialects.fields import present
 from ...protocol.modes import JSON, TEXT
 from ...protocol.parts import Json, Message
 from ...settings import Settings
 from ...settings.remotes import Proxy
 from ...workflows.api.agent import Declaration
-from ...workflows.builtin.proxy import PROXY, Order
 from ..tasks.starts import derived_id
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ def _declaration(name: str, proxy: Proxy, remotes: Remotes) -> Declaration:
 
     return Declaration(
         name=name,
-        workflow=PROXY,
+        workflow=names.PROXY_WORKFLOW,
         arguments=_arguments,
         built_in=True,
         description=f"The {name} agent.",

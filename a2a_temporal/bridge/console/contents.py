@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
-from ...journal.receipts import content_type
 from ...protocol.digests import content
 from ...protocol.filenames import file_name
-from ...protocol.parts import Message, Part, media_type, text_of
+from ...protocol.parts import Message, Part, content_type, media_type, text_of
 
 MAX_SHOWN = 20_000
 """Characters of one block. The rest is in its download."""

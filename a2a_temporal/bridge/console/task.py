@@ -10,11 +10,11 @@ from fastapi import Response
 from ...journal import access
 from ...journal.entries import Action
 from ...journal.fold import Task
-from ...journal.receipts import OPAQUE, receipt
+from ...journal.receipts import receipt
 from ...protocol.digests import content
 from ...protocol.errors import Cause, Refusal
 from ...protocol.filenames import file_name
-from ...protocol.parts import Part
+from ...protocol.parts import OPAQUE, Part
 from ..records.lineage import lineage
 from ..records.lookup import journal_of, open_task
 from . import pages

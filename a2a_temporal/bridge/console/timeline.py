@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ...journal import entries as e
-from ...journal.delegations import Delegated
+from ...journal.entries import Delegated
 from ...journal.records.disclosure import WITHHELD
 from ...protocol.parts import Message
 from ...protocol.states import State

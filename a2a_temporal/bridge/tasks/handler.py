@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from temporalio.service import RPCError, RPCStatusCode
 
-from ...contracts import signals
+from ...contracts import names, signals
 from ...history.events import NotATask
 from ...history.listing import Search
 from ...history.stream import Feed, Stream, Update
@@ -20,6 +20,7 @@ from ...protocol.states import State
 from ...workflows.api.agent import Declaration
 from ..gateway import Engine
 from ..requests import CancelTask, EscalateTask, GetTask, ListTasks, SendMessage, SubscribeToTask
+from ..signalling import signal, verdict
 from ..webhooks.configs import Webhooks
 from . import follow_ups as signalling
 from . import starts, streams
@@ -133,7 +134,7 @@ class Handler:
         feed = await self.open(caller, request.id)
         task = feed.tail.task
         signals.judge_escalate(task, caller)
-        outcome = await signalling.signal(self._engine, feed, signals.ESCALATE, _reasoned(caller, request.reason))
+        outcome = await signal(self._engine, feed, names.ESCALATE_SIGNAL, _reasoned(caller, request.reason))
         if not outcome and task.ended:
             signals.judge_escalate(task, caller)
         return _view(caller, task, queued=not outcome)
@@ -162,7 +163,7 @@ class Handler:
         self.webhooks.started(feed)
         if start.key not in feed.tail.task.outcomes:  # Another message took the same alias first.
             return await self._follow_up(caller, feed, request)
-        outcome = signalling.verdict(feed.tail.task, start.key)
+        outcome = verdict(feed.tail.task, start.key)
         return _Sent(feed, outcome.sequence if outcome else None)
 
     async def _first_read(self, task_id: str) -> Feed:
@@ -208,13 +209,13 @@ class Handler:
         if unmarked and access.owns(caller, task) and message["parts"] == task.history[0]["parts"]:
             return _Sent(feed, 1)  # With no id to tell by, this is a retry and must not answer a question.
         if key := signalling.earlier_key(engine, task, caller, request):
-            outcome = signalling.verdict(task, key)
+            outcome = verdict(task, key)
         else:
             starts.check_media(self.declaration, message, first=False)
             webhook = await self.webhooks.prepare(caller, request.configuration.task_push_notification_config)
             asked = signalling.follow_up(engine, task, caller, request, webhook)
             starts.check_size(engine, self.declaration, asked.plain())
-            outcome = await signalling.signal(engine, feed, signals.INPUT, asked)
+            outcome = await signal(engine, feed, names.INPUT_SIGNAL, asked)
             if not outcome and task.ended:
                 signals.judge_input(task, asked)
         return _Sent(feed, outcome.sequence if outcome else None)
@@ -236,7 +237,7 @@ class Handler:
 
     async def _ask_to_cancel(self, caller: Caller, feed: Feed, reason: str) -> None:
         try:
-            await signalling.signal(self._engine, feed, signals.CANCEL, _reasoned(caller, reason))
+            await signal(self._engine, feed, names.CANCEL_SIGNAL, _reasoned(caller, reason))
         except Refusal as refusal:
             if refusal.cause is not Cause.TOO_MANY_REQUESTS:
                 raise

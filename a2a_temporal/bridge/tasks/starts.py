@@ -9,9 +9,11 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, NonNegati
 from temporalio.common import Priority, SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from ...contracts import signals
-from ...contracts.limits import LARGE_SIGNAL, MEMO, Mark, check_inline, side_queue_of, stored_size
-from ...history.attributes import attributes
+from ...contracts import names, signals
+from ...contracts.limits import LARGE_SIGNAL, check_inline, stored_size
+from ...contracts.memo import Mark
+from ...contracts.names import side_queue_of
+from ...contracts.search_attributes import attributes
 from ...journal.callers import Caller
 from ...journal.entries import Terms
 from ...journal.fold import begin
@@ -134,9 +136,9 @@ class Start:
                     id=self.task_id,
                     task_queue=queue_of(engine, declaration),
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                    start_signal=signals.INPUT,
+                    start_signal=names.INPUT_SIGNAL,
                     start_signal_args=[signal],
-                    memo={MEMO: mark.plain()},
+                    memo={names.TASK_MEMO: mark.plain()},
                     search_attributes=TypedSearchAttributes(indexed),
                     static_summary=f"A2A task of {declaration.name}",
                     priority=Priority(

@@ -15,8 +15,7 @@ from pydantic import SecretStr
 
 from ...activities.webhooks.guard import Forbidden, Guard
 from ...activities.webhooks.sealing import Target, Unsealable, seal, unseal
-from ...contracts import signals
-from ...contracts.outbox import TEAM
+from ...contracts import names, signals
 from ...history.stream import Feed
 from ...journal import access
 from ...journal.callers import Caller
@@ -29,7 +28,7 @@ from ...protocol.states import State
 from ...settings.push import header_value
 from ..gateway import Engine
 from ..requests import PushConfig, PushConfigId
-from ..tasks import follow_ups as signalling
+from ..signalling import signal
 from . import outboxes
 
 _MAX_ID = 200
@@ -116,7 +115,11 @@ class Webhooks:
     async def _visible(self, caller: Caller, task: Task) -> Sequence[Webhook]:
         webhooks = await outboxes.webhooks_of(self._engine, task)
         everything = access.operates(caller, task)
-        return [each for each in webhooks.values() if each.id != TEAM and (everything or each.owner == caller.name)]
+        return [
+            each
+            for each in webhooks.values()
+            if each.id != names.TEAM_WEBHOOK and (everything or each.owner == caller.name)
+        ]
 
     async def _change(
         self, caller: Caller, feed: Feed, *, set: Webhook | None = None, delete: str | None = None
@@ -124,7 +127,7 @@ class Webhooks:
         task = feed.tail.task
         if not task.ended:
             asked = signals.WebhookChange(by=caller, key=uuid.uuid4().hex, set=set, delete=delete)
-            if await signalling.signal(self._engine, feed, signals.WEBHOOK, asked) or not task.ended:
+            if await signal(self._engine, feed, names.WEBHOOK_SIGNAL, asked) or not task.ended:
                 return
         await outboxes.change(self._engine, feed, set=set, delete=delete)
 

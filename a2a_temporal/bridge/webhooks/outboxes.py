@@ -9,8 +9,9 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from ...contracts.limits import side_queue_of
-from ...contracts.outbox import CHANGE, LEDGER_MEMO, NUDGE, OUTBOX, TEAM, Change, Lane, Ledger, check_room, outbox_id
+from ...contracts import names
+from ...contracts.names import outbox_id, side_queue_of
+from ...contracts.outbox import Change, Lane, Ledger, check_room
 from ...history.stream import Feed
 from ...journal.fold import Task
 from ...journal.webhooks import Webhook
@@ -24,8 +25,10 @@ async def webhooks_of(engine: Engine, task: Task) -> dict[str, Webhook]:
     ledger, _ = await _read(engine, task)
     webhooks = dict(task.webhooks if ledger.webhooks is None else ledger.webhooks)
     for lane_id, lane in ledger.lanes.items():
-        if lane.gave_up and lane_id == TEAM:
-            webhooks[TEAM] = Webhook(id=TEAM, name=TEAM, url="push.team", owner="", gave_up=True)
+        if lane.gave_up and lane_id == names.TEAM_WEBHOOK:
+            webhooks[names.TEAM_WEBHOOK] = Webhook(
+                id=names.TEAM_WEBHOOK, name=names.TEAM_WEBHOOK, url="push.team", owner="", gave_up=True
+            )
         elif lane.gave_up and lane_id in webhooks and webhooks[lane_id].set_at == lane.set_at:
             webhooks[lane_id] = webhooks[lane_id].model_copy(update={"gave_up": True})
     return webhooks
@@ -39,7 +42,7 @@ async def change(engine: Engine, feed: Feed, *, set: Webhook | None = None, dele
         ledger, running = await _read(engine, task)
         ledger.take(asked)
         async with engine.reaching_temporal():
-            if running and await _signal(engine, task, CHANGE, asked.plain()):
+            if running and await _signal(engine, task, names.OUTBOX_CHANGE_SIGNAL, asked.plain()):
                 break
             if not running and await _start(engine, feed, ledger):
                 return
@@ -59,9 +62,9 @@ async def ensure(engine: Engine, feed: Feed) -> None:
     ledger, running = await _read(engine, task)
     async with engine.reaching_temporal():
         if running and task.ended:
-            await _signal(engine, task, NUDGE, task.sequence)
+            await _signal(engine, task, names.OUTBOX_WAKE_SIGNAL, task.sequence)
         elif not (running or ledger.lanes):
-            ledger.lanes = {TEAM: Lane(after=0)} if engine.settings.push.team else {}
+            ledger.lanes = {names.TEAM_WEBHOOK: Lane(after=0)} if engine.settings.push.team else {}
             await _start(engine, feed, ledger)
 
 
@@ -75,7 +78,7 @@ async def _read(engine: Engine, task: Task) -> tuple[Ledger, bool]:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             return blank, False
-    published = await described.memo_value(LEDGER_MEMO, None)
+    published = await described.memo_value(names.OUTBOX_MEMO, None)
     ledger = Ledger.model_validate(published) if published else blank
     return ledger if ledger.created == task.created else blank, described.status == WorkflowExecutionStatus.RUNNING
 
@@ -93,11 +96,11 @@ async def _signal(engine: Engine, task: Task, name: str, value: object) -> bool:
 async def _start(engine: Engine, feed: Feed, ledger: Ledger) -> bool:
     with contextlib.suppress(WorkflowAlreadyStartedError):
         await engine.client.start_workflow(
-            OUTBOX,
+            names.OUTBOX_WORKFLOW,
             ledger.plain(),
             id=outbox_id(ledger.task_id),
             task_queue=side_queue_of(feed.tail.events.task_queue),
-            memo={LEDGER_MEMO: ledger.plain()},
+            memo={names.OUTBOX_MEMO: ledger.plain()},
             static_summary="Webhooks of an A2A task",
         )
         return True

@@ -1,6 +1,7 @@
 """`a2a-temporal bridge`."""
 
 from ..runtime.running import Failure, Stop, run, say
+from ..runtime.targets import names_agents
 from . import options
 
 
@@ -25,7 +26,7 @@ def bridge(
 
         served = load_targets(targets or ())
         settings = options.settings_from(config, task_queue, remote, proxy)
-        if not served.agents and not options.names_agents(settings):
+        if not served.agents and not names_agents(settings):
             raise Failure("There is no agent to serve. Give a TARGET with an @agent class, or --proxy NAME=URL.")
         # Lazy, so that the bridge starts, and says 503, while Temporal is down.
         client = await Connection(settings, await team_converter(settings)).open(lazy=True)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..runtime.running import Stop, run
+from ..runtime.targets import names_agents
 from . import options
 
 
@@ -37,6 +38,6 @@ def dev(
         served = load_targets(targets or ())
         settings = options.settings_from(config, task_queue, remote, proxy)
         places = Places(data_dir.expanduser().absolute(), host, port, allow_anonymous, temporal_port, ui_port)
-        await develop(served if targets or options.names_agents(settings) else None, settings, places, stop)
+        await develop(served if targets or names_agents(settings) else None, settings, places, stop)
 
     run(command, log_level, log_format)

@@ -64,11 +64,6 @@ def settings_from(
     return settings
 
 
-def names_agents(settings: "Settings") -> bool:
-    """Whether there is something to serve with no TARGET."""
-    return bool(settings.proxies or settings.workflows or settings.executors)
-
-
 def _urls(option: str, pairs: Sequence[str] | None) -> dict[str, dict[str, str]]:
     tables: dict[str, dict[str, str]] = {}
     for pair in pairs or ():

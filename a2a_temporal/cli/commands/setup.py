@@ -1,5 +1,6 @@
 """`a2a-temporal setup`."""
 
+from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from ..runtime.running import Failure, Stop, run, say
 from . import options
 
@@ -24,7 +25,7 @@ def setup(config: options.Config = None) -> None:
             raise Failure(str(error)) from None
         except RPCError as error:
             raise Failure(f"Temporal at {connection.address} did not answer: {error.message}") from None
-        names = f"{attributes.STATE.name}, {attributes.UPDATED.name} and {attributes.KEYWORDS.name}"
+        names = f"{STATE.name}, {UPDATED.name} and {KEYWORDS.name}"
         say(f"Namespace {client.namespace} at {connection.address} has the search attributes {names}.")
 
     run(command)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ..runtime.running import Failure, Stop, run, say
+from ..runtime.targets import names_agents
 from . import options
 
 
@@ -33,7 +34,7 @@ def worker(
 
         served = load_targets(targets or ())
         settings = options.settings_from(config, task_queue, remote, proxy)
-        if not targets and not options.names_agents(settings):
+        if not targets and not names_agents(settings):
             raise Failure("There is nothing to run. Give a TARGET, such as agents.py, or --proxy NAME=URL.")
         if metrics_port is not None:
             _serve_metrics(metrics_host, metrics_port)

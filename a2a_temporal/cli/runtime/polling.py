@@ -14,9 +14,8 @@ from temporalio.worker import Worker
 
 from ...plugin import A2APlugin
 from ...settings import Settings
-from ..commands.options import names_agents
 from .running import Failure
-from .targets import Served
+from .targets import Served, names_agents
 
 _THREADS = 200  # One for each of the SDK's default slots, for activities and for local activities.
 

@@ -13,6 +13,7 @@ from typing import Any
 from temporalio import activity, workflow
 
 from ...imports import BrokenPath, load_module
+from ...settings import Settings
 from ...workflows.api.agent import declaration_of
 from .running import Failure
 
@@ -123,3 +124,8 @@ def _warn_of_unbound_methods(classes: list[type], activities: list[Callable[...,
     for cls in dict.fromkeys(classes):
         if _activity_methods(cls) and not any(isinstance(owner, cls) for owner in owners):
             logger.warning("The activities of %s are not served: make an instance at the top level.", cls.__name__)
+
+
+def names_agents(settings: Settings) -> bool:
+    """Whether there is something to serve with no TARGET."""
+    return bool(settings.proxies or settings.workflows or settings.executors)

@@ -9,14 +9,15 @@ from temporalio import workflow
 
 from ...contracts.limits import check_inline, stored_size
 from ...contracts.remote_results import InvalidResult, read_result
+from ...exceptions import RemoteTaskFailed
 from ...journal import entries as e
+from ...journal.states import FailureKind
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
-from ...protocol.states import FailureKind, State
+from ...protocol.states import State
 from ...protocol.values import to_artifact
 from ..delegation import steps
 from ..delegation.controller import Course
-from ..delegation.errors import RemoteTaskFailed
 from ..delegation.messages import RemoteQuestion, content_of
 from ..runtime.run import current_run
 from ..runtime.waiting import until

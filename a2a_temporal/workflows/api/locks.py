@@ -10,106 +10,20 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
-from temporalio.exceptions import ApplicationError, ChildWorkflowError
+from temporalio.exceptions import ChildWorkflowError
 
+from ...contracts import names
+from ...contracts.names import lock_id_of
 from ...contracts.publishing import progress_entry
 from ...exceptions import TaskFailure
 from ...journal import entries as e
-from ...protocol.digests import digest
+from ...journal.states import FailureKind
 from ...protocol.parts import text_of
-from ...protocol.states import FailureKind
 from ..runtime.run import Run, side_queue
-from ..runtime.waiting import discarded, regardless, until
-
-LOCK = "a2a.lock"
-CLAIM = "a2a.lock-claim"
-JOIN = "a2a.lock-join"
-LEAVE = "a2a.lock-leave"
-TURN = "a2a.lock-turn"
-
-
-@dataclass
-class _Standing:
-    queue: str
-    told: bool | None = None
-    """Whether the claim was last told that it holds."""
-
-
-@workflow.defn(name=LOCK, sandboxed=False)
-class Lock:
-    @workflow.init
-    def __init__(self, line: Any, home: str) -> None:
-        # A list as it travels, since a converter sorts the keys of an object.
-        self._line = {claim: _Standing(queue, told) for claim, queue, told in line}
-
-    @workflow.run
-    async def run(self, line: Any, home: str) -> None:
-        """`home` is this run's task queue. `workflow.info()` gives another in a replay."""
-        while self._line:
-            queue, news = next(iter(self._line.values())).queue, self._news()
-            if workflow.info().is_continue_as_new_suggested() or not (news or queue == home):
-                line = [[claim, each.queue, each.told] for claim, each in self._line.items()]
-                workflow.continue_as_new(args=[line, home if news else queue], task_queue=home if news else queue)
-            if not news:
-                await until(lambda: not self._line or self._news() or workflow.info().is_continue_as_new_suggested())
-                continue
-            claim, holds = news
-            self._line[claim].told = holds
-            if not await _tell(claim, None, TURN, holds):
-                self.leave(claim)
-
-    @workflow.signal(name=JOIN)
-    def join(self, claim: str, queue: str) -> None:
-        self._line.setdefault(claim, _Standing(queue))
-
-    @workflow.signal(name=LEAVE)
-    def leave(self, claim: str) -> None:
-        self._line.pop(claim, None)
-
-    def _news(self) -> tuple[str, bool] | None:
-        places = enumerate(self._line.items())
-        return next(((claim, place == 0) for place, (claim, each) in places if each.told != (place == 0)), None)
-
-
-@workflow.defn(name=CLAIM, sandboxed=False)
-class Claim:
-    def __init__(self) -> None:
-        self._news: bool | None = None
-
-    @workflow.run
-    async def run(self, lock_id: str) -> None:
-        await regardless(self._stand(lock_id))
-
-    @workflow.signal(name=TURN)
-    def turn(self, holds: bool) -> None:
-        self._news = holds
-
-    async def _stand(self, lock_id: str) -> None:
-        info = workflow.info()
-        assert info.parent
-        # A workflow cannot signal-with-start.
-        await workflow.execute_local_activity(
-            JOIN,
-            lock_id,
-            start_to_close_timeout=timedelta(seconds=30),
-            retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=10)),
-        )
-        while True:
-            await until(lambda: self._news is not None or workflow.cancellation_reason() is not None)
-            holds, self._news = self._news, None
-            if workflow.cancellation_reason() is not None:
-                break
-            if not await _tell(info.parent.workflow_id, info.parent.run_id, TURN, info.workflow_id, holds):
-                break
-        await _tell(lock_id, None, LEAVE, info.workflow_id)
-        while self._news is not None:  # A slow first try at joining may have put this claim back in the line.
-            self._news = None
-            await _tell(lock_id, None, LEAVE, info.workflow_id)
+from ..runtime.waiting import discarded, regardless, signal_workflow, until
 
 
 @dataclass
@@ -140,7 +54,7 @@ class _Places:
         if any((each.resource, each.owner) == (resource, place.owner) for each in self._places.values()):
             yield  # It would wait for itself for ever.
             return
-        claim_id = f"{CLAIM}/{workflow.uuid4()}"
+        claim_id = f"{names.CLAIM_WORKFLOW}/{workflow.uuid4()}"
         description = f"the lock on '{resource}' ({claim_id})"
         self._places[claim_id] = place
         self._run.unfinished[description] = _freed_on_close
@@ -177,22 +91,17 @@ def hold(run: Run, resource: str) -> contextlib.AbstractAsyncContextManager[None
     if not isinstance(resource, str) or not resource:
         raise ValueError(f"A lock needs the name of a resource, not {resource!r}.")
     # The signal handler keeps them, so that a run with no locks pays nothing.
-    places = getattr(workflow.get_signal_handler(TURN), "__self__", None)
+    places = getattr(workflow.get_signal_handler(names.LOCK_TURN_SIGNAL), "__self__", None)
     if not isinstance(places, _Places):
         places = _Places(run)
-        workflow.set_signal_handler(TURN, places.turn)
+        workflow.set_signal_handler(names.LOCK_TURN_SIGNAL, places.turn)
     return places.hold(resource)
-
-
-def lock_id_of(resource: str) -> str:
-    """Temporal does not encrypt ids, and a resource is often named after a customer."""
-    return f"{LOCK}/{digest('lock', resource)[:32]}"
 
 
 async def _claim(claim_id: str, resource: str, place: _Place) -> None:
     try:
         await workflow.execute_child_workflow(
-            CLAIM,
+            names.CLAIM_WORKFLOW,
             lock_id_of(resource),
             id=claim_id,
             task_queue=side_queue(),
@@ -202,16 +111,7 @@ async def _claim(claim_id: str, resource: str, place: _Place) -> None:
         # Someone terminated the claim, so it cannot leave the line. A holder still finishes its block first.
         if place.holds:
             await regardless(until(lambda: not place.owner))
-        await _tell(lock_id_of(resource), None, LEAVE, claim_id)
-
-
-async def _tell(workflow_id: str, run_id: str | None, signal: str, *values: Any) -> bool:
-    """False if that workflow has closed."""
-    try:
-        await workflow.get_external_workflow_handle(workflow_id, run_id=run_id).signal(signal, args=values)
-    except ApplicationError:
-        return False
-    return True
+        await signal_workflow(lock_id_of(resource), None, names.LOCK_LEAVE_SIGNAL, claim_id)
 
 
 async def _freed_on_close() -> None:

@@ -6,12 +6,13 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from temporalio import workflow
 
+from ...contracts import names
 from ...contracts import remote as orders
+from ...exceptions import RemoteTaskFailed
+from ...journal.states import FailureKind
 from ...protocol.parts import Json
-from ...protocol.states import FailureKind
 from ..delegation import steps
 from ..delegation.controller import Course, OnQuestion
-from ..delegation.errors import RemoteTaskFailed
 from ..delegation.messages import Verbatim, content_of, unreserved
 from ..delegation.options import Brief
 from ..delegation.remote_task import Placed, Placement
@@ -55,7 +56,9 @@ class RemoteAgent:
     @staticmethod
     async def cards(*, skill: str | None = None, tag: str | None = None) -> dict[str, Json]:
         """The cards of the remotes that can be reached, by name, in A2A 1.0 JSON: all, or those with a skill or tag."""
-        listed: list[tuple[str, Json]] = await steps.start(orders.CARDS, orders.Choose(skill=skill, tag=tag), "cards")
+        listed: list[tuple[str, Json]] = await steps.start(
+            names.CARDS_ACTIVITY, orders.Choose(skill=skill, tag=tag), "cards"
+        )
         return dict(listed)
 
     @overload
@@ -178,7 +181,9 @@ class RemoteAgent:
         for attempt in range(brief.max_attempts):
             if attempt:  # The card of the one that has it may be down.
                 await until(lambda: False, orders.backoff(attempt, None, workflow.random().random()))
-            choice = orders.Chosen.model_validate(await steps.start(orders.CHOOSE, self._wanted, f"find {wanted}"))
+            choice = orders.Chosen.model_validate(
+                await steps.start(names.CHOOSE_ACTIVITY, self._wanted, f"find {wanted}")
+            )
             if choice.names:
                 return choice.names
             if not choice.fault or (brief.expires and brief.expires <= workflow.now()):

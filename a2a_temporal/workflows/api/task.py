@@ -7,25 +7,28 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar, overload
 
 from a2a import types as sdk
+from google.protobuf import json_format
 from pydantic import PydanticUserError, TypeAdapter
 from temporalio import workflow
 
-from ...contracts.limits import CARRY_HEADER, MEMO
+from ...contracts import names
+from ...contracts.conversations import Earlier
 from ...contracts.publishing import chunk_entry, progress_entry
 from ...exceptions import TaskFailure
 from ...journal import entries as e
-from ...journal.callers import Caller
-from ...protocol.answers import Choice, choice_schema, read, read_choice
+from ...journal.states import FailureKind
 from ...protocol.digests import digest
-from ...protocol.parts import Json, Message
-from ...protocol.states import FailureKind
+from ...protocol.parts import Json
 from ...protocol.values import from_message, to_parts, to_sdk
 from ..runtime.questions import Answer, Asking
-from ..runtime.run import Run, current_run
-from ..runtime.task_runtime import LiveTask
-from . import earlier, locks
+from ..runtime.run import Run, current_run, side_queue
+from ..runtime.task_runtime import LiveTask, decide
+from . import locks
 
 T = TypeVar("T")
+
+
+MAX_EARLIER = 100
 
 
 @dataclass(frozen=True)
@@ -254,7 +257,7 @@ class AgentTask:
 
     async def earlier_tasks(self, *, limit: int = 20) -> list[sdk.Task]:
         """The latest tasks that this caller started with this agent in this context before this one, oldest first."""
-        return await earlier.earlier_tasks(self._live, limit)
+        return await earlier_tasks(self._live, limit)
 
     def lock(self, resource: str) -> AbstractAsyncContextManager[None]:
         """`async with`: of all the namespace's tasks one at a time holds the resource, in the order that they asked."""
@@ -281,32 +284,9 @@ def current_task() -> AgentTask:
     if not workflow.in_workflow():
         raise RuntimeError("current_task() is for workflow code. In an activity, use task_publisher().")
     run, info = current_run(), workflow.info()
-    if MEMO not in info.raw_memo and CARRY_HEADER not in info.headers:
+    if names.TASK_MEMO not in info.raw_memo and names.CONTINUED_HEADER not in info.headers:
         run.require_task()
     return AgentTask(run)
-
-
-async def decide(live: LiveTask, escalation: e.Escalation, returns: Any = Any) -> Answer[Choice]:
-    """Asks for the decision on an escalation. A supplied result comes back as a `returns`."""
-
-    def read_decision(message: Message, by: Caller) -> Choice:
-        choice = read_choice(live.task, escalation, message["parts"], by)
-        if choice.action == "result" and returns is not Any:
-            choice.result = read(to_parts(choice.result), returns, "result")
-        return choice
-
-    escalation.last_error = escalation.last_error[:2_000]
-    tried = f" after {escalation.attempts} of {escalation.cap} attempts" if escalation.cap else ""
-    prompt = f"Step '{escalation.decision_id}' needs a decision{tried}: retry, fail, reassign or result."
-    return await live.questions.ask(
-        Asking(
-            parts=[{"text": prompt}],
-            read=read_decision,
-            purpose="decision",
-            schema=choice_schema(escalation),
-            escalation=escalation,
-        )
-    )
 
 
 def _schema(returns: Any) -> Json | None:
@@ -314,3 +294,21 @@ def _schema(returns: Any) -> Json | None:
         return TypeAdapter(returns).json_schema()
     except PydanticUserError:  # An A2A message has none.
         return None
+
+
+async def earlier_tasks(live: LiveTask, limit: int) -> list[sdk.Task]:
+    if not 1 <= limit <= MAX_EARLIER:
+        raise ValueError(f"limit must be from 1 to {MAX_EARLIER}, not {limit}.")
+    if not live.mark:  # No bridge started this run, so it is alone in its context.
+        return []
+    terms = live.terms
+    wanted = Earlier(
+        agent=terms.agent, caller=terms.caller, context_id=terms.context_id, before=live.task.created, limit=limit
+    )
+    views = await workflow.execute_activity(
+        names.EARLIER_TASKS_ACTIVITY,
+        wanted.plain(),
+        task_queue=side_queue(),
+        start_to_close_timeout=timedelta(seconds=30),
+    )
+    return [json_format.ParseDict(view, sdk.Task(), ignore_unknown_fields=True) for view in views]

@@ -5,36 +5,26 @@ import contextlib
 import json
 from collections import deque
 from datetime import timedelta
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy
 
+from ...contracts import names
+from ...contracts.adopted import Child, Condition
 from ...contracts.publishing import progress_entry
 from ...exceptions import Rejected, TaskFailure
 from ...journal import entries as e
 from ...journal.callers import TEMPORAL
-from ...journal.model import Record
+from ...journal.states import FailureKind
 from ...protocol.parts import Message, text_of
-from ...protocol.states import FailureKind
 from ..runtime.run import current_run
 from ..runtime.waiting import until
-
-ADOPTED = "a2a.adopted-workflow"
-WATCH = "a2a.watch-child"
-
-Condition = Literal["running", "no-worker", "stalled", "unknown-type"]
 
 _WATCH_AFTER = 2  # Seconds. A workflow that finishes sooner costs no activity.
 
 
-class Child(Record):
-    type: str
-    task_queue: str
-    signal: str | None = None
-
-
-@workflow.defn(name=ADOPTED, sandboxed=False)
+@workflow.defn(name=names.ADOPTING_WORKFLOW, sandboxed=False)
 class WorkflowTask:
     @workflow.run
     async def run(self, plain: Any, arguments: Any) -> Any:
@@ -90,7 +80,7 @@ class WorkflowTask:
         while not self._live.recorder.full():
             # It fails until the condition changes: retries add nothing to the history, however long the child runs.
             condition = await workflow.execute_activity(
-                WATCH,
+                names.WATCH_CHILD_ACTIVITY,
                 args=[self._id, condition],
                 start_to_close_timeout=timedelta(seconds=30),
                 retry_policy=RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(minutes=1)),

@@ -5,81 +5,33 @@ from datetime import timedelta
 from typing import Any
 
 from a2a import types as sdk
-from pydantic import Field
 from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
-from ...contracts import signals
+from ...contracts import names, signals
+from ...contracts.executor import CANCEL_SECONDS, Policy, Status, Turn
 from ...exceptions import Rejected, TaskFailure
 from ...journal import entries as e
 from ...journal.callers import Caller
-from ...journal.model import Record
+from ...journal.states import FailureKind
 from ...journal.views import agent_message
-from ...protocol.parts import Json, Message, Part
-from ...protocol.states import ENDINGS, WAITING, FailureKind, State
+from ...protocol.parts import Message, Part
+from ...protocol.states import ENDINGS, WAITING, State
 from ...protocol.values import from_message
-from ..api.task import current_task, decide
+from ..api.task import current_task
 from ..runtime.questions import Asking
 from ..runtime.run import current_run
-
-EXECUTOR = "a2a.executor"
-EXECUTE = "a2a.executor-turn"
-CANCEL = "a2a.executor-cancel"
-STATUS = "a2a.executor-status"
-
-INTERRUPTED = "A2ATurnInterrupted"
-"""The type of the error for a turn that its worker broke off."""
-NOT_BEGUN = "A2ATurnNotBegun"
-"""The type of the error for a turn that never reached the executor."""
-CANCEL_SECONDS = 30
+from ..runtime.task_runtime import decide
 
 _UNFINISHED = "the executor's task"
 _PROMPTS = {State.INPUT_REQUIRED: "The agent needs more input.", State.AUTH_REQUIRED: "The agent needs authorization."}
-
-
-class Policy(Record):
-    """Fixed when the task starts, so that replay never depends on settings."""
-
-    idempotent: bool
-    max_attempts: int
-    turn_timeout: float
-    heartbeat_timeout: float
-
-
-class Status(Record):
-    """Where the executor has put its task."""
-
-    state: State
-    message: Message | None = None
-    metadata: Json = Field(default_factory=dict)
-    reply: bool = False
-    """It answered with a message, and never spoke of a task."""
-    told_to_cancel: bool = False
-
-
-class Turn(Record):
-    """The activity reads the task from its history, so that no turn stores the conversation again."""
-
-    number: int = 1
-    attempt: int = 1
-    key: str = ""
-    hidden: list[int] = Field(default_factory=list)
-    """Where the task's history has escalations and their decisions, which are none of the executor's business."""
-    message: int = 0
-    """Where it has the message that starts this turn."""
-    status: Status | None = None
-    """As the last turn left it."""
-
-    @property
-    def name(self) -> str:
-        return f"turn-{self.number}"
 
 
 class _Supplied(Exception):
     """An operator gave the task's result."""
 
 
-@workflow.defn(name=EXECUTOR, sandboxed=False)
+@workflow.defn(name=names.EXECUTOR_WORKFLOW, sandboxed=False)
 class ExecutorTask:
     def __init__(self) -> None:
         self._turn = Turn()
@@ -105,7 +57,7 @@ class ExecutorTask:
             self._check_not_stopped()
             self._turn.message = await self._next_message(status)
 
-    @workflow.signal(name=STATUS)
+    @workflow.signal(name=names.EXECUTOR_STATUS_SIGNAL)
     def status_in_mid_turn(self, number: int, attempt: int, plain: Any) -> None:
         """The executor waits without returning, as it does for authorization out of band, or has gone on again."""
         if self._running == (number, attempt):
@@ -126,10 +78,10 @@ class ExecutorTask:
                 self._check_not_stopped()
                 kind = getattr(error.cause, "type", None)
                 timed_out = isinstance(error.cause, exceptions.TimeoutError)
-                if not (timed_out or kind in (INTERRUPTED, NOT_BEGUN)):
+                if not (timed_out or kind in (names.TURN_INTERRUPTED_ERROR, names.TURN_NOT_BEGUN_ERROR)):
                     del self._run.unfinished[_UNFINISHED]
                     raise
-                repeatable = policy.idempotent or kind == NOT_BEGUN
+                repeatable = policy.idempotent or kind == names.TURN_NOT_BEGUN_ERROR
                 escalation = e.Escalation(
                     decision_id="executor-turn",
                     attempts=tries,
@@ -147,7 +99,7 @@ class ExecutorTask:
             turn.attempt += 1
             # The new attempt replaces what the last one published, and must not find it in its task.
             live.inbox.take(
-                signals.PUBLISH, signals.Publication(activity_id=turn.name, attempt=turn.attempt, entries=[])
+                names.PUBLISH_SIGNAL, signals.Publication(activity_id=turn.name, attempt=turn.attempt, entries=[])
             )
 
     async def _attempt(self) -> Status:
@@ -156,7 +108,7 @@ class ExecutorTask:
         self._running = (turn.number, turn.attempt)
         try:
             plain = await workflow.execute_activity(
-                EXECUTE,
+                names.EXECUTOR_TURN_ACTIVITY,
                 turn.plain(),
                 summary=turn.name,
                 start_to_close_timeout=timedelta(seconds=policy.turn_timeout),
@@ -222,7 +174,7 @@ class ExecutorTask:
             return
         await self._live.recorder.drain()
         plain = await workflow.execute_activity(
-            CANCEL,
+            names.EXECUTOR_CANCEL_ACTIVITY,
             self._turn.plain(),
             start_to_close_timeout=timedelta(seconds=CANCEL_SECONDS * 2),
             heartbeat_timeout=timedelta(seconds=self._policy.heartbeat_timeout),

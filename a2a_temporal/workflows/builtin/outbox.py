@@ -13,9 +13,10 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import FailureError
 
-from ...contracts import outbox as names
-from ...contracts.outbox import TEAM, Change, Lane, Ledger, Post, Posted, Survey, lanes_for
-from ...history.attributes import KEYWORDS
+from ...contracts import names
+from ...contracts.names import outbox_id
+from ...contracts.outbox import Change, Lane, Ledger, Post, Posted, Survey, lanes_for
+from ...contracts.search_attributes import KEYWORDS
 from ...protocol.errors import Refusal
 from ...telemetry import webhooks as telemetry
 from ..runtime.waiting import regardless, until
@@ -28,7 +29,7 @@ _MAX_EVENTS = 2_000
 _ACTIVITY_RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30))
 
 
-@workflow.defn(name=names.OUTBOX)
+@workflow.defn(name=names.OUTBOX_WORKFLOW)
 class Outbox:
     @workflow.init
     def __init__(self, ledger: Any) -> None:
@@ -50,12 +51,12 @@ class Outbox:
         if not self._finished():
             workflow.continue_as_new(self._ledger.plain())
 
-    @workflow.signal(name=names.NUDGE)
+    @workflow.signal(name=names.OUTBOX_WAKE_SIGNAL)
     def nudge(self, sequence: int) -> None:
         self._ledger.sequence = max(self._ledger.sequence, sequence)
         self._nudged = True
 
-    @workflow.signal(name=names.CHANGE)
+    @workflow.signal(name=names.OUTBOX_CHANGE_SIGNAL)
     def change(self, change: Any) -> None:
         with contextlib.suppress(Refusal):  # The bridge sees that the key is settled and the webhook is not there.
             self._ledger.take(Change.model_validate(change))
@@ -102,7 +103,7 @@ class Outbox:
         ledger = self._ledger
         self._nudged, self._close_noted = False, workflow.cancellation_reason() is not None
         found = await workflow.execute_local_activity(
-            names.SURVEY,
+            names.SURVEY_ACTIVITY,
             ledger.task_id,
             start_to_close_timeout=timedelta(minutes=2),
             retry_policy=_ACTIVITY_RETRIES,
@@ -132,7 +133,7 @@ class Outbox:
 
     def _match(self, current: dict[str, Lane]) -> None:
         lanes = self._ledger.lanes
-        for lane_id in [each for each in lanes if each not in current and each != TEAM]:
+        for lane_id in [each for each in lanes if each not in current and each != names.TEAM_WEBHOOK]:
             del lanes[lane_id]
         for lane_id, fresh in current.items():
             lane = lanes.setdefault(lane_id, fresh)
@@ -156,7 +157,7 @@ class Outbox:
         ledger, known = self._ledger, self._seen.sequence
         webhook, set_at = (ledger.webhooks or {}).get(lane_id), lane.set_at
         result = await workflow.execute_activity(
-            names.POST,
+            names.POST_ACTIVITY,
             Post(task_id=ledger.task_id, lane=lane_id, after=lane.after, webhook=webhook).plain(),
             start_to_close_timeout=timedelta(minutes=5),
             heartbeat_timeout=timedelta(seconds=10),
@@ -200,7 +201,7 @@ class Outbox:
     def _publish(self) -> None:
         """For the console and the metrics. A healthy outbox does this once, as it closes."""
         self._shown = _trouble(self._ledger)
-        workflow.upsert_memo({names.LEDGER_MEMO: self._ledger.plain()})
+        workflow.upsert_memo({names.OUTBOX_MEMO: self._ledger.plain()})
         keywords = sorted({keyword for keyword, _ in self._shown.values()})
         if keywords != list(workflow.info().typed_search_attributes.get(KEYWORDS) or ()):
             workflow.upsert_search_attributes([KEYWORDS.value_set(keywords) if keywords else KEYWORDS.value_unset()])
@@ -212,13 +213,13 @@ def _delay(tries: int) -> float:
 
 def _trouble(ledger: Ledger) -> dict[str, tuple[str, str]]:
     return {
-        lane_id: (names.DEAD if lane.gave_up else names.RETRYING, lane.error)
+        lane_id: (names.DEAD_KEYWORD if lane.gave_up else names.RETRYING_KEYWORD, lane.error)
         for lane_id, lane in ledger.lanes.items()
         if lane.error
     }
 
 
-@workflow.defn(name=names.LOOKOUT)
+@workflow.defn(name=names.CLOSE_WATCHER_WORKFLOW)
 class Lookout:
     """Passes on the close of a run that is not the outbox's parent. A workflow can be cancelled only once."""
 
@@ -229,7 +230,7 @@ class Lookout:
     async def _watch(self, task_id: str) -> None:
         await until(lambda: workflow.cancellation_reason() is not None)
         with contextlib.suppress(FailureError):  # It has read the ending already, and finished.
-            await workflow.get_external_workflow_handle(names.outbox_id(task_id)).signal(names.NUDGE, 0)
+            await workflow.get_external_workflow_handle(outbox_id(task_id)).signal(names.OUTBOX_WAKE_SIGNAL, 0)
 
 
 OUTBOX_WORKFLOWS: list[type] = [Outbox, Lookout]

@@ -6,52 +6,26 @@ from typing import Any
 
 from temporalio import workflow
 
+from ...contracts import names
+from ...contracts.conversations import Earlier, Order, Recall, Recalled
 from ...contracts.limits import INLINE_BYTES, stored_size
-from ...exceptions import Rejected
+from ...exceptions import Rejected, RemoteTaskFailed
 from ...journal import entries as e
-from ...journal.model import Record
+from ...journal.states import FailureKind
 from ...journal.views import agent_message
 from ...protocol.digests import digest
-from ...protocol.parts import Json
-from ...protocol.states import FailureKind, State
+from ...protocol.states import State
 from ..api.delegation import Delegation
-from ..api.earlier import Earlier
 from ..api.remote_agent import RemoteAgent
-from ..delegation.errors import RemoteTaskFailed
 from ..delegation.messages import Verbatim, unreserved
 from ..runtime.run import current_run, side_queue
 from ..runtime.task_runtime import LiveTask
 from ..runtime.waiting import until
 
-PROXY = "a2a.proxy"
-RECALL = "a2a.recall"
-
 _RECALLED_TASKS = 8
 
 
-class Order(Record):
-    """The workflow's argument. The message is not repeated here: it is in the journal."""
-
-    in_conversation: bool = False
-    """The caller named a context, which earlier tasks may share."""
-    detached: Json | None = None
-    """The delegation that the previous run left."""
-
-
-class Recall(Record):
-    earlier: Earlier
-    in_conversation: bool
-    references: list[str]
-
-
-class Recalled(Record):
-    """The remote's own ids for what the caller knows by ours."""
-
-    context_id: str | None = None
-    references: list[str]
-
-
-@workflow.defn(name=PROXY)
+@workflow.defn(name=names.PROXY_WORKFLOW)
 class ProxyTask:
     def __init__(self) -> None:
         self._too_large_to_carry = False
@@ -120,7 +94,7 @@ async def _recall(live: LiveTask, order: Order) -> Recalled:
     )
     wanted = Recall(earlier=earlier, in_conversation=order.in_conversation, references=terms.parents)
     plain = await workflow.execute_activity(
-        RECALL, wanted.plain(), task_queue=side_queue(), start_to_close_timeout=timedelta(seconds=15)
+        names.REMOTE_IDS_ACTIVITY, wanted.plain(), task_queue=side_queue(), start_to_close_timeout=timedelta(seconds=15)
     )
     return Recalled.model_validate(plain)
 

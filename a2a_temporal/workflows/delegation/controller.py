@@ -7,20 +7,22 @@ from typing import Any
 
 from temporalio import workflow
 
+from ...contracts import names
 from ...contracts import remote as orders
 from ...contracts.remote import Fault
 from ...contracts.remote_cursor import last_said, ours
+from ...exceptions import RemoteTaskFailed
 from ...journal import entries as e
 from ...journal.callers import OPERATORS
-from ...protocol.answers import Choice
+from ...journal.decisions import Choice
+from ...journal.states import FailureKind
 from ...protocol.parts import Json, Part, text_of
-from ...protocol.states import FailureKind, State
-from ..api.task import decide
+from ...protocol.states import State
 from ..runtime.questions import Answer, Asking
 from ..runtime.run import current_run
+from ..runtime.task_runtime import decide
 from ..runtime.waiting import until
 from . import steps
-from .errors import RemoteTaskFailed
 from .messages import RemoteQuestion, Verbatim, content_of, question_of
 from .options import Brief
 from .remote_task import Placement
@@ -196,8 +198,10 @@ class Course:
         if not (live := self._run.task):
             raise self.failure(fault.kind, fault.text)
         brief, remote = self.brief, self.placement.call.remote
-        names = orders.Chosen.model_validate(await steps.start(orders.CHOOSE, orders.Choose(), "list remotes")).names
-        others = [name for name in (*brief.fallback, *brief.candidates) if name != remote and name in names]
+        configured = orders.Chosen.model_validate(
+            await steps.start(names.CHOOSE_ACTIVITY, orders.Choose(), "list remotes")
+        ).names
+        others = [name for name in (*brief.fallback, *brief.candidates) if name != remote and name in configured]
         escalation = e.Escalation(
             decision_id=f"call:{remote}",
             attempts=fault.attempts,
@@ -206,7 +210,7 @@ class Course:
             suggested_handoff=others[0] if others else OPERATORS,
             failure=fault.kind,
             undelivered=undelivered,
-            remotes=names,
+            remotes=configured,
         )
         return await decide(live, escalation, Any if self._returns is None else self._returns)
 

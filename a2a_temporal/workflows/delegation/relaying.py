@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from ...contracts.remote_cursor import News, ours
 from ...journal import entries as e
-from ...journal.delegations import Delegated
+from ...journal.entries import Delegated
 from ...protocol.parts import Json
 from ..runtime.task_runtime import LiveTask
 

@@ -1,25 +1,27 @@
 """The work as one remote has it: at most one remote task, and the journal's record of it."""
 
 import asyncio
+import contextlib
 import uuid
 from typing import Any, Literal
 
 from pydantic import Field
 from temporalio import workflow
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
+from ...contracts import names
 from ...contracts import remote as orders
 from ...contracts.limits import batch_seconds
 from ...contracts.remote import Fault, Report, Target
 from ...contracts.remote_cursor import Position, advance, is_settled, state_of
 from ...journal import entries as e
-from ...journal.delegations import Delegated
+from ...journal.entries import Delegated
 from ...journal.model import Record
+from ...journal.states import FailureKind
 from ...protocol.digests import digest
 from ...protocol.parts import EXTENSION, Json
-from ...protocol.states import ENDINGS, FailureKind, State
-from ..builtin.late_cancel import cancel_later
-from ..runtime.run import current_run
+from ...protocol.states import ENDINGS, State
+from ..runtime.run import current_run, side_queue
 from ..runtime.waiting import until
 from . import relaying, steps
 from .options import Brief
@@ -154,7 +156,7 @@ class Placement:
             watch=self._watch,
         )
         self._watch, replies, start = None, self._replies, placed.position
-        following = steps.start(orders.FOLLOW, order, f"follow {self.call.remote}")
+        following = steps.start(names.FOLLOW_ACTIVITY, order, f"follow {self.call.remote}")
         try:
             await until(lambda: following.done() or replies != self._replies)
         finally:
@@ -195,7 +197,7 @@ class Placement:
 
     async def _send(self, order: orders.Send) -> Fault | None:
         placed = self.placed
-        report = Report.model_validate(await steps.start(orders.SEND, order, f"send to {self.call.remote}"))
+        report = Report.model_validate(await steps.start(names.SEND_ACTIVITY, order, f"send to {self.call.remote}"))
         if report.fault:
             arrived = report.fault.in_doubt or report.fault.kind is FailureKind.INVALID_RESULT
             placed.in_doubt |= arrived and not order.target.task_id
@@ -266,7 +268,9 @@ class Placement:
         self.note(cancel="requested")
         summary = f"cancel at {self.call.remote}"
         try:
-            plain = await steps.start(orders.CANCEL, self.placed.target, summary, max_attempts=_CANCEL_ATTEMPTS)
+            plain = await steps.start(
+                names.CANCEL_REMOTE_ACTIVITY, self.placed.target, summary, max_attempts=_CANCEL_ATTEMPTS
+            )
         except ActivityError:
             self.note(cancel="unconfirmed")
             await cancel_later(self.placed.target)
@@ -286,3 +290,17 @@ def _context_of(reply: Json) -> Json:
 
 def _uuid(*values: Any) -> str:
     return str(uuid.UUID(digest(*values)[:32], version=4))
+
+
+async def cancel_later(target: Target) -> None:
+    with contextlib.suppress(WorkflowAlreadyStartedError):  # An earlier try has handed it over.
+        child = await workflow.start_child_workflow(
+            names.LATE_CANCEL_WORKFLOW,
+            target.plain(),
+            id=f"a2a-cancel-{digest(target.message_id, target.task_id)[:32]}",
+            task_queue=side_queue(),
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            static_summary="Cancels the task of a remote that was out of reach",
+        )
+        child.add_done_callback(steps.unreported)

@@ -12,7 +12,7 @@ from ...exceptions import TaskFailure
 from ...journal import entries as e
 from ...journal.callers import TEMPORAL
 from ...journal.model import timestamp
-from ...protocol.states import FailureKind
+from ...journal.states import FailureKind
 from .journal_writer import Recorder
 from .waiting import discarded, until
 

@@ -5,14 +5,15 @@ from typing import Any
 from a2a import types as sdk
 from temporalio import exceptions, workflow
 
-from ...contracts.limits import LIMIT_ERROR
+from ...contracts import names
 from ...exceptions import Rejected, TaskFailure
 from ...journal import entries as e
 from ...journal.fold import Task
+from ...journal.states import FailureKind
 from ...journal.views import agent_message
 from ...protocol.modes import as_accepted
 from ...protocol.parts import Message
-from ...protocol.states import FailureKind, State
+from ...protocol.states import State
 from ...protocol.values import from_sdk, own_id, to_artifact, to_parts
 from .task_runtime import LiveTask
 
@@ -50,7 +51,7 @@ def failure(task: Task, error: BaseException) -> e.Ended:
     kind, public = FailureKind.EXECUTION, None
     if isinstance(error, TaskFailure):
         kind, public = error.kind, error.public
-    elif limit := next((each for each in chain if getattr(each, "type", None) == LIMIT_ERROR), None):
+    elif limit := next((each for each in chain if getattr(each, "type", None) == names.LIMIT_ERROR), None):
         kind, public = FailureKind.LIMIT, _text(limit)
     elif isinstance(error, exceptions.ApplicationError):
         public = error.message

@@ -11,9 +11,8 @@ from temporalio import worker, workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttributes
 
-from ...contracts import signals
-from ...contracts.limits import CARRY_HEADER, MEMO
-from ...history.attributes import attributes
+from ...contracts import names
+from ...contracts.search_attributes import attributes
 from .run import Run
 from .signal_dispatcher import SIGNALS
 
@@ -40,8 +39,8 @@ class _Inbound(worker.WorkflowInboundInterceptor):
         self._run = Run()
         for name in SIGNALS:
             workflow.set_signal_handler(name, _claimed)
-        workflow.set_query_handler(signals.STATUS_QUERY, self._run.status)
-        workflow.set_query_handler(signals.TASK_QUERY, self._run.view)
+        workflow.set_query_handler(names.STATUS_QUERY, self._run.status)
+        workflow.set_query_handler(names.TASK_QUERY, self._run.view)
         super().init(_Outbound(outbound, self._run))
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
@@ -91,10 +90,10 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def _continue_with_task(self, input: worker.ContinueAsNewInput, carried: Payload) -> NoReturn:
         live = self._run.task
         assert live
-        input.headers = {**input.headers, CARRY_HEADER: carried}
+        input.headers = {**input.headers, names.CONTINUED_HEADER: carried}
         # Temporal keeps the memo and the search attributes only if the agent gives none of its own.
         if live.mark and input.memo:
-            input.memo = {**input.memo, MEMO: live.mark.plain()}
+            input.memo = {**input.memo, names.TASK_MEMO: live.mark.plain()}
         if live.mark and isinstance(input.search_attributes, TypedSearchAttributes):
             ours = (SearchAttributePair(key, value) for key, value in attributes(live.task).items())
             input.search_attributes = input.search_attributes.updated(*ours)

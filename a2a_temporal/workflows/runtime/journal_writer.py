@@ -13,9 +13,11 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from ...contracts.limits import FLUSH, INLINE_BYTES, Mark, batch_seconds, check_inline, mended, stored_size
+from ...contracts import names
+from ...contracts.limits import INLINE_BYTES, batch_seconds, check_inline, mended, stored_size
+from ...contracts.memo import Mark
+from ...contracts.search_attributes import attributes
 from ...exceptions import limit_reached
-from ...history.attributes import attributes
 from ...journal import entries as e
 from ...journal.fold import Task, apply, begin
 from ...journal.model import to_millisecond
@@ -117,7 +119,7 @@ class Recorder:
                 for listener in self.on_flush:
                     listener()
             await workflow.execute_local_activity(
-                FLUSH,
+                names.FLUSH_ACTIVITY,
                 {"version": e.VERSION, "entries": batch},
                 result_type=RawValue,
                 start_to_close_timeout=timedelta(seconds=30),

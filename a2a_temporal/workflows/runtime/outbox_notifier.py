@@ -9,8 +9,10 @@ import contextlib
 from temporalio import workflow
 from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
-from ...contracts.limits import Mark, side_queue_of
-from ...contracts.outbox import LOOKOUT, NUDGE, OUTBOX, TEAM, Lane, Ledger, outbox_id
+from ...contracts import names
+from ...contracts.memo import Mark
+from ...contracts.names import outbox_id, side_queue_of
+from ...contracts.outbox import Lane, Ledger
 from ...journal import entries as e
 from ...journal import notices
 from .journal_writer import Recorder
@@ -70,14 +72,16 @@ class Nudges:
 
     async def _link(self, sequence: int) -> None:
         task = self._task
-        lanes = {TEAM: Lane(after=0)} if self._team else {}
+        lanes = {names.TEAM_WEBHOOK: Lane(after=0)} if self._team else {}
         ledger = Ledger(task_id=task.id, created=task.created, sequence=sequence, lanes=lanes)
         try:
-            await self._start(OUTBOX, outbox_id(task.id), ledger.plain())
+            await self._start(names.OUTBOX_WORKFLOW, outbox_id(task.id), ledger.plain())
         except WorkflowAlreadyStartedError:
             # An earlier run or a bridge started it, and it would not hear of this one's close.
             with contextlib.suppress(WorkflowAlreadyStartedError):
-                await self._start(LOOKOUT, f"{outbox_id(task.id)}.{workflow.info().run_id}", task.id)
+                await self._start(
+                    names.CLOSE_WATCHER_WORKFLOW, f"{outbox_id(task.id)}.{workflow.info().run_id}", task.id
+                )
             self._linked = True
             await self._nudge(sequence)
         else:
@@ -96,7 +100,9 @@ class Nudges:
 
     async def _nudge(self, sequence: int) -> None:
         try:
-            await workflow.get_external_workflow_handle(outbox_id(self._task.id)).signal(NUDGE, sequence)
+            await workflow.get_external_workflow_handle(outbox_id(self._task.id)).signal(
+                names.OUTBOX_WAKE_SIGNAL, sequence
+            )
         except FailureError:
             self._linked = False
 

@@ -16,9 +16,9 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
 
-from ...contracts import signals
-from ...contracts.limits import CARRY_ENCODING, CARRY_HEADER, MEMO, Mark, side_queue_of
-from ...contracts.memo import Carried
+from ...contracts import names, signals
+from ...contracts.memo import Carried, Mark
+from ...contracts.names import side_queue_of
 from ...journal import entries as e
 from ...journal.callers import TEMPORAL
 from ...journal.views import status_summary, task_view
@@ -29,10 +29,6 @@ from . import endings
 from .signal_dispatcher import parse
 from .task_runtime import LiveTask
 from .waiting import regardless, until
-
-PACK = "a2a.pack"
-UNPACK = "a2a.unpack"
-CANCEL_RUN = "a2a.cancel-run"
 
 _LOCAL_TIMEOUT = timedelta(seconds=30)
 
@@ -52,13 +48,13 @@ class Run:
     @property
     def expected(self) -> bool:
         """It is a task, but its journal is not open yet."""
-        return not self.task and CARRY_HEADER in workflow.info().headers
+        return not self.task and names.CONTINUED_HEADER in workflow.info().headers
 
     def require_task(self) -> LiveTask:
         if self.task:
             return self.task
         info = workflow.info()
-        if not self._main and (self.expected or MEMO in info.raw_memo):
+        if not self._main and (self.expected or names.TASK_MEMO in info.raw_memo):
             raise RuntimeError("The task is not there yet in __init__. Keep current_task() and use it from run().")
         if workflow.unsafe.is_read_only():
             raise RuntimeError("This run is not an A2A task: it has not called current_task().")
@@ -73,7 +69,12 @@ class Run:
         info = workflow.info()
         if self.task:
             self.task.inbox.take(name, request)
-        elif isinstance(request, signals.Input) and MEMO in info.raw_memo and not self.expected and request.terms:
+        elif (
+            isinstance(request, signals.Input)
+            and names.TASK_MEMO in info.raw_memo
+            and not self.expected
+            and request.terms
+        ):
             if opened := signals.opening(info.workflow_id, request, info.workflow_start_time):
                 live = self._open(LiveTask(opened, _mark()))
                 if request.webhook:
@@ -160,7 +161,7 @@ class Run:
 
     def _open(self, live: LiveTask) -> LiveTask:
         self.task = live
-        if self._main and CARRY_HEADER not in workflow.info().headers:
+        if self._main and names.CONTINUED_HEADER not in workflow.info().headers:
             live.stopper.watch(self._main)
         early, self._early = self._early, []
         for name, request in early:
@@ -169,10 +170,12 @@ class Run:
 
     async def _restore(self) -> None:
         # Only an activity can run the team's codec and reach the blob store.
-        packed = base64.b64encode(workflow.info().headers[CARRY_HEADER].data).decode()
-        plain = await workflow.execute_local_activity(UNPACK, packed, start_to_close_timeout=_LOCAL_TIMEOUT)
+        packed = base64.b64encode(workflow.info().headers[names.CONTINUED_HEADER].data).decode()
+        plain = await workflow.execute_local_activity(
+            names.UNPACK_ACTIVITY, packed, start_to_close_timeout=_LOCAL_TIMEOUT
+        )
         carried = Carried.model_validate(plain)
-        self._early[:0] = [(signals.INPUT, request) for request in carried.held]
+        self._early[:0] = [(names.INPUT_SIGNAL, request) for request in carried.held]
         self._open(LiveTask(carried.task, _mark(), carried.unread))
 
     async def _pack(self, live: LiveTask) -> Payload:
@@ -186,14 +189,16 @@ class Run:
             held += live.inbox.hand_over()
             sequence = live.task.sequence
             carried = Carried(version=1, task=live.task, unread=list(live.inbox.unread), held=held).plain()
-            packed = await workflow.execute_local_activity(PACK, carried, start_to_close_timeout=_LOCAL_TIMEOUT)
+            packed = await workflow.execute_local_activity(
+                names.PACK_ACTIVITY, carried, start_to_close_timeout=_LOCAL_TIMEOUT
+            )
             # Signals can arrive if that took long enough for the workflow task to be renewed.
             late = live.inbox.hand_over()
             held += late
             # A reader that follows from this run never looks at the header, so every entry must be in the history.
             told = live.recorder.drained and not live.nudges.sending
             if sequence == live.task.sequence and told and not (late or live.stopper.cause):
-                return Payload(metadata={"encoding": CARRY_ENCODING}, data=base64.b64decode(packed))
+                return Payload(metadata={"encoding": names.CONTINUED_ENCODING}, data=base64.b64decode(packed))
 
     async def _wind_up(self) -> None:
         """Calls off unfinished work."""
@@ -211,7 +216,7 @@ class Run:
 
 def current_run() -> Run:
     # The query handler is the one per-run object that Temporal hands back, even during __init__.
-    run = getattr(workflow.get_query_handler(signals.STATUS_QUERY), "__self__", None)
+    run = getattr(workflow.get_query_handler(names.STATUS_QUERY), "__self__", None)
     if not isinstance(run, Run):
         raise RuntimeError("This worker lacks A2APlugin. Pass plugins=[A2APlugin()] to Client.connect.")
     return run
@@ -222,7 +227,7 @@ def side_queue() -> str:
 
 
 def _mark() -> Mark | None:
-    plain = workflow.memo_value(MEMO, None)
+    plain = workflow.memo_value(names.TASK_MEMO, None)
     return None if plain is None else Mark.model_validate(plain)
 
 
@@ -244,6 +249,8 @@ async def _cancel_own_run() -> None:
     # If Temporal will not be asked, the run closes as Failed, and the journal still says what happened.
     with contextlib.suppress(ActivityError, ApplicationError):
         await workflow.execute_local_activity(
-            CANCEL_RUN, start_to_close_timeout=_LOCAL_TIMEOUT, retry_policy=RetryPolicy(maximum_attempts=3)
+            names.CANCEL_RUN_ACTIVITY,
+            start_to_close_timeout=_LOCAL_TIMEOUT,
+            retry_policy=RetryPolicy(maximum_attempts=3),
         )
         await until(lambda: workflow.cancellation_reason() is not None)

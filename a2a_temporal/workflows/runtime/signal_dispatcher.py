@@ -11,7 +11,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from ...contracts import signals
+from ...contracts import names, signals
 from ...journal import access
 from ...journal import entries as e
 from ...journal.callers import TEMPORAL, Caller
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from .task_runtime import LiveTask
 
 SIGNALS: dict[str, type[signals.Signal]] = {
-    signals.INPUT: signals.Input,
-    signals.CANCEL: signals.Reasoned,
-    signals.ESCALATE: signals.Reasoned,
-    signals.PUBLISH: signals.Publication,
-    signals.WEBHOOK: signals.WebhookChange,
+    names.INPUT_SIGNAL: signals.Input,
+    names.CANCEL_SIGNAL: signals.Reasoned,
+    names.ESCALATE_SIGNAL: signals.Reasoned,
+    names.PUBLISH_SIGNAL: signals.Publication,
+    names.WEBHOOK_SIGNAL: signals.WebhookChange,
 }
 
 
@@ -61,11 +61,11 @@ class Inbox:
         self._held: deque[signals.Input] = deque()
         self._holder: asyncio.Task[None] | None = None
         self._handlers: dict[str, Callable[[Any], None]] = {
-            signals.INPUT: self._input,
-            signals.CANCEL: self._cancel,
-            signals.ESCALATE: self._escalate,
-            signals.PUBLISH: self._publish,
-            signals.WEBHOOK: self._webhook,
+            names.INPUT_SIGNAL: self._input,
+            names.CANCEL_SIGNAL: self._cancel,
+            names.ESCALATE_SIGNAL: self._escalate,
+            names.PUBLISH_SIGNAL: self._publish,
+            names.WEBHOOK_SIGNAL: self._webhook,
         }
         self._publications = Publications(live)
 
@@ -176,4 +176,4 @@ class Inbox:
         elif change.delete:
             self._live.record(e.WebhookDeleted(webhook_id=change.delete, by=change.by.name, key=change.key))
         else:
-            raise Refusal(Cause.INVALID_PARAMS, f"Invalid {signals.WEBHOOK} signal: give set or delete.")
+            raise Refusal(Cause.INVALID_PARAMS, f"Invalid {names.WEBHOOK_SIGNAL} signal: give set or delete.")

@@ -1,25 +1,35 @@
 """The task of a running workflow: its journal and everything that writes to it."""
 
 import asyncio
+import re
 from collections.abc import Iterable
+from typing import Any
 
-from ...contracts.limits import Mark
+from temporalio import workflow
+
+from ...contracts.memo import Mark
 from ...exceptions import limit_reached
 from ...journal import entries as e
+from ...journal.callers import Caller
+from ...journal.decisions import Choice, choice_schema, read_choice
 from ...journal.fold import Task
 from ...journal.views import agent_message
+from ...protocol.answers import read
 from ...protocol.modes import as_accepted
-from ...protocol.parts import Message
+from ...protocol.parts import Message, text_of
 from ...protocol.states import State
+from ...protocol.values import to_parts
 from ...telemetry.tasks import Transitions
 from .cancellation import Stopper
-from .details import Details
 from .journal_writer import Recorder
 from .outbox_notifier import Nudges
-from .questions import Questions
+from .questions import Answer, Asking, Questions
 from .signal_dispatcher import Inbox
 
 MAX_BURST = 20_000
+
+
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
 class LiveTask:
@@ -74,3 +84,52 @@ class LiveTask:
         if self.mark and self._burst > MAX_BURST:
             return f"The agent reached the limit of {MAX_BURST:,} chunks and progress reports with no await between."
         return None
+
+
+async def decide(live: LiveTask, escalation: e.Escalation, returns: Any = Any) -> Answer[Choice]:
+    """Asks for the decision on an escalation. A supplied result comes back as a `returns`."""
+
+    def read_decision(message: Message, by: Caller) -> Choice:
+        choice = read_choice(live.task, escalation, message["parts"], by)
+        if choice.action == "result" and returns is not Any:
+            choice.result = read(to_parts(choice.result), returns, "result")
+        return choice
+
+    escalation.last_error = escalation.last_error[:2_000]
+    tried = f" after {escalation.attempts} of {escalation.cap} attempts" if escalation.cap else ""
+    prompt = f"Step '{escalation.decision_id}' needs a decision{tried}: retry, fail, reassign or result."
+    return await live.questions.ask(
+        Asking(
+            parts=[{"text": prompt}],
+            read=read_decision,
+            purpose="decision",
+            schema=choice_schema(escalation),
+            escalation=escalation,
+        )
+    )
+
+
+class Details:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._shown = ""
+
+    def show(self) -> None:
+        if workflow.get_current_details() != self._shown:
+            return  # The agent writes its own.
+        task = self._task
+        lines = [f"**A2A task:** {task.state}"]
+        if task.status_message:
+            label = f"Question {task.question.id}" if task.question else "Status"
+            lines.append(f"**{label}:** {_as_text(text_of(task.status_message['parts']))}")
+        if task.question and task.question.assignee:
+            lines.append(f"**Assignee:** {_as_text(task.question.assignee)}")
+        if task.flagged:
+            lines.append(f"**Flagged:** {_as_text(task.flagged.reason)}")
+        self._shown = "\n\n".join(lines)
+        workflow.set_current_details(self._shown)
+
+
+def _as_text(text: str) -> str:
+    """The UI renders Markdown, in which a caller's text could be a link or an image."""
+    return _PUNCTUATION.sub(r"\\\g<0>", " ".join(text[:1000].split()))

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError
 
 T = TypeVar("T")
 
@@ -43,3 +44,12 @@ async def regardless(work: Awaitable[T]) -> T:
         with contextlib.suppress(asyncio.CancelledError):
             await workflow.wait_condition(future.done)
     return future.result()
+
+
+async def signal_workflow(workflow_id: str, run_id: str | None, signal: str, *values: Any) -> bool:
+    """False if that workflow has closed."""
+    try:
+        await workflow.get_external_workflow_handle(workflow_id, run_id=run_id).signal(signal, args=values)
+    except ApplicationError:
+        return False
+    return True

@@ -1,0 +1,56 @@
+"""Signals a running task, and reads its journal for the verdict. Only the workflow decides."""
+
+from typing import Any
+
+from temporalio.client import WorkflowHandle
+from temporalio.service import RPCError, RPCStatusCode
+
+from ..contracts import signals
+from ..contracts.limits import LARGE_SIGNAL, stored_size
+from ..history.stream import Feed
+from ..journal.fold import Outcome, Task
+from ..protocol.errors import Cause, Refusal
+from .gateway import Engine
+
+
+async def signal(engine: Engine, feed: Feed, name: str, request: signals.Signal) -> Outcome | None:
+    """Raises the workflow's refusal. None if the task ended first, or if no worker took the request up in time."""
+    task, key = feed.tail.task, request.key
+    assert key
+    handle, plain = engine.client.get_workflow_handle(task.id), request.plain()
+    async with engine.reaching_temporal():
+        try:
+            await _check_room(engine, handle, stored_size(plain))
+            await handle.signal(name, plain)
+        except RPCError as error:
+            if error.status == RPCStatusCode.INVALID_ARGUMENT and "signals" in error.message:
+                raise Refusal(
+                    Cause.TOO_MANY_REQUESTS, "The task has had all the signals that Temporal allows."
+                ) from None
+            if error.status != RPCStatusCode.NOT_FOUND:  # Closed: the journal will say how.
+                raise
+    with engine.tasks.hold(task.id, feed):
+        if not await engine.follow(
+            feed, lambda now: key in now.outcomes or now.stalled, engine.settings.max_queued_wait
+        ):
+            await engine.note_missing_worker(feed.tail.events.task_queue)
+    return verdict(task, key)
+
+
+def verdict(task: Task, key: str) -> Outcome | None:
+    outcome = task.outcomes.get(key)
+    if outcome and outcome.cause:
+        raise Refusal(outcome.cause, outcome.reason or "")
+    return outcome
+
+
+async def _check_room(engine: Engine, handle: WorkflowHandle[Any, Any], size: int) -> None:
+    """Past its own cap Temporal terminates the run. A message is stored twice: as sent, and as accepted."""
+    storage, limit = engine.client.data_converter.external_storage, engine.settings.max_history_bytes
+    if size <= LARGE_SIGNAL or (storage and size >= storage.payload_size_threshold):
+        return
+    if (await handle.describe()).raw_info.history_size_bytes + 2 * size > limit:
+        raise Refusal(
+            Cause.TOO_LARGE,
+            f"The task's history has no room for {size:,} bytes within its limit (max_history_bytes) of {limit:,}.",
+        )

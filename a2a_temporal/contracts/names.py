@@ -1,0 +1,89 @@
+"""Every name that a history holds. None may change: `tests/compatibility/stored.txt` lists them."""
+
+from ..protocol.digests import digest
+from . import names
+
+# Signals and queries of a task.
+INPUT_SIGNAL = "a2a.input"
+CANCEL_SIGNAL = "a2a.cancel"
+ESCALATE_SIGNAL = "a2a.escalate"
+PUBLISH_SIGNAL = "a2a.publish"
+WEBHOOK_SIGNAL = "a2a.webhook"
+STATUS_QUERY = "a2a.status"
+TASK_QUERY = "a2a.task"
+
+# How a task is kept.
+TASK_MEMO = "a2a"
+"""The memo key that marks a run as started by a bridge."""
+FLUSH_ACTIVITY = "a2a.flush"
+"""The local activity whose result is a batch of entries."""
+CANCEL_RUN_ACTIVITY = "a2a.cancel-run"
+EARLIER_TASKS_ACTIVITY = "a2a.earlier-tasks"
+LIMIT_ERROR = "A2ALimit"
+"""The type of the application errors that say a limit was reached. Callers are shown their message."""
+
+# Continue-as-new.
+CONTINUED_HEADER = "a2a-task"
+"""The header that takes the task to the next run, encoded by the team's data converter."""
+CONTINUED_ENCODING = b"binary/a2a-carried"
+PACK_ACTIVITY = "a2a.pack"
+UNPACK_ACTIVITY = "a2a.unpack"
+
+# Calls to remote agents.
+SEND_ACTIVITY = "a2a.remote.send"
+FOLLOW_ACTIVITY = "a2a.remote.follow"
+CANCEL_REMOTE_ACTIVITY = "a2a.remote.cancel"
+CHOOSE_ACTIVITY = "a2a.remote.choose"
+CARDS_ACTIVITY = "a2a.remote.cards"
+LATE_CANCEL_WORKFLOW = "a2a.late-cancel"
+NO_NEWS_ERROR = "A2AWaiting"
+"""The type of the error with which the follow activity asks to be run again later."""
+
+# Proxies, and adopted workflows and executors.
+PROXY_WORKFLOW = "a2a.proxy"
+REMOTE_IDS_ACTIVITY = "a2a.recall"
+ADOPTING_WORKFLOW = "a2a.adopted-workflow"
+WATCH_CHILD_ACTIVITY = "a2a.watch-child"
+EXECUTOR_WORKFLOW = "a2a.executor"
+EXECUTOR_TURN_ACTIVITY = "a2a.executor-turn"
+EXECUTOR_CANCEL_ACTIVITY = "a2a.executor-cancel"
+EXECUTOR_STATUS_SIGNAL = "a2a.executor-status"
+TURN_INTERRUPTED_ERROR = "A2ATurnInterrupted"
+"""The type of the error for a turn that its worker broke off."""
+TURN_NOT_BEGUN_ERROR = "A2ATurnNotBegun"
+"""The type of the error for a turn that never reached the executor."""
+
+# Locks. The join is both a local activity and the signal that it sends.
+LOCK_WORKFLOW = "a2a.lock"
+CLAIM_WORKFLOW = "a2a.lock-claim"
+LOCK_JOIN = "a2a.lock-join"
+LOCK_LEAVE_SIGNAL = "a2a.lock-leave"
+LOCK_TURN_SIGNAL = "a2a.lock-turn"
+
+# Webhooks.
+OUTBOX_WORKFLOW = "a2a.outbox"
+CLOSE_WATCHER_WORKFLOW = "a2a.outbox.lookout"
+SURVEY_ACTIVITY = "a2a.outbox.survey"
+POST_ACTIVITY = "a2a.outbox.post"
+OUTBOX_WAKE_SIGNAL = "nudge"
+OUTBOX_CHANGE_SIGNAL = "change"
+OUTBOX_MEMO = "a2a-outbox"
+RETRYING_KEYWORD = "webhook-retrying"
+DEAD_KEYWORD = "webhook-dead"
+"""The keywords by which an outbox with a failing webhook is found and counted."""
+TEAM_WEBHOOK = "team"
+"""Stands where a webhook's id would, for the team's own webhook."""
+
+
+def side_queue_of(task_queue: str) -> str:
+    """Where our own activities and workflows run, so that no worker polls a team's queue for more than it did."""
+    return task_queue if task_queue.endswith(".a2a") else f"{task_queue}.a2a"
+
+
+def outbox_id(task_id: str) -> str:
+    return f"{task_id}.outbox"
+
+
+def lock_id_of(resource: str) -> str:
+    """Temporal does not encrypt ids, and a resource is often named after a customer."""
+    return f"{names.LOCK_WORKFLOW}/{digest('lock', resource)[:32]}"
