@@ -14,7 +14,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from . import side
 from .activities.local import LOCAL_ACTIVITIES
-from .activities.remote.activities import RemoteCalls
+from .activities.remote.activities import RemoteActivities
 from .contracts.names import side_queue_of
 from .converter import PayloadConverter
 from .settings import Settings
@@ -48,7 +48,7 @@ class A2APlugin(SimplePlugin):
         settings = settings or Settings()
         given = {name: Remote(url=each) if isinstance(each, str) else each for name, each in (remotes or {}).items()}
         self._settings = settings.model_copy(update={"remotes": settings.remotes | given})
-        self._calls = RemoteCalls(self._settings)
+        self._calls = RemoteActivities(self._settings)
         super().__init__(
             "a2a-temporal",
             data_converter=lambda given: with_blob_store(_with_our_types(given), settings.blob_store),

@@ -9,7 +9,7 @@ from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..contracts import names
-from ..contracts.adopted import Condition
+from ..contracts.adopted import ChildCondition
 
 _UNCLAIMED_SECONDS = 3
 # No error code says this, so these are the words of the Python, .NET and Ruby; TypeScript; Go; and Java SDKs.
@@ -27,7 +27,7 @@ async def watch_child(child_id: str, known: str) -> str:
     return condition
 
 
-async def _condition(child_id: str) -> Condition:
+async def _condition(child_id: str) -> ChildCondition:
     client = activity.client()
     child = client.get_workflow_handle(child_id)
     described = (await child.describe()).raw_description

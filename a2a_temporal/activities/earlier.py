@@ -6,15 +6,15 @@ from typing import Any
 from temporalio import activity
 
 from ..contracts import names
-from ..contracts.conversations import Earlier, Recall, Recalled
+from ..contracts.conversations import EarlierTasksInput, RemoteIds, RemoteIdsInput
 from ..contracts.limits import check_inline, stored_size
 from ..exceptions import limit_reached
-from ..history.cache import Tasks
+from ..history.cache import TaskCache
 from ..history.events import NotATask
-from ..history.follower import Tail
-from ..history.listing import Search
+from ..history.follower import HistoryFollower
+from ..history.listing import TaskQuery
 from ..journal import access
-from ..journal.entries import Delegated
+from ..journal.entries import DelegationRecord
 from ..journal.fold import Task
 from ..journal.views import task_view
 from ..protocol.errors import Refusal
@@ -26,7 +26,7 @@ _LAGS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 @activity.defn(name=names.EARLIER_TASKS_ACTIVITY)
 async def read_earlier(plain: Any) -> Any:
-    wanted = Earlier.model_validate(plain)
+    wanted = EarlierTasksInput.model_validate(plain)
     views = [task_view(task) for task in await find_earlier(wanted)]
     if not activity.client().data_converter.external_storage:
         try:
@@ -36,7 +36,7 @@ async def read_earlier(plain: Any) -> Any:
     return views
 
 
-async def find_earlier(wanted: Earlier) -> list[Task]:
+async def find_earlier(wanted: EarlierTasksInput) -> list[Task]:
     """Oldest first. For an activity of the task that asks."""
     candidates = await _candidates(wanted)
     found: list[Task] = []
@@ -46,10 +46,10 @@ async def find_earlier(wanted: Earlier) -> list[Task]:
     return sorted(found, key=lambda task: task.created)[-wanted.limit :]
 
 
-async def _candidates(wanted: Earlier) -> list[str]:
+async def _candidates(wanted: EarlierTasksInput) -> list[str]:
     """Newest first."""
     client, own_id = activity.client(), activity.info().workflow_id
-    query = Search(caller=wanted.caller, agents=[wanted.agent], own=True, context_id=wanted.context_id).query()
+    query = TaskQuery(caller=wanted.caller, agents=[wanted.agent], own=True, context_id=wanted.context_id).query()
     # Visibility lags. Once it shows this task, it has had at least as long to show the ones before.
     for pause in _LAGS:
         if (await client.count_workflows(f"{query} AND WorkflowId = '{own_id}'")).count:
@@ -61,39 +61,39 @@ async def _candidates(wanted: Earlier) -> list[str]:
 
 async def _read(task_id: str) -> Task | None:
     try:
-        return await Tail(activity.client(), task_id).refresh()
+        return await HistoryFollower(activity.client(), task_id).refresh()
     except NotATask:  # Retention has just removed it.
         return None
 
 
-def _is_wanted(task: Task, wanted: Earlier) -> bool:
-    terms, caller = task.terms, wanted.caller
-    same_caller = (terms.caller.tenant, terms.caller.name) == (caller.tenant, caller.name)
-    same_context = (terms.agent, terms.context_id) == (wanted.agent, wanted.context_id)
+def _is_wanted(task: Task, wanted: EarlierTasksInput) -> bool:
+    origin, caller = task.origin, wanted.caller
+    same_caller = (origin.caller.tenant, origin.caller.name) == (caller.tenant, caller.name)
+    same_context = (origin.agent, origin.context_id) == (wanted.agent, wanted.context_id)
     return same_caller and same_context and task.created < wanted.before
 
 
 @activity.defn(name=names.REMOTE_IDS_ACTIVITY)
-async def recall(plain: Any) -> Any:
-    wanted, tasks = Recall.model_validate(plain), Tasks(activity.client())
+async def find_remote_ids(plain: Any) -> Any:
+    wanted, tasks = RemoteIdsInput.model_validate(plain), TaskCache(activity.client())
     earlier = await find_earlier(wanted.earlier) if wanted.in_conversation else []
     # A remote may answer in a context of its own instead of the one that it was given.
     contexts = [call.context_id for task in earlier for call in _calls(task) if call.context_id]
     references = await asyncio.gather(*(_translate(tasks, each, wanted.earlier) for each in wanted.references))
-    return Recalled(context_id=contexts[-1] if contexts else None, references=list(filter(None, references))).plain()
+    return RemoteIds(context_id=contexts[-1] if contexts else None, references=list(filter(None, references))).to_dict()
 
 
-async def _translate(tasks: Tasks, task_id: str, asker: Earlier) -> str | None:
+async def _translate(tasks: TaskCache, task_id: str, asker: EarlierTasksInput) -> str | None:
     """The remote would honour any of its ids from us, so only the caller's own tasks are translated."""
     try:
-        task = (await tasks.read(task_id)).tail.task
+        task = (await tasks.read(task_id)).task
     except NotATask:
         return None
-    if task.terms.agent != asker.agent or not access.owns(asker.caller, task):
+    if task.origin.agent != asker.agent or not access.owns(asker.caller, task):
         return None
     return next((call.task_id for call in reversed(_calls(task)) if call.task_id), None)
 
 
-def _calls(task: Task) -> list[Delegated]:
+def _calls(task: Task) -> list[DelegationRecord]:
     """Work that was reassigned to another remote has ids that this one does not know."""
-    return [call for call in task.delegations.values() if call.remote == task.terms.agent]
+    return [call for call in task.delegations.values() if call.remote == task.origin.agent]

@@ -13,7 +13,14 @@ from temporalio import activity
 from temporalio.api.enums.v1 import EventType
 
 from ..contracts import names
-from ..contracts.limits import INLINE_BYTES, SIGNAL_BUDGET, batch_seconds, check_inline, mended, stored_size
+from ..contracts.limits import (
+    INLINE_BYTES,
+    SIGNAL_BUDGET,
+    batch_seconds,
+    check_inline,
+    stored_size,
+    without_half_characters,
+)
 from ..contracts.publishing import chunk_entry, progress_entry
 from ..exceptions import limit_reached
 from ..journal import entries as e
@@ -101,7 +108,9 @@ class TaskPublisher:
             raise RuntimeError("Publish inside the block: async with task_publisher() as publisher.")
         if self._sender.done():
             self._sender.result()
-        plain = mended(entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"}))
+        plain = without_half_characters(
+            entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"})
+        )
         size = stored_size(plain)
         if not self._offloads:
             try:

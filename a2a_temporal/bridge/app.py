@@ -9,17 +9,17 @@ from temporalio.client import Client
 
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
-from ..workflows.api.agent import Declaration, declaration_of
+from ..workflows.api.agent import AgentDefinition, definition_of
 from .agents import adopted, proxies
 from .bridge import Bridge
-from .cards.routes import Discovery
+from .cards.routes import CardRoutes
 from .console import console
 from .metrics import Metrics
 from .records.routes import records
 from .security.callers import Authenticate
-from .transports import refusals as errors
-from .transports.jsonrpc import JsonRpc
-from .transports.rest import Rest
+from .transports import refusals
+from .transports.jsonrpc import JsonRpcTransport
+from .transports.rest import RestTransport
 
 
 def create_app(
@@ -40,15 +40,15 @@ def create_app(
         authenticate: The host app's own way to tell the caller from a request's headers; None refuses it.
     """
     settings = settings or Settings()
-    declarations = [_declared(each) for each in agents]
-    declarations += adopted.declarations(client, settings) + proxies.declarations(client, settings)
-    bridge = Bridge(client, task_queue or settings.task_queue, settings, declarations, authenticate)
+    definitions = [_declared(each) for each in agents]
+    definitions += adopted.definitions(client, settings) + proxies.definitions(client, settings)
+    bridge = Bridge(client, task_queue or settings.task_queue, settings, definitions, authenticate)
     app = FastAPI(title="a2a-temporal", openapi_url=None, redirect_slashes=False)
     app.state.bridge = bridge
 
     @app.exception_handler(Refusal)
     async def refuse(request: Request, refusal: Refusal) -> Response:
-        return errors.rest_response(refusal, bridge.authenticator.challenge)
+        return refusals.rest_response(refusal, bridge.authenticator.challenge)
 
     @app.exception_handler(404)
     async def lost(request: Request, error: Exception) -> Response:
@@ -58,19 +58,19 @@ def create_app(
     async def alive(request: Request) -> Response:
         return JSONResponse({"status": "alive"})
 
-    discovery, jsonrpc = Discovery(bridge), JsonRpc(bridge)
+    discovery, jsonrpc = CardRoutes(bridge), JsonRpcTransport(bridge)
     # First, because routes are tried in order and this one takes nearly all requests.
     for path in ("/agents/{agent}", "/agents/{agent}/", "/"):
         app.add_route(path, jsonrpc.serve, methods=["POST"])
     app.add_route("/healthz", alive)
-    app.add_route("/metrics", Metrics(bridge.engine, list(bridge.handlers), lambda: bridge.limiter.open_streams).serve)
-    app.router.routes += [*discovery.routes(), *Rest(bridge).routes()]
+    app.add_route("/metrics", Metrics(bridge.gateway, list(bridge.handlers), lambda: bridge.limiter.open_streams).serve)
+    app.router.routes += [*discovery.routes(), *RestTransport(bridge).routes()]
     app.router.routes += records(bridge)
     app.include_router(console(bridge))
     return app
 
 
-def _declared(cls: type) -> Declaration:
-    if not (declaration := declaration_of(cls)):
+def _declared(cls: type) -> AgentDefinition:
+    if not (definition := definition_of(cls)):
         raise TypeError(f"{getattr(cls, '__name__', cls)} is not an agent. Mark it with @agent(name=...).")
-    return declaration
+    return definition

@@ -13,13 +13,13 @@ from ..journal.callers import Caller
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
 from ..settings.edge import Cards
-from ..workflows.api.agent import Declaration
+from ..workflows.api.agent import AgentDefinition
 from . import addresses
-from .gateway import Engine
+from .gateway import TemporalGateway
 from .security.callers import Authenticate, Authenticator
 from .security.limits import Limiter
 from .security.origins import check_origin
-from .tasks.handler import Handler
+from .tasks.handler import AgentHandler
 from .transports.refusals import logger
 
 if TYPE_CHECKING:
@@ -32,11 +32,11 @@ class Bridge:
         client: Client,
         task_queue: str,
         settings: Settings,
-        declarations: Sequence[Declaration],
+        definitions: Sequence[AgentDefinition],
         authenticate: Authenticate | None,
     ) -> None:
         self.settings = settings
-        self.engine = Engine(client, task_queue, settings)
+        self.gateway = TemporalGateway(client, task_queue, settings)
         self.authenticator = Authenticator(settings, authenticate)
         self.limiter = Limiter(settings.limits)
         self.public_url = addresses.public_url(settings.public_url)
@@ -47,18 +47,18 @@ class Bridge:
         """Set while gRPC is served, so that no card lists it otherwise."""
         if settings.grpc.port is not None and not find_spec("grpc"):
             raise ValueError("grpc.port needs the extra: install a2a-temporal[grpc].")
-        self.handlers: dict[str, Handler] = {}
-        for declaration in declarations:
-            if declaration.name in self.handlers:
-                raise ValueError(f"Two agents are named '{declaration.name}'.")
-            self.handlers[declaration.name] = Handler(self.engine, declaration)
+        self.handlers: dict[str, AgentHandler] = {}
+        for definition in definitions:
+            if definition.name in self.handlers:
+                raise ValueError(f"Two agents are named '{definition.name}'.")
+            self.handlers[definition.name] = AgentHandler(self.gateway, definition)
         if not self.handlers:
             raise ValueError("There is no agent to serve. Mark a workflow with @agent(name=...).")
         if settings.default_agent and settings.default_agent not in self.handlers:
             raise ValueError(f"default_agent: '{settings.default_agent}' is not one of {', '.join(self.handlers)}.")
         self._default = settings.default_agent or (next(iter(self.handlers)) if len(self.handlers) == 1 else None)
 
-    def handler(self, name: str | None) -> Handler:
+    def handler(self, name: str | None) -> AgentHandler:
         """With no name, the lone or default agent."""
         if handler := self.handlers.get(name or self._default or ""):
             return handler

@@ -13,9 +13,9 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..history import attributes
-from ..history.cache import Tasks
+from ..history.cache import TaskCache
 from ..history.events import NotATask
-from ..history.stream import Feed
+from ..history.stream import TaskEventStream
 from ..journal.fold import Task
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
@@ -28,14 +28,14 @@ _POLLER_SECONDS = 75  # A live worker renews its poll every minute; Temporal goe
 _REPEAT_SECONDS = 15
 
 
-class Engine:
+class TemporalGateway:
     """It needs no lifespan, which an app mounted in another does not get."""
 
     def __init__(self, client: Client, task_queue: str, settings: Settings) -> None:
         self.client = client
         self.task_queue = task_queue
         self.settings = settings
-        self.tasks = Tasks(client, settings.max_long_polls)
+        self.tasks = TaskCache(client, settings.max_long_polls)
         self.draining = False
         self._prepared = False
         self._preparing = asyncio.Lock()
@@ -87,7 +87,7 @@ class Engine:
                 raise Refusal(Cause.UNAVAILABLE, "The bridge is not set up. See its log.", retry_after=30) from None
             self._prepared = True
 
-    async def read(self, task_id: str) -> Feed | None:
+    async def read(self, task_id: str) -> TaskEventStream | None:
         """The task as it is now, whoever's it is, or None."""
         try:
             async with self.reaching_temporal():
@@ -95,7 +95,9 @@ class Engine:
         except NotATask:
             return None
 
-    async def follow(self, feed: Feed, condition: Callable[[Task], object], seconds: float | None = None) -> bool:
+    async def follow(
+        self, stream: TaskEventStream, condition: Callable[[Task], object], seconds: float | None = None
+    ) -> bool:
         """Waits for the condition or the ending, through any outage. False if time ran out or the bridge drains."""
         if self.draining:
             return False
@@ -105,7 +107,7 @@ class Engine:
                 try:
                     while True:
                         try:
-                            await feed.tail.wait(condition)
+                            await stream.follower.wait(condition)
                             return True
                         except RPCError:
                             await asyncio.sleep(0.5)

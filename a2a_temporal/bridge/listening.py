@@ -61,7 +61,7 @@ async def listening(app: ASGIApp, host: str = "127.0.0.1", port: int = 0) -> Asy
                 yield url
             finally:
                 if bridge:
-                    bridge.engine.drain()
+                    bridge.gateway.drain()
                 server.should_exit = True
                 await serving
 

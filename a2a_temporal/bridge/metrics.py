@@ -13,11 +13,11 @@ from starlette.responses import Response
 from ..contracts import names
 from ..contracts.names import side_queue_of
 from ..contracts.search_attributes import KEYWORDS
-from ..history.listing import Search
+from ..history.listing import TaskQuery
 from ..journal.callers import TEMPORAL
 from ..protocol.errors import Refusal
 from ..protocol.states import State
-from .gateway import Engine
+from .gateway import TemporalGateway
 
 _FRESH_SECONDS = 5  # However often the page is asked for, and by whom, Temporal is asked no more often than this.
 _AT_ONCE = 4
@@ -26,8 +26,8 @@ _AT_ONCE = 4
 class Metrics:
     """Does nothing until it is scraped."""
 
-    def __init__(self, engine: Engine, agents: Sequence[str], open_streams: Callable[[], int]) -> None:
-        self._engine, self._agents, self._open_streams = engine, agents, open_streams
+    def __init__(self, gateway: TemporalGateway, agents: Sequence[str], open_streams: Callable[[], int]) -> None:
+        self._gateway, self._agents, self._open_streams = gateway, agents, open_streams
         self._counts: list[Metric] = []
         self._counted = -math.inf
         self._counting = asyncio.Lock()
@@ -43,22 +43,22 @@ class Metrics:
         yield from self._counts
         yield GaugeMetricFamily("a2a_temporal_up", "Whether Temporal gave the counts.", bool(self._counts))
         yield GaugeMetricFamily("a2a_open_streams", "Event streams open on this bridge.", self._open_streams())
-        yield GaugeMetricFamily("a2a_watched_tasks", "Tasks that this bridge follows.", self._engine.tasks.watched)
+        yield GaugeMetricFamily("a2a_watched_tasks", "Tasks that this bridge follows.", self._gateway.tasks.watched)
         yield from REGISTRY.collect()  # With the metrics of any worker in this process.
 
     async def _count_all(self) -> list[Metric]:
         """Nothing if Temporal is down: a gap on a graph is true, and the last figure may not be."""
         labels = [(agent, state) for agent in self._agents for state in State]
-        queries = [Search(caller=TEMPORAL, agents=[agent], state=state).query() for agent, state in labels]
-        queue = side_queue_of(self._engine.task_queue).replace("\\", "\\\\").replace("'", "\\'")
+        queries = [TaskQuery(caller=TEMPORAL, agents=[agent], state=state).query() for agent, state in labels]
+        queue = side_queue_of(self._gateway.task_queue).replace("\\", "\\\\").replace("'", "\\'")
         outboxes = f"TaskQueue = '{queue}' AND {KEYWORDS.name} = "
         queries += [
             f"{outboxes}'{names.RETRYING_KEYWORD}' AND ExecutionStatus = 'Running'",
             f"{outboxes}'{names.DEAD_KEYWORD}' AND ExecutionStatus != 'ContinuedAsNew'",
         ]
         try:
-            await self._engine.prepare()
-            async with self._engine.reaching_temporal():
+            await self._gateway.prepare()
+            async with self._gateway.reaching_temporal():
                 *by_state, retrying, dead = await self._count_each(queries)
         except Refusal:
             return []
@@ -74,6 +74,6 @@ class Metrics:
     async def _count_each(self, queries: Sequence[str]) -> list[int]:
         counts: list[int] = []
         for start in range(0, len(queries), _AT_ONCE):
-            some = await asyncio.gather(*map(self._engine.client.count_workflows, queries[start : start + _AT_ONCE]))
+            some = await asyncio.gather(*map(self._gateway.client.count_workflows, queries[start : start + _AT_ONCE]))
             counts += [each.count for each in some]
         return counts

@@ -5,17 +5,17 @@ from typing import Literal
 from pydantic import AwareDatetime, Field, NonNegativeInt, SecretStr
 
 from ..contracts.signals import MAX_REASON
-from ..journal.model import Record
+from ..journal.model import JsonModel
 from ..protocol.parts import Json, Message
 from ..protocol.states import State
 
 
-class Authentication(Record):
+class Authentication(JsonModel):
     scheme: str
     credentials: SecretStr | None = None
 
 
-class PushConfig(Record):
+class PushConfig(JsonModel):
     task_id: str = ""
     id: str = ""
     url: str
@@ -25,14 +25,14 @@ class PushConfig(Record):
     """Set by the edge: deliveries are written in the dialect that registered the webhook."""
 
 
-class Configuration(Record):
+class Configuration(JsonModel):
     accepted_output_modes: list[str] = Field(default_factory=list)
     task_push_notification_config: PushConfig | None = None
     history_length: NonNegativeInt | None = None
     return_immediately: bool = False
 
 
-class SendMessage(Record):
+class SendMessage(JsonModel):
     message: Message
     configuration: Configuration = Field(default_factory=Configuration)
     metadata: Json = Field(default_factory=dict)
@@ -42,12 +42,12 @@ class SendMessage(Record):
     """Set by the edge: a first-draft message, whose id was made up from its parts and the request's id."""
 
 
-class GetTask(Record):
+class GetTask(JsonModel):
     id: str
     history_length: NonNegativeInt | None = None
 
 
-class ListTasks(Record):
+class ListTasks(JsonModel):
     context_id: str = ""
     status: State | None = None
     page_size: int = Field(default=50, ge=1, le=100)
@@ -61,22 +61,22 @@ class ListTasks(Record):
     """Only tasks whose open question the caller is the one to answer."""
 
 
-class CancelTask(Record):
+class CancelTask(JsonModel):
     id: str
     reason: str = Field(default="", max_length=MAX_REASON)
     force: bool = False
 
 
-class EscalateTask(Record):
+class EscalateTask(JsonModel):
     id: str
     reason: str = Field(default="", max_length=MAX_REASON)
 
 
-class SubscribeToTask(Record):
+class SubscribeToTask(JsonModel):
     id: str
     last_event_id: NonNegativeInt | None = None
 
 
-class PushConfigId(Record):
+class PushConfigId(JsonModel):
     task_id: str
     id: str = ""

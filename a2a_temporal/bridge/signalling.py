@@ -7,20 +7,22 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..contracts import signals
 from ..contracts.limits import LARGE_SIGNAL, stored_size
-from ..history.stream import Feed
+from ..history.stream import TaskEventStream
 from ..journal.fold import Outcome, Task
 from ..protocol.errors import Cause, Refusal
-from .gateway import Engine
+from .gateway import TemporalGateway
 
 
-async def signal(engine: Engine, feed: Feed, name: str, request: signals.Signal) -> Outcome | None:
+async def signal(
+    gateway: TemporalGateway, stream: TaskEventStream, name: str, request: signals.Signal
+) -> Outcome | None:
     """Raises the workflow's refusal. None if the task ended first, or if no worker took the request up in time."""
-    task, key = feed.tail.task, request.key
+    task, key = stream.task, request.key
     assert key
-    handle, plain = engine.client.get_workflow_handle(task.id), request.plain()
-    async with engine.reaching_temporal():
+    handle, plain = gateway.client.get_workflow_handle(task.id), request.to_dict()
+    async with gateway.reaching_temporal():
         try:
-            await _check_room(engine, handle, stored_size(plain))
+            await _check_room(gateway, handle, stored_size(plain))
             await handle.signal(name, plain)
         except RPCError as error:
             if error.status == RPCStatusCode.INVALID_ARGUMENT and "signals" in error.message:
@@ -29,11 +31,11 @@ async def signal(engine: Engine, feed: Feed, name: str, request: signals.Signal)
                 ) from None
             if error.status != RPCStatusCode.NOT_FOUND:  # Closed: the journal will say how.
                 raise
-    with engine.tasks.hold(task.id, feed):
-        if not await engine.follow(
-            feed, lambda now: key in now.outcomes or now.stalled, engine.settings.max_queued_wait
+    with gateway.tasks.hold(task.id, stream):
+        if not await gateway.follow(
+            stream, lambda now: key in now.outcomes or now.stalled, gateway.settings.max_queued_wait
         ):
-            await engine.note_missing_worker(feed.tail.events.task_queue)
+            await gateway.note_missing_worker(stream.follower.reader.task_queue)
     return verdict(task, key)
 
 
@@ -44,9 +46,9 @@ def verdict(task: Task, key: str) -> Outcome | None:
     return outcome
 
 
-async def _check_room(engine: Engine, handle: WorkflowHandle[Any, Any], size: int) -> None:
+async def _check_room(gateway: TemporalGateway, handle: WorkflowHandle[Any, Any], size: int) -> None:
     """Past its own cap Temporal terminates the run. A message is stored twice: as sent, and as accepted."""
-    storage, limit = engine.client.data_converter.external_storage, engine.settings.max_history_bytes
+    storage, limit = gateway.client.data_converter.external_storage, gateway.settings.max_history_bytes
     if size <= LARGE_SIGNAL or (storage and size >= storage.payload_size_threshold):
         return
     if (await handle.describe()).raw_info.history_size_bytes + 2 * size > limit:

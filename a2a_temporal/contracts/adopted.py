@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from ..journal.model import Record
+from ..journal.model import JsonModel
 
-Condition = Literal["running", "no-worker", "stalled", "unknown-type"]
+ChildCondition = Literal["running", "no-worker", "stalled", "unknown-type"]
 
 
-class Child(Record):
+class AdoptedChild(JsonModel):
     type: str
     task_queue: str
     signal: str | None = None

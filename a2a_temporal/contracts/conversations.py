@@ -1,11 +1,11 @@
 """Arguments and results of the activities that look at a caller's earlier tasks, and of the proxy that uses them."""
 
 from ..journal.callers import Caller
-from ..journal.model import Moment, Record
+from ..journal.model import JsonModel, Moment
 from ..protocol.parts import Json
 
 
-class Earlier(Record):
+class EarlierTasksInput(JsonModel):
     agent: str
     caller: Caller
     context_id: str
@@ -13,7 +13,7 @@ class Earlier(Record):
     limit: int
 
 
-class Order(Record):
+class ProxyInput(JsonModel):
     """The workflow's argument. The message is not repeated here: it is in the journal."""
 
     in_conversation: bool = False
@@ -22,13 +22,13 @@ class Order(Record):
     """The delegation that the previous run left."""
 
 
-class Recall(Record):
-    earlier: Earlier
+class RemoteIdsInput(JsonModel):
+    earlier: EarlierTasksInput
     in_conversation: bool
     references: list[str]
 
 
-class Recalled(Record):
+class RemoteIds(JsonModel):
     """The remote's own ids for what the caller knows by ours."""
 
     context_id: str | None = None

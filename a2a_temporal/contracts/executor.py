@@ -2,14 +2,14 @@
 
 from pydantic import Field
 
-from ..journal.model import Record
+from ..journal.model import JsonModel
 from ..protocol.parts import Json, Message
 from ..protocol.states import State
 
 CANCEL_SECONDS = 30
 
 
-class Policy(Record):
+class ExecutorPolicy(JsonModel):
     """Fixed when the task starts, so that replay never depends on settings."""
 
     idempotent: bool
@@ -18,7 +18,7 @@ class Policy(Record):
     heartbeat_timeout: float
 
 
-class Status(Record):
+class ExecutorStatus(JsonModel):
     """Where the executor has put its task."""
 
     state: State
@@ -29,7 +29,7 @@ class Status(Record):
     told_to_cancel: bool = False
 
 
-class Turn(Record):
+class ExecutorTurn(JsonModel):
     """The activity reads the task from its history, so that no turn stores the conversation again."""
 
     number: int = 1
@@ -39,7 +39,7 @@ class Turn(Record):
     """Where the task's history has escalations and their decisions, which are none of the executor's business."""
     message: int = 0
     """Where it has the message that starts this turn."""
-    status: Status | None = None
+    status: ExecutorStatus | None = None
     """As the last turn left it."""
 
     @property

@@ -27,7 +27,7 @@ def stored_size(value: Json) -> int:
     return len(_COMPACT.encode(value))
 
 
-def mended(value: Json) -> Json:
+def without_half_characters(value: Json) -> Json:
     """Half a surrogate pair, which a cut text may end in and nothing could send or digest, becomes U+FFFD."""
     try:
         to_json(value)

@@ -5,12 +5,12 @@ from typing import Literal
 from pydantic import Field
 
 from ..journal.fold import Task
-from ..journal.model import Record
+from ..journal.model import JsonModel
 from ..protocol.parts import Message
-from .signals import Input
+from .signals import InputSignal
 
 
-class Mark(Record):
+class TaskMemo(JsonModel):
     """The value of the memo. It fixes the limits for the task's life, so that replay never depends on settings."""
 
     offload_above: int | None = None
@@ -20,9 +20,9 @@ class Mark(Record):
     team_webhook: bool = False
 
 
-class Carried(Record):
+class ContinuedTask(JsonModel):
     version: Literal[1]
     task: Task
     unread: list[Message] = Field(default_factory=list)
-    held: list[Input] = Field(default_factory=list)
+    held: list[InputSignal] = Field(default_factory=list)
     """Messages that had no verdict yet."""

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ..journal.model import Moment, Ordered, Record
+from ..journal.model import JsonModel, Moment, Ordered
 from ..journal.webhooks import Webhook
 from ..protocol.errors import Cause, Refusal
 from .signals import MAX_WEBHOOKS
@@ -10,7 +10,7 @@ from .signals import MAX_WEBHOOKS
 _KEPT_KEYS = 50
 
 
-class Lane(Record):
+class WebhookCursor(JsonModel):
     """How far one webhook has got."""
 
     after: int
@@ -28,7 +28,7 @@ class Lane(Record):
         self.failing_since = self.retry_at = self.error = None
 
 
-class Change(Record):
+class OutboxChange(JsonModel):
     """A change to the webhooks of a task that has ended, and whose journal therefore takes no more."""
 
     key: str
@@ -39,7 +39,7 @@ class Change(Record):
     delete: str | None = None
 
 
-class Ledger(Record):
+class OutboxState(JsonModel):
     """All of an outbox's state. It is kept in the memo too, where a bridge reads it without a worker."""
 
     task_id: str
@@ -47,13 +47,13 @@ class Ledger(Record):
     """Of the task. A message that is sent again after its task expired gets the same id."""
     sequence: int = 0
     """The journal is known to reach this far."""
-    lanes: dict[str, Lane] = Field(default_factory=dict)
+    lanes: dict[str, WebhookCursor] = Field(default_factory=dict)
     webhooks: Ordered[Webhook] | None = None
     """They replace the journal's, from the first change after the ending."""
     settled: list[str] = Field(default_factory=list)
     """The keys of the latest changes."""
 
-    def take(self, change: Change) -> None:
+    def take(self, change: OutboxChange) -> None:
         if change.key in self.settled:
             return
         self.settled = [*self.settled[-_KEPT_KEYS:], change.key]
@@ -69,8 +69,8 @@ class Ledger(Record):
                 lane.revive()
 
 
-def lanes_for(webhooks: dict[str, Webhook]) -> dict[str, Lane]:
-    return {each.id: Lane(after=each.since, set_at=each.set_at) for each in webhooks.values()}
+def cursors_for(webhooks: dict[str, Webhook]) -> dict[str, WebhookCursor]:
+    return {each.id: WebhookCursor(after=each.since, set_at=each.set_at) for each in webhooks.values()}
 
 
 def check_room(webhooks: dict[str, Webhook], webhook: Webhook) -> None:
@@ -78,7 +78,7 @@ def check_room(webhooks: dict[str, Webhook], webhook: Webhook) -> None:
         raise Refusal(Cause.INVALID_PARAMS, f"A task takes at most {MAX_WEBHOOKS} push notification configs.")
 
 
-class Survey(Record):
+class SurveyResult(JsonModel):
     """What the outbox learns from the task's history. None of the task's content passes through the outbox's own."""
 
     sequence: int = 0
@@ -87,11 +87,11 @@ class Survey(Record):
     """Temporal no longer retains the task."""
     linked: bool = False
     """The task's current run has a child that will pass on its close."""
-    lanes: dict[str, Lane] = Field(default_factory=dict)
+    lanes: dict[str, WebhookCursor] = Field(default_factory=dict)
     """Each webhook's lane as it would begin."""
 
 
-class Post(Record):
+class PostInput(JsonModel):
     task_id: str
     lane: str
     after: int
@@ -99,7 +99,7 @@ class Post(Record):
     """Absent while the journal has the last word."""
 
 
-class Posted(Record):
+class PostResult(JsonModel):
     after: int
     error: str | None = None
     """Why the next event did not arrive. It holds nothing from the URL or from the receiver's reply but its status."""

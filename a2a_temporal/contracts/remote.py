@@ -5,17 +5,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..journal.model import Record
+from ..journal.model import JsonModel
 from ..journal.states import FailureKind
 from ..protocol.parts import Json
-from .remote_cursor import News, Position, Prompt
+from .remote_cursor import QuestionIdentity, RemoteChanges, RemoteCursor
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 
 _LONGEST_RETRY_AFTER = 86_400
 
 
-class Target(Record):
+class RemoteAddress(JsonModel):
     """Enough to reach a remote task, or to look for one whose id never came back."""
 
     remote: str
@@ -28,13 +28,13 @@ class Target(Record):
     task_id: str | None = None
 
 
-class Send(Record):
-    target: Target
+class SendInput(JsonModel):
+    target: RemoteAddress
     message: Json
     metadata: Json = Field(default_factory=dict)
     accepted_output_modes: list[str] = Field(default_factory=list)
     skill: str | None = None
-    answers: Prompt | None = None
+    answers: QuestionIdentity | None = None
     needs_context: bool = False
     """The workflow named the context, so the message is not sent without it."""
     idempotent: bool = False
@@ -46,11 +46,11 @@ class Send(Record):
     """Seconds to wait for the reply."""
 
 
-class Follow(Record):
+class FollowInput(JsonModel):
     """Returns when the task changes state or asks something new, and otherwise only for the reasons given here."""
 
-    target: Target
-    position: Position
+    target: RemoteAddress
+    cursor: RemoteCursor = Field(alias="position")
     relay_after: float | None = None
     """Return new chunks and status messages, once they have gathered for this many seconds."""
     silence: float | None = None
@@ -63,14 +63,14 @@ class Follow(Record):
     """The stream that the last report came from. The worker that has it keeps it open for a moment."""
 
 
-class Choose(Record):
+class ChooseInput(JsonModel):
     """With neither, every configured remote."""
 
     skill: str | None = None
     tag: str | None = None
 
 
-class Fault(Record):
+class CallFault(JsonModel):
     kind: FailureKind
     text: str
     retryable: bool = False
@@ -83,19 +83,19 @@ class Fault(Record):
     attempts: int = 1
 
 
-class Chosen(Record):
+class ChooseResult(JsonModel):
     names: list[str]
-    fault: Fault | None = None
+    fault: CallFault | None = None
     """Nothing fits, but a card is down."""
 
 
-class Report(Record):
+class RemoteResult(JsonModel):
     task: Json | None = None
     """Whole, unless `news` or `cancel` comes with it."""
     message: Json | None = None
-    news: News | None = None
+    news: RemoteChanges | None = None
     silent: float | None = None
-    fault: Fault | None = None
+    fault: CallFault | None = None
     watch: str | None = None
     cancel: Literal["confirmed", "refused", "unconfirmed"] | None = None
     sha256: str | None = None

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ..journal.model import Moment, Record
+from ..journal.model import JsonModel, Moment
 from ..protocol.parts import EXTENSION, Json, Part
 from ..protocol.states import ENDINGS, WAITING, State
 
@@ -19,7 +19,7 @@ _TIME_TO_TAKE_AN_ANSWER = timedelta(seconds=10)
 _STATES = {state.wire: state for state in State}
 
 
-class Prompt(Record):
+class QuestionIdentity(JsonModel):
     """Tells one question of a remote from the next."""
 
     state: State
@@ -31,7 +31,7 @@ class Prompt(Record):
     answered_at: Moment | None = None
 
 
-class Extent(Record):
+class ArtifactCursor(JsonModel):
     """How much of one artifact was passed on."""
 
     parts: int
@@ -39,18 +39,18 @@ class Extent(Record):
     whole: str
 
 
-class Position(Record):
+class RemoteCursor(JsonModel):
     state: State | None = None
-    prompt: Prompt | None = None
+    prompt: QuestionIdentity | None = None
     pulse: str = ""
     """Changes with any sign of progress."""
     progressed_at: Moment
     status: str = ""
-    artifacts: dict[str, Extent] = Field(default_factory=dict)
+    artifacts: dict[str, ArtifactCursor] = Field(default_factory=dict)
 
 
-class News(Record):
-    position: Position
+class RemoteChanges(JsonModel):
+    cursor: RemoteCursor = Field(alias="position")
     status: bool = False
     """The status message or the progress is new."""
     chunks: list[Json] = Field(default_factory=list)
@@ -63,7 +63,7 @@ def state_of(task: Json) -> State:
     return _STATES.get(task["status"]["state"], State.WORKING)
 
 
-def ours(holder: Json, *path: str) -> Json:
+def extension_of(holder: Json, *path: str) -> Json:
     """An object within our extension. Any remote can write anything there."""
     found: Any = holder
     for key in ("metadata", EXTENSION, *path):
@@ -78,16 +78,16 @@ def outline(task: Json) -> Json:
 def last_said(task: Json) -> list[Part]:
     """The status message. Some remotes leave that out and speak only in the history."""
     # With our extension the history holds only questions.
-    history = () if ours(task) else task.get("history", ())
+    history = () if extension_of(task) else task.get("history", ())
     spoken = [task["status"].get("message"), *(each for each in reversed(history) if each["role"] == "ROLE_AGENT")]
     return next((message["parts"] for message in spoken if message), [])
 
 
-def prompt_of(task: Json) -> Prompt | None:
+def question_identity(task: Json) -> QuestionIdentity | None:
     if state_of(task) not in WAITING:
         return None
-    message, question_id = task["status"].get("message"), ours(task, "question").get("id")
-    return Prompt(
+    message, question_id = task["status"].get("message"), extension_of(task, "question").get("id")
+    return QuestionIdentity(
         state=state_of(task),
         question_id=question_id if isinstance(question_id, str) else None,
         message_id=message["messageId"] if message else None,
@@ -96,9 +96,9 @@ def prompt_of(task: Json) -> Prompt | None:
     )
 
 
-def still_shows(known: Prompt | None, task: Json, now: datetime) -> bool:
+def still_shows(known: QuestionIdentity | None, task: Json, now: datetime) -> bool:
     """The task shows the question that is known. Many remotes go on showing one for a while after its answer."""
-    shown = prompt_of(task)
+    shown = question_identity(task)
     if not known or not shown or shown.state is not known.state:
         return False
     if known.question_id and shown.question_id:
@@ -115,38 +115,38 @@ def still_shows(known: Prompt | None, task: Json, now: datetime) -> bool:
     return now - known.answered_at < _TIME_TO_TAKE_AN_ANSWER
 
 
-def is_settled(position: Position, task: Json, now: datetime) -> bool:
+def is_settled(cursor: RemoteCursor, task: Json, now: datetime) -> bool:
     """It has ended, or asks something new."""
     state = state_of(task)
-    return state in ENDINGS or (state in WAITING and not still_shows(position.prompt, task, now))
+    return state in ENDINGS or (state in WAITING and not still_shows(cursor.prompt, task, now))
 
 
-def pulse_of(task: Json) -> str:
+def progress_fingerprint(task: Json) -> str:
     tails = [(each["artifactId"], len(each["parts"]), each["parts"][-1:]) for each in task.get("artifacts", ())]
-    return _fingerprint(task["status"], ours(task).get("sequence"), tails)
+    return _fingerprint(task["status"], extension_of(task).get("sequence"), tails)
 
 
-def advance(position: Position, task: Json, now: datetime, *, relay: bool, closed: frozenset[str]) -> News:
+def advance(cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool, closed: frozenset[str]) -> RemoteChanges:
     """`closed` names the artifacts whose last chunk was seen."""
-    pulse, state = pulse_of(task), state_of(task)
-    reached = Position(
+    pulse, state = progress_fingerprint(task), state_of(task)
+    reached = RemoteCursor(
         state=state,
-        prompt=position.prompt if still_shows(position.prompt, task, now) else prompt_of(task),
+        prompt=cursor.prompt if still_shows(cursor.prompt, task, now) else question_identity(task),
         pulse=pulse,
-        progressed_at=position.progressed_at if pulse == position.pulse else now,
-        status=position.status,
-        artifacts=position.artifacts,
+        progressed_at=cursor.progressed_at if pulse == cursor.pulse else now,
+        status=cursor.status,
+        artifacts=cursor.artifacts,
     )
-    news = News(position=reached)
+    news = RemoteChanges(cursor=reached)
     if not relay:
         return news
     if state not in ENDINGS | WAITING and (message := task["status"].get("message")):
-        reached.status = _fingerprint(message["parts"], ours(task, "progress"))
-        news.status = reached.status != position.status
+        reached.status = _fingerprint(message["parts"], extension_of(task, "progress"))
+        news.status = reached.status != cursor.status
     reached.artifacts = {}
     for artifact in task.get("artifacts", ()):
         key, parts = artifact["artifactId"], artifact["parts"]
-        known, extent = position.artifacts.get(key), _extent(parts)
+        known, extent = cursor.artifacts.get(key), _extent(parts)
         # A remote's store can lag behind its stream.
         behind = known and extent.parts < known.parts and extent.first == known.first and state not in ENDINGS
         reached.artifacts[key] = known if known and behind else extent
@@ -155,16 +155,16 @@ def advance(position: Position, task: Json, now: datetime, *, relay: bool, close
         kept = known.parts if known and _extent(parts[: known.parts]) == known else 0
         last = key in closed or state is State.COMPLETED
         news.chunks.append({"artifact": {**artifact, "parts": parts[kept:]}, "append": kept > 0, "lastChunk": last})
-    missing = {key: extent for key, extent in position.artifacts.items() if key not in reached.artifacts}
-    if state is State.COMPLETED or ours(task):
+    missing = {key: extent for key, extent in cursor.artifacts.items() if key not in reached.artifacts}
+    if state is State.COMPLETED or extension_of(task):
         news.retracted = list(missing)
     else:  # Some remotes stream artifacts as they go, and store them only at the end.
         reached.artifacts |= missing
     return news
 
 
-def _extent(parts: list[Json]) -> Extent:
-    return Extent(parts=len(parts), first=_fingerprint(parts[0]), whole=_fingerprint(parts))
+def _extent(parts: list[Json]) -> ArtifactCursor:
+    return ArtifactCursor(parts=len(parts), first=_fingerprint(parts[0]), whole=_fingerprint(parts))
 
 
 def _fingerprint(*values: Any) -> str:

@@ -12,7 +12,7 @@ from ..protocol.digests import content, sha256
 from ..protocol.errors import Refusal
 from ..protocol.parts import Json, Message, Part, text_of
 from ..protocol.values import from_message
-from .remote_cursor import last_said, ours
+from .remote_cursor import extension_of, last_said
 
 _RETURNED = re.compile(r"result(-\d+)?")
 _DIGEST = re.compile(r"[0-9a-fA-F]{64}")
@@ -38,7 +38,7 @@ def digest_of(reply: Json) -> str:
 def flaw_of(reply: Json) -> str | None:
     """How the result differs from the digests that came with it, if it does."""
     artifacts = {artifact["artifactId"]: artifact for artifact in reply.get("artifacts", ())}
-    manifest = ours(reply, "receipt").get("artifacts")
+    manifest = extension_of(reply, "receipt").get("artifacts")
     stated = [
         (str(entry.get("artifactId")), entry.get("sha256"))
         for entry in (manifest if isinstance(manifest, list) else ())
@@ -73,7 +73,7 @@ def read_result(reply: Json, returns: Any) -> Any:
     found = outputs(reply)
     # One of our own agents names the artifact that its `run` returned.
     returned = [each["parts"] for each in reply.get("artifacts", ()) if _RETURNED.fullmatch(each["artifactId"])]
-    if returned and ours(reply):
+    if returned and extension_of(reply):
         found = returned[-1:]
     everything = [part for parts in found for part in parts]
     if returns is str:

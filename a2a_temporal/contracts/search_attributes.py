@@ -12,5 +12,5 @@ UPDATED = SearchAttributeKey.for_datetime("A2AUpdated")
 KEYWORDS = SearchAttributeKey.for_keyword_list("A2AKeywords")
 
 
-def attributes(task: Task) -> dict[SearchAttributeKey[Any], Any]:
+def search_attributes(task: Task) -> dict[SearchAttributeKey[Any], Any]:
     return {STATE: task.state.value, UPDATED: task.updated, KEYWORDS: keywords(task)}

@@ -11,9 +11,9 @@ from pydantic import ConfigDict, Field, model_validator
 
 from ..journal import access
 from ..journal.callers import TEMPORAL, Caller
-from ..journal.entries import Chunk, Opened, Question, Terms, Working
+from ..journal.entries import Chunk, Opened, Question, TaskOrigin, Working
 from ..journal.fold import Task
-from ..journal.model import Record
+from ..journal.model import JsonModel
 from ..journal.webhooks import Webhook
 from ..protocol.errors import Cause, Refusal
 from ..protocol.parts import Message, Part
@@ -25,7 +25,7 @@ WITHHELD: list[Part] = [{"text": "(authorization confirmed)"}]
 """Stands for the reply to `require_auth`, in case its sender put a credential in it."""
 
 
-class Signal(Record):
+class Signal(JsonModel):
     # A mistyped key must not pass for an empty request.
     model_config = ConfigDict(extra="forbid")
 
@@ -34,14 +34,14 @@ class Signal(Record):
     """The same for every retry of a request, and named by the entry that settles it."""
 
 
-class Input(Signal):
+class InputSignal(Signal):
     text: str | None = None
     data: Any = None
     message: Message | None = None
     question_id: str | None = None
     unprompted: bool = False
     """The sender saw no question open, so this can never be an answer."""
-    terms: Terms | None = None
+    origin: TaskOrigin | None = Field(default=None, alias="terms")
     """Only on the first message."""
     webhook: Webhook | None = None
 
@@ -58,18 +58,18 @@ class Input(Signal):
         return [{"text": self.text}] if self.text is not None else [{"data": self.data}]
 
 
-class Reasoned(Signal):
+class ReasonSignal(Signal):
     """A cancel or an escalate."""
 
     reason: str = Field(default="", max_length=MAX_REASON)
 
 
-class WebhookChange(Signal):
+class WebhookSignal(Signal):
     set: Webhook | None = None
     delete: str | None = None
 
 
-class Publication(Signal):
+class PublishSignal(Signal):
     """A batch from an activity."""
 
     activity_id: str
@@ -77,16 +77,16 @@ class Publication(Signal):
     entries: list[Annotated[Working | Chunk, Field(discriminator="kind")]]
 
 
-def opening(task_id: str, first: Input, at: datetime) -> Opened | None:
+def opening_entry(task_id: str, first: InputSignal, at: datetime) -> Opened | None:
     """The first entry. A reader builds it from the first signal just as the workflow will, and so needs no worker."""
-    if not (first.terms and first.message):
+    if not (first.origin and first.message):
         return None
     return Opened(
-        sequence=1, at=at, by=first.by.name, key=first.key, task_id=task_id, terms=first.terms, message=first.message
+        sequence=1, at=at, by=first.by.name, key=first.key, task_id=task_id, origin=first.origin, message=first.message
     )
 
 
-def judge_input(task: Task, request: Input) -> Question | None:
+def check_input(task: Task, request: InputSignal) -> Question | None:
     """The question that the message answers, or None if it is meant for `receive()`."""
     if task.ended:
         raise Refusal(Cause.UNSUPPORTED_OPERATION, f"The task is {task.state} and takes no more messages.")
@@ -108,7 +108,7 @@ def unexpected_message() -> Refusal:
     return Refusal(Cause.UNSUPPORTED_OPERATION, "The task has no open question and is not waiting for a message.")
 
 
-def judge_cancel(task: Task, by: Caller) -> None:
+def check_cancel(task: Task, by: Caller) -> None:
     access.require(access.may_cancel(by, task), "Only the task's owner or an operator may cancel it.")
     if task.ended:
         raise Refusal(Cause.TASK_NOT_CANCELABLE, f"The task is already {task.state}.")
@@ -116,12 +116,12 @@ def judge_cancel(task: Task, by: Caller) -> None:
         raise Refusal(Cause.TASK_NOT_CANCELABLE, "The task is in a step that cannot be canceled.")
 
 
-def judge_escalate(task: Task, by: Caller) -> None:
+def check_escalate(task: Task, by: Caller) -> None:
     access.require(access.may_flag(by, task), "Only the task's owner, its assignee or an operator may escalate it.")
     if task.ended:
         raise Refusal(Cause.UNSUPPORTED_OPERATION, f"The task is already {task.state}.")
 
 
-def judge_webhook(task: Task, webhook: Webhook) -> None:
+def check_webhook(task: Task, webhook: Webhook) -> None:
     if webhook.id not in task.webhooks and len(task.webhooks) >= MAX_WEBHOOKS:
         raise Refusal(Cause.INVALID_PARAMS, f"A task takes at most {MAX_WEBHOOKS} push notification configs.")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from ..cli.runtime.running import Failure
+from ..cli.runtime.running import CommandError
 
 VERSION = "1.7.0"
 _PROGRAM = "temporal.exe" if sys.platform == "win32" else "temporal"
@@ -33,7 +33,7 @@ async def _from_conda_forge(staging: Path) -> Path | None:
         import rattler
         from rattler.exceptions import SolverError
     except ImportError:
-        raise Failure(
+        raise CommandError(
             "No `temporal` program is on PATH. Install Temporal's CLI, or the extra a2a-temporal[dev-server]."
         ) from None
     with contextlib.suppress(SolverError):

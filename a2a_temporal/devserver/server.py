@@ -16,7 +16,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from ..cli.runtime.running import Failure
+from ..cli.runtime.running import CommandError
 from .executable import temporal_executable
 from .tether import tether
 
@@ -32,7 +32,7 @@ _DYNAMIC_CONFIG = (
 )
 
 
-class ServerError(Failure):
+class ServerError(CommandError):
     """The server did not start. The message says why."""
 
 

@@ -14,8 +14,8 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from .events import NotATask
-from .follower import Superseded, Tail
-from .stream import Feed
+from .follower import HistoryFollower, Superseded
+from .stream import TaskEventStream
 
 _TASK_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _KEPT_TASKS = 1_000
@@ -23,18 +23,18 @@ _KEPT_BYTES = 16_000_000  # As read from Temporal; the folds take several times 
 
 
 @dataclass
-class _Kept:
-    feed: Feed
+class _Cached:
+    stream: TaskEventStream
     users: int = 0
     counted: int = 0
 
 
-class Tasks:
+class TaskCache:
     def __init__(self, client: Client, max_long_polls: int = 400) -> None:
         self._client = client
         self._long_polls = asyncio.Semaphore(max_long_polls)
-        self._in_use: dict[str, _Kept] = {}
-        self._idle: OrderedDict[str, _Kept] = OrderedDict()
+        self._in_use: dict[str, _Cached] = {}
+        self._idle: OrderedDict[str, _Cached] = OrderedDict()
         self._idle_bytes = 0
 
     @property
@@ -45,17 +45,17 @@ class Tasks:
         return task_id in self._in_use or task_id in self._idle
 
     @contextlib.contextmanager
-    def hold(self, task_id: str, feed: Feed | None = None) -> Iterator[Feed]:
-        """The task's one shared feed, which may be unread or out of date. `feed` is used if none is kept."""
+    def hold(self, task_id: str, stream: TaskEventStream | None = None) -> Iterator[TaskEventStream]:
+        """The task's one shared feed, which may be unread or out of date. `stream` is used if none is kept."""
         if not _TASK_ID.fullmatch(task_id):
             raise NotATask(task_id)
         if kept := self._idle.pop(task_id, None):
             self._idle_bytes -= kept.counted
-        kept = kept or self._in_use.get(task_id) or _Kept(feed or self._new_feed(task_id))
+        kept = kept or self._in_use.get(task_id) or _Cached(stream or self._new_stream(task_id))
         self._in_use[task_id] = kept
         kept.users += 1
         try:
-            yield kept.feed
+            yield kept.stream
         except (NotATask, Superseded):
             if self._in_use.get(task_id) is kept:
                 del self._in_use[task_id]
@@ -65,7 +65,7 @@ class Tasks:
             if not kept.users and self._in_use.get(task_id) is kept:
                 self._put_aside(task_id, self._in_use.pop(task_id))
 
-    async def read(self, task_id: str) -> Feed:
+    async def read(self, task_id: str) -> TaskEventStream:
         """The task as it is now. Raises `NotATask`."""
         if self.knows(task_id):
             # The run that was read last may have expired, or a call under way be older than the task.
@@ -88,31 +88,31 @@ class Tasks:
             async with self._long_polls, asyncio.timeout(seconds):
                 await self._client.workflow_service.get_workflow_execution_history(request)
 
-    async def reaching_back(self, feed: Feed, sequence: int) -> Feed:
+    async def reaching_back(self, stream: TaskEventStream, sequence: int) -> TaskEventStream:
         """A feed that begins at or before `sequence`, as far as earlier runs are still retained."""
-        while feed.earliest > sequence and (run_id := feed.tail.events.previous_run):
-            earlier = self._new_feed(feed.tail.id, run_id)
+        while stream.earliest > sequence and (run_id := stream.follower.reader.previous_run):
+            earlier = self._new_stream(stream.follower.id, run_id)
             try:
-                await earlier.tail.wait(lambda _: True)
+                await earlier.follower.wait(lambda _: True)
             except NotATask:
                 break
-            feed = earlier
-        await feed.tail.refresh()
-        return feed
+            stream = earlier
+        await stream.follower.refresh()
+        return stream
 
-    async def _read(self, task_id: str) -> Feed:
+    async def _read(self, task_id: str) -> TaskEventStream:
         while True:
-            with contextlib.suppress(Superseded), self.hold(task_id) as feed:
-                await feed.tail.refresh()
-                return feed
+            with contextlib.suppress(Superseded), self.hold(task_id) as stream:
+                await stream.follower.refresh()
+                return stream
 
-    def _new_feed(self, task_id: str, run_id: str = "") -> Feed:
-        return Feed(Tail(self._client, task_id, run_id=run_id, long_polls=self._long_polls))
+    def _new_stream(self, task_id: str, run_id: str = "") -> TaskEventStream:
+        return TaskEventStream(HistoryFollower(self._client, task_id, run_id=run_id, long_polls=self._long_polls))
 
-    def _put_aside(self, task_id: str, kept: _Kept) -> None:
-        if not kept.feed.tail.opened:
+    def _put_aside(self, task_id: str, kept: _Cached) -> None:
+        if not kept.stream.follower.opened:
             return
-        kept.counted = kept.feed.tail.size
+        kept.counted = kept.stream.follower.size
         self._idle[task_id] = kept
         self._idle_bytes += kept.counted
         while len(self._idle) > _KEPT_TASKS or (self._idle_bytes > _KEPT_BYTES and len(self._idle) > 1):

@@ -23,7 +23,7 @@ from temporalio.common import RawValue
 from temporalio.converter import ActivitySerializationContext
 
 from ..contracts import names, signals
-from ..contracts.memo import Carried
+from ..contracts.memo import ContinuedTask
 from ..journal import entries as e
 from ..journal.fold import Task
 from ..journal.states import FailureKind
@@ -148,14 +148,14 @@ class EventReader:
         header = started.header.fields[names.CONTINUED_HEADER]
         if header.metadata.get("encoding") != names.CONTINUED_ENCODING:  # The team has its codec encode headers too.
             header = (await self._converter.decode([header], [RawValue]))[0].payload
-        return [Carried.model_validate(await unpack(self._client, self._id, header.data)).task]
+        return [ContinuedTask.model_validate(await unpack(self._client, self._id, header.data)).task]
 
     async def _opening(self, name: str, payloads: list[Payload]) -> list[e.Entry]:
         try:
-            first = signals.Input.model_validate((await self._converter.decode(payloads))[0], extra="ignore")
+            first = signals.InputSignal.model_validate((await self._converter.decode(payloads))[0], extra="ignore")
         except (ValidationError, IndexError):
             raise NotATask(self._id) from None
-        if name != names.INPUT_SIGNAL or not (opened := signals.opening(self._id, first, self._started_at)):
+        if name != names.INPUT_SIGNAL or not (opened := signals.opening_entry(self._id, first, self._started_at)):
             raise NotATask(self._id)
         if not first.webhook:
             return [opened]

@@ -39,7 +39,7 @@ class Superseded(Exception):
     """The id now belongs to another execution: the task was reset, or expired and was sent again."""
 
 
-class Tail:
+class HistoryFollower:
     def __init__(
         self, client: Client, task_id: str, *, run_id: str = "", long_polls: asyncio.Semaphore | None = None
     ) -> None:
@@ -53,7 +53,7 @@ class Tail:
         self.steps: list[Step] = []
         self.size = 0
         """Roughly the bytes that were read."""
-        self.events = EventReader(client, task_id)
+        self.reader = EventReader(client, task_id)
         self._client = client
         self._long_polls = long_polls or asyncio.Semaphore()
         self._task: Task | None = None
@@ -151,7 +151,7 @@ class Tail:
         # Decoded in full before anything changes, so that a cancel or a codec's error leaves the page to be read again.
         seen: list[Observation] = []
         for event in events:
-            seen += await self.events.read(event, opened=bool(self._task or seen))
+            seen += await self.reader.read(event, opened=bool(self._task or seen))
         if not (self._task or (seen and isinstance(seen[0], Task | e.Opened))):
             raise NotATask(self.id)
         if not self._runs[-1]:

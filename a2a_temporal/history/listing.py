@@ -25,7 +25,7 @@ _OUTSIDE_ENDINGS = {
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-class Row(NamedTuple):
+class ListedTask(NamedTuple):
     """Rows sort in the order of a listing, reversed."""
 
     updated: datetime
@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class TaskQuery:
     caller: Caller
     """Only what this caller may see is found."""
     agents: Sequence[str] = ()
@@ -86,13 +86,13 @@ def within_range(moment: datetime) -> datetime:
     return min(max(moment, datetime(1971, 1, 1, tzinfo=UTC)), datetime(2200, 1, 1, tzinfo=UTC))
 
 
-async def count(client: Client, search: Search) -> int:
+async def count(client: Client, search: TaskQuery) -> int:
     return (await client.count_workflows(search.query())).count
 
 
 async def find(
-    client: Client, search: Search, limit: int, after: Row | None = None, *, oldest: bool = False
-) -> list[Row]:
+    client: Client, search: TaskQuery, limit: int, after: ListedTask | None = None, *, oldest: bool = False
+) -> list[ListedTask]:
     """The next `limit` rows after the cursor, newest first unless `oldest`.
 
     SQL stores cannot sort by our attribute. So the best rows seen so far set a bound on the time, and the query is
@@ -102,7 +102,7 @@ async def find(
     query = search.query()
     if after:
         query += f" AND {_updated('>=', after.updated) if oldest else _updated('<', after.updated + _MILLISECOND)}"
-    best: dict[str, Row] = {}
+    best: dict[str, ListedTask] = {}
     bound, token = "", None
     while True:
         page = client.list_workflows(query + bound, page_size=limit + max(limit // 2, 25), next_page_token=token)
@@ -121,12 +121,12 @@ async def find(
         bound, token = tighter, page.next_page_token if tighter == bound else None
 
 
-def _row(execution: WorkflowExecution) -> Row:
+def _row(execution: WorkflowExecution) -> ListedTask:
     attributes = execution.typed_search_attributes
     updated = attributes.get(UPDATED) or execution.start_time
     if execution.status != WorkflowExecutionStatus.RUNNING and attributes.get(STATE) not in ENDINGS:
         updated = execution.close_time or updated
-    return Row(to_millisecond(updated), execution.id)
+    return ListedTask(to_millisecond(updated), execution.id)
 
 
 def _listed(values: Iterable[str]) -> str:

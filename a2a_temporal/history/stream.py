@@ -9,11 +9,11 @@ from ..journal import views
 from ..journal.fold import Task, apply, begin, fold
 from ..protocol.parts import Json
 from .events import Stall
-from .follower import Tail
+from .follower import HistoryFollower
 
 
 @dataclass(frozen=True)
-class Update:
+class StreamEvent:
     sequence: int
     """The SSE event id. A change of `stalled` is in no journal, and repeats the id before it."""
     event: Json
@@ -23,36 +23,41 @@ class Update:
     """For a binding to keep its serialization in, so that many subscribers cost one."""
 
 
-Stream = AsyncGenerator[list[Update], None]
+EventBatches = AsyncGenerator[list[StreamEvent], None]
 """Updates that are ready together come together, so that they cost a subscriber one write."""
 
 
 @dataclass(frozen=True)
-class Change:
-    public: Update
-    full: Update
+class RenderedChange:
+    public: StreamEvent
+    full: StreamEvent
     """For operators. It is the same object unless there is a failure's text to show."""
     waits_on: str | None = None
     """The question that is open after this change."""
     stalled: bool = False
 
 
-class Feed:
+class TaskEventStream:
     """Subscribers keep only a position in `changes`, so a slow one holds up nobody and buffers nothing."""
 
-    def __init__(self, tail: Tail) -> None:
-        self.tail = tail
-        self._changes: list[Change] = []
+    def __init__(self, follower: HistoryFollower) -> None:
+        self.follower = follower
+        self._changes: list[RenderedChange] = []
         self._task: Task | None = None
         self._rendered = 0
 
     @property
+    def task(self) -> Task:
+        """The task as far as its history has been read."""
+        return self.follower.task
+
+    @property
     def earliest(self) -> int:
         """The lowest sequence that `as_of` can give."""
-        return self.tail.base.sequence if self.tail.base else 1
+        return self.follower.base.sequence if self.follower.base else 1
 
     def as_of(self, sequence: int) -> Task:
-        return fold((entry for entry in self.tail.entries if entry.sequence <= sequence), self.tail.base)
+        return fold((entry for entry in self.follower.entries if entry.sequence <= sequence), self.follower.base)
 
     def position_after(self, sequence: int) -> int:
         changes = self.changes()
@@ -61,19 +66,19 @@ class Feed:
         stalled = position and changes[position - 1].stalled and changes[position - 1].public.sequence == sequence
         return position - 1 if stalled else position
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[RenderedChange]:
         """Rendered only when asked for: most tasks are never streamed."""
-        if not self._task and self.tail.base:
-            self._task = self.tail.base.model_copy(deep=True)
-        for step in self.tail.steps[self._rendered :]:
+        if not self._task and self.follower.base:
+            self._task = self.follower.base.model_copy(deep=True)
+        for step in self.follower.steps[self._rendered :]:
             if isinstance(step, e.Opened):
                 self._task = begin(step)
             elif change := self._render(step):
                 self._changes.append(change)
-        self._rendered = len(self.tail.steps)
+        self._rendered = len(self.follower.steps)
         return self._changes
 
-    def _render(self, step: e.Entry | Stall) -> Change | None:
+    def _render(self, step: e.Entry | Stall) -> RenderedChange | None:
         task = self._task
         assert task
         if isinstance(step, Stall):
@@ -84,9 +89,9 @@ class Feed:
             event = views.event(task, step)
         if event is None:
             return None
-        public = full = Update(task.sequence, event, final=task.ended)
+        public = full = StreamEvent(task.sequence, event, final=task.ended)
         if "statusUpdate" not in event:
-            return Change(public, full)
+            return RenderedChange(public, full)
         if (task.question and task.question.escalation) or (task.ending and task.ending.detail):
-            full = Update(task.sequence, views.status_event(task, full=True), final=task.ended)
-        return Change(public, full, task.question.id if task.question else None, task.stalled)
+            full = StreamEvent(task.sequence, views.status_event(task, full=True), final=task.ended)
+        return RenderedChange(public, full, task.question.id if task.question else None, task.stalled)

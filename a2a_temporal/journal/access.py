@@ -7,7 +7,7 @@ from .fold import Task
 
 
 def owns(caller: Caller, task: Task) -> bool:
-    return _at_home(caller, task) and caller.name == task.terms.caller.name
+    return _at_home(caller, task) and caller.name == task.origin.caller.name
 
 
 def operates(caller: Caller, task: Task) -> bool:
@@ -63,4 +63,4 @@ def require(allowed: bool, reason: str) -> None:
 
 
 def _at_home(caller: Caller, task: Task) -> bool:
-    return caller.trusted or caller.tenant == task.terms.caller.tenant
+    return caller.trusted or caller.tenant == task.origin.caller.tenant

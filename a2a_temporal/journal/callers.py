@@ -1,11 +1,11 @@
 """Who is asking."""
 
-from .model import Record
+from .model import JsonModel
 
 OPERATORS = "operators"
 
 
-class Caller(Record):
+class Caller(JsonModel):
     """An authenticated identity. Two callers are the same when their names and tenants are."""
 
     name: str

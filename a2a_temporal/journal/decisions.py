@@ -10,10 +10,10 @@ from . import access
 from .callers import Caller
 from .entries import Action, Escalation
 from .fold import Task
-from .model import Record
+from .model import JsonModel
 
 
-class Choice(Record):
+class DecisionAnswer(JsonModel):
     """The answer to an escalation."""
 
     action: Action
@@ -24,7 +24,7 @@ class Choice(Record):
     reason: str | None = None
 
 
-def choice_schema(escalation: Escalation) -> Json:
+def decision_schema(escalation: Escalation) -> Json:
     remote: Json = {"type": "string", "description": "For reassign: who takes over."}
     return {
         "type": "object",
@@ -38,11 +38,11 @@ def choice_schema(escalation: Escalation) -> Json:
     }
 
 
-def read_choice(task: Task, escalation: Escalation, parts: list[Part], by: Caller) -> Choice:
+def read_decision(task: Task, escalation: Escalation, parts: list[Part], by: Caller) -> DecisionAnswer:
     word = text_of(parts).strip().casefold()
     if word in typing.get_args(Action) and not any("data" in part for part in parts):
         parts = [{"data": {"action": word}}]
-    choice: Choice = read(parts, Choice, "decision")
+    choice: DecisionAnswer = read(parts, DecisionAnswer, "decision")
     who = "an operator other than the task's owner" if choice.action == "result" else "an operator"
     access.require(
         access.may_decide(by, task, escalation, choice.action), f"Only {who} may decide '{choice.action}' here."

@@ -9,7 +9,7 @@ from ..protocol.errors import Cause
 from ..protocol.parts import Artifact, Json, Message
 from ..protocol.states import State
 from .callers import Caller
-from .model import Moment, Record
+from .model import JsonModel, Moment
 from .states import FailureKind
 from .webhooks import Webhook
 
@@ -19,7 +19,7 @@ AGENT = "agent"
 Action = Literal["retry", "fail", "reassign", "result"]
 
 
-class Delegated(Record):
+class DelegationRecord(JsonModel):
     """The whole state of one delegation. A later record with the same `id` replaces it."""
 
     id: str
@@ -37,7 +37,7 @@ class Delegated(Record):
     sha256: str | None = None
 
 
-class Terms(Record):
+class TaskOrigin(JsonModel):
     """What the first request fixed for the task's whole life."""
 
     agent: str
@@ -53,14 +53,14 @@ class Terms(Record):
     metadata: Json = Field(default_factory=dict)
 
 
-class Progress(Record):
+class Progress(JsonModel):
     step: str | None = None
     percent: float | None = None
     remaining: float | None = None
     """Seconds."""
 
 
-class Escalation(Record):
+class Escalation(JsonModel):
     decision_id: str
     attempts: int
     cap: int
@@ -73,7 +73,7 @@ class Escalation(Record):
     """What `reassign` may name; absent when the agent's own code judges that."""
 
 
-class Question(Record):
+class Question(JsonModel):
     id: str
     prompt: Message
     purpose: Literal["input", "auth", "decision"] = "input"
@@ -82,7 +82,7 @@ class Question(Record):
     escalation: Escalation | None = None
 
 
-class Attestation(Record):
+class Attestation(JsonModel):
     """What the agent adds to its receipt."""
 
     summary: str | None = None
@@ -92,7 +92,7 @@ class Attestation(Record):
     next_action: str | None = None
 
 
-class _Entry(Record):
+class _Entry(JsonModel):
     # The workflow stamps both as it records the entry.
     sequence: int = 0
     at: Moment = datetime.fromtimestamp(0, UTC)
@@ -109,7 +109,7 @@ class Opened(_Verdict):
 
     kind: Literal["opened"] = "opened"
     task_id: str
-    terms: Terms
+    origin: TaskOrigin = Field(alias="terms")
     message: Message | None = None
     """Absent only in a run that no bridge started."""
 
@@ -204,7 +204,7 @@ class EffectBegun(_Entry):
 
 class DelegationStep(_Entry):
     kind: Literal["delegation"] = "delegation"
-    delegation: Delegated
+    delegation: DelegationRecord
 
 
 class WebhookSet(_Verdict):
@@ -261,7 +261,7 @@ ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 VERSION = 1
 
 
-class Batch(Record):
+class Batch(JsonModel):
     """What one flush writes."""
 
     version: Literal[1]

@@ -9,8 +9,8 @@ from ..protocol.errors import Cause
 from ..protocol.parts import Artifact, Message
 from ..protocol.states import ENDINGS, State
 from . import entries as e
-from .entries import Delegated
-from .model import Moment, Ordered, Record
+from .entries import DelegationRecord
+from .model import JsonModel, Moment, Ordered
 from .states import CHANGES
 from .webhooks import Webhook
 
@@ -19,7 +19,7 @@ class BrokenJournal(ValueError):
     """The entries have a gap, or make a change that the state table forbids."""
 
 
-class Outcome(Record):
+class Outcome(JsonModel):
     """How a request was settled. With no `cause` it was accepted."""
 
     sequence: int
@@ -27,9 +27,9 @@ class Outcome(Record):
     reason: str | None = None
 
 
-class Task(Record):
+class Task(JsonModel):
     id: str
-    terms: e.Terms
+    origin: e.TaskOrigin = Field(alias="terms")
     created: Moment
     first_message: Message | None = None
     sequence: int = 1
@@ -56,7 +56,7 @@ class Task(Record):
     uncancelable: bool = False
     flagged: e.Flagged | None = None
     effects: list[str] = Field(default_factory=list)
-    delegations: Ordered[Delegated] = Field(default_factory=dict)
+    delegations: Ordered[DelegationRecord] = Field(default_factory=dict)
     webhooks: Ordered[Webhook] = Field(default_factory=dict)
     had_webhooks: bool = False
     attestation: e.Attestation | None = None
@@ -86,7 +86,7 @@ class Task(Record):
 def begin(opened: e.Opened) -> Task:
     return Task(
         id=opened.task_id,
-        terms=opened.terms,
+        origin=opened.origin,
         created=opened.at,
         updated=opened.at,
         first_message=opened.message,
@@ -179,8 +179,8 @@ def _change(task: Task, entry: e.Entry) -> None:
         case e.WebhookDeleted():
             task.webhooks.pop(entry.webhook_id, None)
         case e.Attested():
-            earlier = task.attestation.plain() if task.attestation else {}
-            task.attestation = e.Attestation.model_validate(earlier | entry.attestation.plain())
+            earlier = task.attestation.to_dict() if task.attestation else {}
+            task.attestation = e.Attestation.model_validate(earlier | entry.attestation.to_dict())
         case e.Refused() | e.Reminded():
             pass
         case e.Opened():
@@ -208,7 +208,7 @@ def _add_chunk(task: Task, chunk: e.Chunk) -> None:
     old = task.artifacts.get(artifact_id) if chunk.append else None
     if old is None:
         task.artifacts[artifact_id] = {**new, "parts": list(new["parts"])}
-        task.producers[artifact_id] = chunk.producer or task.terms.agent
+        task.producers[artifact_id] = chunk.producer or task.origin.agent
         return
     old["parts"].extend(new["parts"])
     merged: Artifact = {**old, **new, "parts": old["parts"]}

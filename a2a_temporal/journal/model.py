@@ -38,7 +38,7 @@ Ordered = Annotated[
 ]
 
 
-class Record(BaseModel):
+class JsonModel(BaseModel):
     """Stored as plain camelCase JSON, which any data converter and any language can read.
 
     Unknown keys are ignored, so that a bridge can read what a newer worker wrote during a deploy.
@@ -46,5 +46,5 @@ class Record(BaseModel):
 
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
 
-    def plain(self) -> Json:
+    def to_dict(self) -> Json:
         return self.model_dump(mode="json", exclude_none=True)

@@ -13,7 +13,7 @@ _DETAILS = (e.Working, e.Chunk, e.Retracted, e.CancelRequested, e.DelegationStep
 
 def reader(webhook: Webhook, task: Task) -> Caller:
     # Nobody from another tenant could have opened the task to register it.
-    return Caller(name=webhook.owner, tenant=task.terms.caller.tenant, roles=webhook.roles, trusted=webhook.trusted)
+    return Caller(name=webhook.owner, tenant=task.origin.caller.tenant, roles=webhook.roles, trusted=webhook.trusted)
 
 
 def concerns(webhook: Webhook, task: Task, entry: e.Entry, before: State) -> bool:

@@ -10,7 +10,7 @@ from .fold import Task
 def receipt(task: Task) -> Json:
     result: Json = {
         "artifacts": [_manifest(artifact, task.producers[key]) for key, artifact in task.artifacts.items()],
-        "parents": task.terms.parents,
+        "parents": task.origin.parents,
         "delegations": [
             call.model_dump(mode="json", include={"remote", "task_id", "sha256"}, exclude_none=True)
             for call in task.delegations.values()
@@ -20,7 +20,7 @@ def receipt(task: Task) -> Json:
     }
     if task.first_message:
         result["inputDigest"] = sha256(task.first_message["parts"])
-    return result | (task.attestation.plain() if task.attestation else {})
+    return result | (task.attestation.to_dict() if task.attestation else {})
 
 
 def _manifest(artifact: Artifact, producer: str) -> Json:

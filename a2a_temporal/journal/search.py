@@ -17,15 +17,15 @@ def keyword(facet: Facet, value: str) -> str:
 
 
 def keywords(task: Task) -> list[str]:
-    terms, owner = task.terms, task.terms.caller.name
+    origin, owner = task.origin, task.origin.caller.name
     facets: list[tuple[Facet, str]] = [
-        ("agent", terms.agent),
-        ("tenant", terms.caller.tenant),
-        ("context", terms.context_id),
+        ("agent", origin.agent),
+        ("tenant", origin.caller.tenant),
+        ("context", origin.context_id),
         ("owner", owner),
     ]
     facets += [("reader", name) for name in task.answered_by[-_MAX_ANSWERERS:]]
-    facets += [("parent", parent) for parent in terms.parents]
+    facets += [("parent", parent) for parent in origin.parents]
     if question := task.question:
         if question.purpose == "decision":
             facets += [("asks-role", OPERATORS), ("asks-caller", owner)]

@@ -17,12 +17,12 @@ def agent_message(task: Task, parts: list[Part]) -> Message:
         "role": "ROLE_AGENT",
         "parts": parts,
         "taskId": task.id,
-        "contextId": task.terms.context_id,
+        "contextId": task.origin.context_id,
     }
 
 
 def task_view(task: Task, *, full: bool = False, history_length: int | None = None, artifacts: bool = True) -> Json:
-    view: Json = {"id": task.id, "contextId": task.terms.context_id, "status": _status(task)}
+    view: Json = {"id": task.id, "contextId": task.origin.context_id, "status": _status(task)}
     if artifacts and task.artifacts:
         # The fold goes on appending to these lists while the view waits to be sent.
         view["artifacts"] = [{**artifact, "parts": list(artifact["parts"])} for artifact in task.artifacts.values()]
@@ -73,18 +73,18 @@ def extension(task: Task, *, full: bool = False) -> Json:
     if task.flagged:
         view["flagged"] = {"reason": task.flagged.reason, "by": task.flagged.by, "at": timestamp(task.flagged.at)}
     if task.progress:
-        view["progress"] = task.progress.plain()
+        view["progress"] = task.progress.to_dict()
     if question := task.question:
         fields = {"id": question.id, "assignee": question.assignee, "schema": question.answer_schema}
         view["question"] = {name: value for name, value in fields.items() if value is not None}
         if escalation := question.escalation:
-            view["escalation"] = escalation.plain() | ({} if full else {"lastError": escalation.failure.value})
+            view["escalation"] = escalation.to_dict() | ({} if full else {"lastError": escalation.failure.value})
     if task.delegations:
-        view["delegations"] = [call.plain() for call in task.delegations.values()]
-    if task.terms.parents:
-        view["parents"] = task.terms.parents
-    if task.terms.alias:
-        view["alias"] = task.terms.alias
+        view["delegations"] = [call.to_dict() for call in task.delegations.values()]
+    if task.origin.parents:
+        view["parents"] = task.origin.parents
+    if task.origin.alias:
+        view["alias"] = task.origin.alias
     if ending := task.ending:
         if ending.failure:
             view["failure"] = {"kind": ending.failure.value} | (
@@ -95,7 +95,7 @@ def extension(task: Task, *, full: bool = False) -> Json:
 
 
 def _ids(task: Task) -> Json:
-    return {"taskId": task.id, "contextId": task.terms.context_id}
+    return {"taskId": task.id, "contextId": task.origin.context_id}
 
 
 def _status(task: Task) -> Json:

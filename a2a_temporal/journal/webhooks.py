@@ -2,12 +2,12 @@
 
 from typing import Literal, Self
 
-from .model import Record
+from .model import JsonModel
 
 Events = Literal["all", "status", "decisions"]
 
 
-class Webhook(Record):
+class Webhook(JsonModel):
     id: str
     """Unique in the task. It is made from the owner and `name`, so that no caller can replace another's webhook."""
     name: str = ""

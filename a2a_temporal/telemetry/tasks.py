@@ -26,7 +26,7 @@ _FAILURES = Counter("a2a_task_failures", "Tasks that failed.", ["agent", "kind"]
 _ESCALATIONS = Counter("a2a_escalations", "Decisions asked for, questions moved up, and flags.", ["agent", "kind"])
 
 
-class Transitions:
+class TransitionReporter:
     """Reports as entries are flushed, so that a workflow task that fails over and over reports nothing."""
 
     def __init__(self, task: Task) -> None:
@@ -49,7 +49,7 @@ class Transitions:
                 report()
 
     def _moved(self, entry: e.Entry, old: State, new: State, seconds: float) -> None:
-        task, agent = self._task, self._task.terms.agent
+        task, agent = self._task, self._task.origin.agent
         age = max((entry.at - task.created).total_seconds(), 0)
         failure = entry.failure if isinstance(entry, e.Ended) else None
         _IN_STATE.labels(agent, old).observe(seconds)
@@ -63,11 +63,11 @@ class Transitions:
             logger.info("Task %s: %s -> %s after %.3f s", task.id, old, new, seconds, extra=fields)
 
     def _escalated(self, entry: e.Entry, kind: str) -> None:
-        _ESCALATIONS.labels(self._task.terms.agent, kind).inc()
+        _ESCALATIONS.labels(self._task.origin.agent, kind).inc()
         logger.info("Task %s: escalation (%s)", self._task.id, kind, extra=self._fields(entry) | {"escalation": kind})
 
     def _fields(self, entry: e.Entry) -> dict[str, object]:
-        return {"task_id": self._task.id, "agent": self._task.terms.agent, "sequence": entry.sequence}
+        return {"task_id": self._task.id, "agent": self._task.origin.agent, "sequence": entry.sequence}
 
 
 def _escalation(entry: e.Entry) -> str | None:

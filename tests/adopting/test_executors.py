@@ -11,11 +11,11 @@ from a2a.server.tasks import InMemoryTaskStore
 from starlette.applications import Starlette
 from temporalio.worker import Worker
 
-from a2a_temporal.activities.executors import Executors
+from a2a_temporal.activities.executors import ExecutorActivities
 from a2a_temporal.bridge.listening import listening
 from a2a_temporal.contracts import names
 from a2a_temporal.settings import Settings
-from a2a_temporal.workflows.builtin.executor import ExecutorTask
+from a2a_temporal.workflows.builtin.executor import ExecutorWorkflow
 from examples.executor.pizza import CARD, PizzaExecutor
 
 from ..support.rpc import RpcError, eventually, extension, message, refusal, said, state, text
@@ -202,10 +202,10 @@ async def test_an_executor_that_returns_while_working_gets_the_next_message(agen
 async def test_an_overtaken_answer_joins_the_history_and_never_answers_a_later_question(serve, rpc, tmp_path):
     served = await serve(settings=adopting().model_copy(update={"max_queued_wait": 0.05}), start_worker=False)
     agent, queue = rpc(served.url_of("adopted")), f"{served.task_queue}.a2a"
-    turns = Executors(adopting().executors).activities()
+    turns = ExecutorActivities(adopting().executors).activities()
 
     def workflows():
-        return Worker(served.client, task_queue=queue, workflows=[ExecutorTask], max_cached_workflows=0)
+        return Worker(served.client, task_queue=queue, workflows=[ExecutorWorkflow], max_cached_workflows=0)
 
     async def asked_again():
         history = await served.client.get_workflow_handle(task["id"]).fetch_history()

@@ -14,7 +14,7 @@ from a2a_temporal import Settings, bridge, testing
 from a2a_temporal.bridge.transports.jsonrpc import METHODS
 from a2a_temporal.cli.main import app
 from a2a_temporal.contracts import names
-from a2a_temporal.workflows.api.remote_agent import Options
+from a2a_temporal.workflows.api.remote_agent import CallArguments
 
 from ..contract.agents import Echo
 
@@ -45,7 +45,7 @@ def python_names():
                     yield from arguments(f"{path}.{member}", found)
                 else:
                     yield f"{path}.{member}"
-    yield from (f"a2a_temporal.RemoteAgent.call({name})" for name in Options.__annotations__)
+    yield from (f"a2a_temporal.RemoteAgent.call({name})" for name in CallArguments.__annotations__)
 
 
 def commands():

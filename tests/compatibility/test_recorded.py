@@ -12,7 +12,7 @@ from temporalio.worker import Replayer
 
 from a2a_temporal import A2APlugin, Settings
 from a2a_temporal.activities.webhooks.sealing import unseal
-from a2a_temporal.history.follower import Tail
+from a2a_temporal.history.follower import HistoryFollower
 from a2a_temporal.journal.views import task_view
 
 from .agents import Everything, Plain
@@ -38,7 +38,7 @@ def holds(now, then):
 
 
 async def folded(client, runs):
-    tail = Tail(client, runs[0].workflow_id)
+    tail = HistoryFollower(client, runs[0].workflow_id)
     for run in runs:
         await tail.take(run.events)
     return tail.task

@@ -9,23 +9,31 @@ from temporalio.client import Client
 
 from a2a_temporal import A2APlugin, Rejected, RemoteTaskFailed, side
 from a2a_temporal.activities.local import LOCAL_ACTIVITIES
-from a2a_temporal.activities.remote.following import Notes
+from a2a_temporal.activities.remote.following import FollowHeartbeat
 from a2a_temporal.activities.webhooks import sealing
 from a2a_temporal.bridge.tasks.starts import derived_id, id_for_alias, message_key
 from a2a_temporal.cli.client.exports import Index
 from a2a_temporal.contracts import names, outbox, signals
-from a2a_temporal.contracts import remote as orders
-from a2a_temporal.contracts.adopted import Child
-from a2a_temporal.contracts.conversations import Earlier, Order, Recall, Recalled
-from a2a_temporal.contracts.executor import Policy, Status, Turn
-from a2a_temporal.contracts.memo import Carried, Mark
+from a2a_temporal.contracts.adopted import AdoptedChild
+from a2a_temporal.contracts.conversations import EarlierTasksInput, ProxyInput, RemoteIds, RemoteIdsInput
+from a2a_temporal.contracts.executor import ExecutorPolicy, ExecutorStatus, ExecutorTurn
+from a2a_temporal.contracts.memo import ContinuedTask, TaskMemo
 from a2a_temporal.contracts.names import lock_id_of, outbox_id, side_queue_of
-from a2a_temporal.contracts.remote_cursor import Position, Prompt
+from a2a_temporal.contracts.remote import (
+    CallFault,
+    ChooseInput,
+    ChooseResult,
+    FollowInput,
+    RemoteAddress,
+    RemoteResult,
+    SendInput,
+)
+from a2a_temporal.contracts.remote_cursor import QuestionIdentity, RemoteCursor
 from a2a_temporal.contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from a2a_temporal.exceptions import TaskFailure
 from a2a_temporal.journal import entries
 from a2a_temporal.journal.callers import Caller
-from a2a_temporal.journal.entries import Delegated
+from a2a_temporal.journal.entries import DelegationRecord
 from a2a_temporal.journal.fold import Task
 from a2a_temporal.journal.search import keyword
 from a2a_temporal.journal.states import FailureKind
@@ -33,8 +41,8 @@ from a2a_temporal.journal.webhooks import Webhook
 from a2a_temporal.protocol.digests import digest
 from a2a_temporal.protocol.parts import EXTENSION, Artifact, Message, Part
 from a2a_temporal.storage import FolderDriver
-from a2a_temporal.workflows.delegation.options import Brief
-from a2a_temporal.workflows.delegation.remote_task import Placed
+from a2a_temporal.workflows.delegation.options import CallOptions
+from a2a_temporal.workflows.delegation.remote_task import RemoteTaskState
 
 # By a label of the test's own, so that a class can be renamed. A model that is not here is listed where it is used.
 MODELS = {
@@ -42,49 +50,49 @@ MODELS = {
     "message": Message,
     "artifact": Artifact,
     "caller": Caller,
-    "origin": entries.Terms,
+    "origin": entries.TaskOrigin,
     "question": entries.Question,
-    "delegation": Delegated,
+    "delegation": DelegationRecord,
     "webhook": Webhook,
-    "sealed-webhook": sealing.Target,
+    "sealed-webhook": sealing.WebhookTarget,
     "working": entries.Working,
     "chunk": entries.Chunk,
     "flagged": entries.Flagged,
     "ended": entries.Ended,
     "batch": entries.Batch,
     "task": Task,
-    "continued": Carried,
-    "memo": Mark,
-    "input-signal": signals.Input,
-    "reason-signal": signals.Reasoned,
-    "webhook-signal": signals.WebhookChange,
-    "publish-signal": signals.Publication,
-    "webhook-cursor": outbox.Lane,
-    "outbox": outbox.Ledger,
-    "outbox-change": outbox.Change,
-    "survey-result": outbox.Survey,
-    "post": outbox.Post,
-    "post-result": outbox.Posted,
-    "remote-address": orders.Target,
-    "remote-question": Prompt,
-    "remote-cursor": Position,
-    "remote-fault": orders.Fault,
-    "remote-send": orders.Send,
-    "remote-follow": orders.Follow,
-    "remote-follow-heartbeat": Notes,
-    "remote-choose": orders.Choose,
-    "remote-choose-result": orders.Chosen,
-    "remote-result": orders.Report,
-    "detached.brief": Brief,
-    "detached.placed": Placed,
-    "earlier": Earlier,
-    "proxy": Order,
-    "recall": Recall,
-    "recall-result": Recalled,
-    "adopted": Child,
-    "executor": Policy,
-    "executor-status": Status,
-    "executor-turn": Turn,
+    "continued": ContinuedTask,
+    "memo": TaskMemo,
+    "input-signal": signals.InputSignal,
+    "reason-signal": signals.ReasonSignal,
+    "webhook-signal": signals.WebhookSignal,
+    "publish-signal": signals.PublishSignal,
+    "webhook-cursor": outbox.WebhookCursor,
+    "outbox": outbox.OutboxState,
+    "outbox-change": outbox.OutboxChange,
+    "survey-result": outbox.SurveyResult,
+    "post": outbox.PostInput,
+    "post-result": outbox.PostResult,
+    "remote-address": RemoteAddress,
+    "remote-question": QuestionIdentity,
+    "remote-cursor": RemoteCursor,
+    "remote-fault": CallFault,
+    "remote-send": SendInput,
+    "remote-follow": FollowInput,
+    "remote-follow-heartbeat": FollowHeartbeat,
+    "remote-choose": ChooseInput,
+    "remote-choose-result": ChooseResult,
+    "remote-result": RemoteResult,
+    "detached.brief": CallOptions,
+    "detached.placed": RemoteTaskState,
+    "earlier": EarlierTasksInput,
+    "proxy": ProxyInput,
+    "recall": RemoteIdsInput,
+    "recall-result": RemoteIds,
+    "adopted": AdoptedChild,
+    "executor": ExecutorPolicy,
+    "executor-status": ExecutorStatus,
+    "executor-turn": ExecutorTurn,
     "export": Index,
 }
 
@@ -93,7 +101,9 @@ def keys(path, schema, definitions):
     """A line for each key: its type or its values, its default, and whether it is required."""
     if "$ref" in schema:
         name = schema["$ref"].rpartition("/")[2]
-        labels = [label for label, model in MODELS.items() if model.__name__ == name and model is not sealing.Target]
+        labels = [
+            label for label, model in MODELS.items() if model.__name__ == name and model is not sealing.WebhookTarget
+        ]
         yield from [f"{path}: {labels[0]}"] if labels else keys(path, definitions[name], definitions)
     elif "properties" in schema:
         kind = schema["properties"].get("kind", {}).get("const")

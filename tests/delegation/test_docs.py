@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from a2a_temporal.workflows.api.remote_agent import Options
+from a2a_temporal.workflows.api.remote_agent import CallArguments
 
 PAGE = (Path(__file__).parents[2] / "docs" / "delegating.md").read_text()
 
@@ -35,4 +35,4 @@ async def test_the_booking_example_answers_each_question(examples, desk, scripte
 
 
 def test_every_option_is_described():
-    assert {name for name in Options.__annotations__ if f"| `{name}` |" not in PAGE} == set()
+    assert {name for name in CallArguments.__annotations__ if f"| `{name}` |" not in PAGE} == set()

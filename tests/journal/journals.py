@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from a2a_temporal.journal import entries as e
 from a2a_temporal.journal.callers import ANONYMOUS
-from a2a_temporal.journal.entries import Delegated
+from a2a_temporal.journal.entries import DelegationRecord
 from a2a_temporal.journal.fold import apply, begin
 from a2a_temporal.protocol.errors import Cause
 from a2a_temporal.protocol.states import ENDINGS, State
@@ -40,15 +40,15 @@ anytime = st.one_of(
     st.builds(e.Flagged, reason=names),
     st.builds(e.Guarded, uncancelable=st.booleans()),
     st.builds(e.EffectBegun, step=names),
-    st.builds(e.DelegationStep, delegation=st.builds(Delegated, id=names, remote=names, used=st.booleans())),
+    st.builds(e.DelegationStep, delegation=st.builds(DelegationRecord, id=names, remote=names, used=st.booleans())),
 )
 questions = st.builds(e.Question, id=names, prompt=messages, purpose=st.sampled_from(["input", "auth"]))
 
 
 def opened():
-    terms = e.Terms(agent="agent", context_id="context", caller=ANONYMOUS)
+    origin = e.TaskOrigin(agent="agent", context_id="context", caller=ANONYMOUS)
     message = {"messageId": "first", "role": "ROLE_USER", "parts": [{"text": "hi"}]}
-    return e.Opened(sequence=1, at=START, task_id="task", terms=terms, message=message)
+    return e.Opened(sequence=1, at=START, task_id="task", origin=origin, message=message)
 
 
 @st.composite

@@ -17,7 +17,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, suppress_healt
 
 
 def stored(record):
-    return json.loads(json.dumps(record.plain()))
+    return json.loads(json.dumps(record.to_dict()))
 
 
 @seeded

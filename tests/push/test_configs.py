@@ -1,7 +1,7 @@
 import asyncio
 import logging
 
-from a2a_temporal.bridge.gateway import Engine
+from a2a_temporal.bridge.gateway import TemporalGateway
 from a2a_temporal.bridge.webhooks import outboxes
 from a2a_temporal.bridge.webhooks.outboxes import webhooks_of
 
@@ -255,8 +255,8 @@ async def test_a_dead_webhook_is_shown_as_one_after_the_task_has_ended(serve, rp
     await create(client, task, healthy.url, id="healthy")
     await client.answer(task, "red")
     await all_sent(served, task)
-    engine = Engine(served.client, served.task_queue, settings())
-    webhooks = await webhooks_of(engine, (await engine.read(task["id"])).tail.task)
+    engine = TemporalGateway(served.client, served.task_queue, settings())
+    webhooks = await webhooks_of(engine, (await engine.read(task["id"])).follower.task)
     assert {each.name: each.gave_up for each in webhooks.values()} == {"gone": True, "healthy": False}
     assert len(gone.tried) == 1
 

@@ -29,7 +29,7 @@ def names(monkeypatch):
 
 def judge(*allow_hosts):
     """Only judges: it opens no socket."""
-    return guard.Guard(Push(allow_hosts=allow_hosts).allow_hosts).addresses
+    return guard.AddressGuard(Push(allow_hosts=allow_hosts).allow_hosts).addresses
 
 
 @pytest.mark.parametrize(
@@ -43,14 +43,14 @@ def judge(*allow_hosts):
 async def test_an_address_that_is_not_public_is_refused_under_any_name(names, address):
     names["hook.test"] = [address]
     for host in (address, "hook.test"):
-        with pytest.raises(guard.Forbidden):
+        with pytest.raises(guard.ForbiddenAddress):
             await judge()(host)
 
 
 @pytest.mark.parametrize("host", ["2130706433", "0x7f.1", "127.1", "::1%a.corp.test", "::ffff:127.0.0.1%.corp.test"])
 async def test_loopback_is_refused_however_it_is_spelled(names, host):
     names[host] = ["127.0.0.1"]
-    with pytest.raises(guard.Forbidden):
+    with pytest.raises(guard.ForbiddenAddress):
         await judge("*.corp.test")(host)
 
 
@@ -71,7 +71,7 @@ async def test_allow_hosts_takes_addresses_networks_names_and_wildcards(names, l
     if allowed:
         assert await judge(listed)("a.corp.test") == ["10.1.2.3"]
     else:
-        with pytest.raises(guard.Forbidden):
+        with pytest.raises(guard.ForbiddenAddress):
             await judge(listed)("a.corp.test")
 
 

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 
 from a2a_temporal.bridge.listening import listening
 from a2a_temporal.cli.client.exports import write
-from a2a_temporal.history.follower import Tail
+from a2a_temporal.history.follower import HistoryFollower
 from a2a_temporal.journal.records.disclosure import disclose
 
 from ..support.rpc import EXTENSION, extension, text
@@ -108,13 +108,13 @@ async def test_a_continued_task_is_exported_whole_or_from_a_snapshot_once_its_fi
     assert json.loads((tmp_path / "whole" / "task.json").read_text())["task"] == task
 
     # Temporal takes a minute to delete a run, so this reads the last run alone, as a bridge does once it has.
-    tail = Tail(served.client, task["id"])
+    tail = HistoryFollower(served.client, task["id"])
     await tail.refresh()
-    write(disclose(tail.task.terms.caller, tail.task, tail.entries, tail.base), tmp_path / "later")
+    write(disclose(tail.task.origin.caller, tail.task, tail.entries, tail.base), tmp_path / "later")
     assert events(tmp_path / "later")[0]["kind"] == "snapshot"
     assert json.loads((tmp_path / "later" / "task.json").read_text())["task"] == task
     assert "begin with a snapshot" in run("export", "--verify", tmp_path / "later").err
-    assert "sealed" in json.dumps(tail.base.plain()) and "sealed" not in everything(tmp_path / "later")
+    assert "sealed" in json.dumps(tail.base.to_dict()) and "sealed" not in everything(tmp_path / "later")
 
 
 async def test_an_export_that_cannot_be_made_names_the_cause_and_leaves_nothing(served, clerk, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from a2a_temporal.activities.remote.connections import Remotes
+from a2a_temporal.activities.remote.connections import RemoteRegistry
 from a2a_temporal.settings import Settings
 
 from .sites import Site, serving
@@ -34,7 +34,7 @@ async def configured():
     made = []
 
     def make(**tables):
-        made.append(Remotes(Settings(remotes=tables)))
+        made.append(RemoteRegistry(Settings(remotes=tables)))
         return made[-1]
 
     yield make

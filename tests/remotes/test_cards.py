@@ -6,7 +6,7 @@ import json
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
-from a2a_temporal.activities.remote.connections import Remotes
+from a2a_temporal.activities.remote.connections import RemoteRegistry
 from a2a_temporal.activities.remote.faults import RemoteFault
 from a2a_temporal.protocol.parts import EXTENSION
 from a2a_temporal.settings import Settings
@@ -235,7 +235,9 @@ async def test_a_choice_waits_for_a_remote_that_is_down_only_if_no_other_fits(si
 
 def test_one_name_cannot_stand_for_two_agents():
     with pytest.raises(ValueError, match="both a remote and a proxy"):
-        Remotes(Settings(remotes={"a": {"url": "https://one.invalid"}}, proxies={"a": {"url": "https://two.invalid"}}))
+        RemoteRegistry(
+            Settings(remotes={"a": {"url": "https://one.invalid"}}, proxies={"a": {"url": "https://two.invalid"}})
+        )
 
 
 async def test_an_address_is_not_a_remotes_name(site, other_site, configured):

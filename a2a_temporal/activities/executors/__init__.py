@@ -8,15 +8,15 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from ...contracts import names
-from ...contracts.executor import Turn
-from ...history.follower import Tail
+from ...contracts.executor import ExecutorTurn
+from ...history.follower import HistoryFollower
 from ...settings.adopted import AdoptedExecutor
 
 if TYPE_CHECKING:
-    from .calls import Call
+    from .calls import ExecutorCall
 
 
-class Executors:
+class ExecutorActivities:
     def __init__(self, settings: Mapping[str, AdoptedExecutor]) -> None:
         """Loads each executor now, so that a broken path stops the worker instead of failing its tasks."""
         self._executors = {}
@@ -30,13 +30,13 @@ class Executors:
 
     @activity.defn(name=names.EXECUTOR_TURN_ACTIVITY)
     async def _execute(self, plain: Any) -> Any:
-        return await self._heartbeating(Turn.model_validate(plain), cancel=False)
+        return await self._heartbeating(ExecutorTurn.model_validate(plain), cancel=False)
 
     @activity.defn(name=names.EXECUTOR_CANCEL_ACTIVITY)
     async def _cancel(self, plain: Any) -> Any:
-        return await self._heartbeating(Turn.model_validate(plain), cancel=True)
+        return await self._heartbeating(ExecutorTurn.model_validate(plain), cancel=True)
 
-    async def _heartbeating(self, turn: Turn, *, cancel: bool) -> Any:
+    async def _heartbeating(self, turn: ExecutorTurn, *, cancel: bool) -> Any:
         async def beat() -> None:
             while True:
                 activity.heartbeat()  # The SDK sends only as many as the timeout needs.
@@ -45,21 +45,21 @@ class Executors:
         heart = asyncio.create_task(beat())
         try:
             call = await self._prepare(turn)
-            return (await call.run(cancel=cancel)).plain()
+            return (await call.run(cancel=cancel)).to_dict()
         finally:
             heart.cancel()
 
-    async def _prepare(self, turn: Turn) -> "Call":
+    async def _prepare(self, turn: ExecutorTurn) -> "ExecutorCall":
         task_id = activity.info().workflow_id
         assert task_id
         try:
-            task = await Tail(activity.client(), task_id).refresh()
+            task = await HistoryFollower(activity.client(), task_id).refresh()
         except (Exception, asyncio.CancelledError) as error:
             raise ApplicationError("The worker could not read the task.", type=names.TURN_NOT_BEGUN_ERROR) from error
-        if task.terms.agent not in self._executors:
+        if task.origin.agent not in self._executors:
             raise ApplicationError(
-                f"This worker's settings have no [executors.{task.terms.agent}].", type=names.TURN_NOT_BEGUN_ERROR
+                f"This worker's settings have no [executors.{task.origin.agent}].", type=names.TURN_NOT_BEGUN_ERROR
             )
-        from .calls import Call
+        from .calls import ExecutorCall
 
-        return Call(self._executors[task.terms.agent], task, turn)
+        return ExecutorCall(self._executors[task.origin.agent], task, turn)

@@ -11,23 +11,23 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from ...contracts import names
-from ...contracts.executor import CANCEL_SECONDS, Status, Turn
+from ...contracts.executor import CANCEL_SECONDS, ExecutorStatus, ExecutorTurn
 from ...contracts.limits import check_inline, stored_size
 from ...exceptions import limit_reached
 from ...journal.fold import Task
 from ...protocol.errors import Refusal
 from ...protocol.states import State
 from .contexts import cancel_context, execute_context
-from .events import Events
+from .events import ExecutorEventQueue
 from .loading import executor_loop
 
 Method = Callable[[RequestContext, EventQueue], Awaitable[None]]
 
 
-class _Running:
+class _RunningMethod:
     """A method of the executor, on the executors' loop."""
 
-    def __init__(self, method: Method, context: RequestContext, events: Events) -> None:
+    def __init__(self, method: Method, context: RequestContext, events: ExecutorEventQueue) -> None:
         async def call() -> BaseException | None:
             self._task = asyncio.current_task()
             try:
@@ -51,12 +51,12 @@ class _Running:
         await asyncio.wait([self.done], timeout=CANCEL_SECONDS)
 
 
-class Call:
-    def __init__(self, executor: AgentExecutor, task: Task, turn: Turn) -> None:
+class ExecutorCall:
+    def __init__(self, executor: AgentExecutor, task: Task, turn: ExecutorTurn) -> None:
         self._executor, self._task, self._turn = executor, task, turn
-        self._events = Events(turn)
+        self._events = ExecutorEventQueue(turn)
 
-    async def run(self, *, cancel: bool) -> Status:
+    async def run(self, *, cancel: bool) -> ExecutorStatus:
         await self._events.__aenter__()
         try:
             status = await (self._cancel() if cancel else self._execute())
@@ -75,14 +75,14 @@ class Call:
             raise unsent
         if not activity.client().data_converter.external_storage:
             try:
-                check_inline("The executor's status", stored_size(status.plain()))
+                check_inline("The executor's status", stored_size(status.to_dict()))
             except Refusal as refusal:
                 raise limit_reached(refusal.message) from None
         return status
 
-    async def _execute(self) -> Status:
+    async def _execute(self) -> ExecutorStatus:
         events = self._events
-        running = _Running(self._executor.execute, execute_context(self._task, self._turn), events)
+        running = _RunningMethod(self._executor.execute, execute_context(self._task, self._turn), events)
         reporter = asyncio.create_task(events.report_waits())
         try:
             error = await asyncio.shield(running.done)
@@ -99,7 +99,7 @@ class Call:
             raise ApplicationError("The executor returned without publishing a message, a task or an update.")
         return events.status
 
-    async def _break_off(self, running: _Running) -> Status:
+    async def _break_off(self, running: _RunningMethod) -> ExecutorStatus:
         details, events = activity.cancellation_details(), self._events
         try:
             if events.status and events.ended:
@@ -112,15 +112,15 @@ class Call:
         # An ending that it published on being stopped tells of the interruption, and not of how the work went.
         raise ApplicationError("The worker was stopped in mid-turn.", type=names.TURN_INTERRUPTED_ERROR)
 
-    async def _cancel(self) -> Status:
+    async def _cancel(self) -> ExecutorStatus:
         events = self._events
         context = cancel_context(self._task, self._turn, events.status or self._turn.status)
-        running = _Running(self._executor.cancel, context, events)
+        running = _RunningMethod(self._executor.cancel, context, events)
         await asyncio.wait([running.done], timeout=CANCEL_SECONDS)
         if not running.done.done():
             await running.stop()
         elif error := running.done.result():
             # Many executors say that they cannot cancel. `execute` is stopped regardless, as the SDK's handler does.
             activity.logger.warning("The executor's cancel raised %s.", type(error).__name__)
-        status = events.status if events.status and events.ended else Status(state=State.CANCELED)
+        status = events.status if events.status and events.ended else ExecutorStatus(state=State.CANCELED)
         return status.model_copy(update={"told_to_cancel": True})

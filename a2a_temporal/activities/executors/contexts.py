@@ -9,7 +9,7 @@ from a2a.server.context import ServerCallContext
 from google.protobuf import json_format
 from google.protobuf.message import Message as Protobuf
 
-from ...contracts.executor import Status, Turn
+from ...contracts.executor import ExecutorStatus, ExecutorTurn
 from ...journal.callers import ANONYMOUS, Caller
 from ...journal.fold import Task
 from ...protocol.states import WAITING, State
@@ -30,41 +30,41 @@ class _Owner(User):
         return self._caller.name if self.is_authenticated else ""
 
 
-def execute_context(task: Task, turn: Turn) -> RequestContext:
+def execute_context(task: Task, turn: ExecutorTurn) -> RequestContext:
     request = {
         "message": task.history[turn.message],
-        "configuration": {"acceptedOutputModes": task.terms.accepted_output_modes},
-        "metadata": task.terms.metadata if turn.number == 1 else {},
+        "configuration": {"acceptedOutputModes": task.origin.accepted_output_modes},
+        "metadata": task.origin.metadata if turn.number == 1 else {},
     }
     current = _current(task, turn, turn.message, turn.status) if turn.status else None
     return _context(task, turn, _parse(request, sdk.SendMessageRequest()), current)
 
 
-def cancel_context(task: Task, turn: Turn, status: Status | None) -> RequestContext:
-    current = _current(task, turn, len(task.history), status or Status(state=State.WORKING))
+def cancel_context(task: Task, turn: ExecutorTurn, status: ExecutorStatus | None) -> RequestContext:
+    current = _current(task, turn, len(task.history), status or ExecutorStatus(state=State.WORKING))
     return _context(task, turn, sdk.CancelTaskRequest(id=task.id), current)
 
 
 def _context(
-    task: Task, turn: Turn, request: sdk.SendMessageRequest | sdk.CancelTaskRequest, current: sdk.Task | None
+    task: Task, turn: ExecutorTurn, request: sdk.SendMessageRequest | sdk.CancelTaskRequest, current: sdk.Task | None
 ) -> RequestContext:
-    caller = task.terms.caller
+    caller = task.origin.caller
     call = ServerCallContext(
         user=_Owner(caller),
         tenant=caller.tenant,
         requested_extensions=set(task.history[turn.message].get("extensions", ())),
         state={"headers": {}, "idempotency_key": turn.key},
     )
-    return RequestContext(call, request, task.id, task.terms.context_id, current)
+    return RequestContext(call, request, task.id, task.origin.context_id, current)
 
 
-def _current(task: Task, turn: Turn, length: int, status: Status) -> sdk.Task:
+def _current(task: Task, turn: ExecutorTurn, length: int, status: ExecutorStatus) -> sdk.Task:
     history = [message for at, message in enumerate(task.history[:length]) if at not in turn.hidden]
     if status.state in WAITING and history[-1]["role"] == "ROLE_AGENT":
         history.pop()  # The latest question is the status, as it is under the SDK's handler.
     view = {
         "id": task.id,
-        "contextId": task.terms.context_id,
+        "contextId": task.origin.context_id,
         "status": {"state": status.state.wire, "message": status.message},
         "history": history,
         "artifacts": list(task.artifacts.values()),

@@ -13,7 +13,7 @@ from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
 from ...contracts import names
-from ...contracts.executor import Status, Turn
+from ...contracts.executor import ExecutorStatus, ExecutorTurn
 from ...journal import entries as e
 from ...protocol.parts import Artifact, Message
 from ...protocol.states import ENDINGS, WAITING, State
@@ -23,10 +23,10 @@ from ..publisher import TaskPublisher
 _RETURNS_WITHIN = 0.5  # Seconds. An executor that asks and takes longer to return is taken to wait where it is.
 
 
-class Events(TaskPublisher, EventQueue):
+class ExecutorEventQueue(TaskPublisher, EventQueue):
     _merges_progress = False  # Some executors stream their tokens as status messages.
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: ExecutorTurn) -> None:
         super().__init__()
         # Each attempt is an activity of its own, and replaces the one before all the same.
         self._info = dataclasses.replace(self._info, activity_id=turn.name, attempt=turn.attempt)
@@ -36,7 +36,7 @@ class Events(TaskPublisher, EventQueue):
         self._in_order = asyncio.Lock()
         self._asking = False
         self._metadata = dict(turn.status.metadata) if turn.status else {}
-        self.status: Status | None = None
+        self.status: ExecutorStatus | None = None
         """None until the executor has published something."""
 
     @property
@@ -64,12 +64,12 @@ class Events(TaskPublisher, EventQueue):
         self._asking = False
         # A fault here is not the executor's. If Temporal is lost, the publisher ends the turn.
         with contextlib.suppress(RPCError, WorkflowQueryFailedError):
-            await self._report(Status(state=State.WORKING))
+            await self._report(ExecutorStatus(state=State.WORKING))
             await self._workflow.query(names.STATUS_QUERY)  # Answered only after the signal has been handled.
 
-    async def _report(self, status: Status) -> None:
+    async def _report(self, status: ExecutorStatus) -> None:
         await self._workflow.signal(
-            names.EXECUTOR_STATUS_SIGNAL, args=[self._turn.number, self._turn.attempt, status.plain()]
+            names.EXECUTOR_STATUS_SIGNAL, args=[self._turn.number, self._turn.attempt, status.to_dict()]
         )
 
     async def _receive(self, event: Event) -> None:
@@ -90,7 +90,7 @@ class Events(TaskPublisher, EventQueue):
         match event:
             case sdk.Message():
                 reply = bool(event.parts) and not (self.status or self._turn.status)
-                self.status = Status(state=State.COMPLETED, message=_message(event), reply=reply)
+                self.status = ExecutorStatus(state=State.COMPLETED, message=_message(event), reply=reply)
             case sdk.Task():
                 if not (self.status or self._turn.status):  # The SDK's handler, too, lets no task replace another.
                     self._metadata |= from_sdk(event.metadata)
@@ -103,7 +103,7 @@ class Events(TaskPublisher, EventQueue):
             case sdk.TaskArtifactUpdateEvent():
                 chunk = e.Chunk(artifact=_artifact(event.artifact), append=event.append, last_chunk=event.last_chunk)
                 self._publish(chunk)
-                self.status = self.status or Status(state=State.WORKING, metadata=self._metadata)
+                self.status = self.status or ExecutorStatus(state=State.WORKING, metadata=self._metadata)
             case _:
                 raise TypeError(f"An executor publishes messages, tasks and their updates, not {type(event).__name__}.")
 
@@ -113,7 +113,7 @@ class Events(TaskPublisher, EventQueue):
             state = State.WORKING
             # The step also tells the bridge that this is a task, and no longer perhaps a direct reply.
             self._publish(e.Working(message=message, progress=e.Progress(step=self._turn.name)))
-        self.status = Status(state=state, message=message, metadata=self._metadata)
+        self.status = ExecutorStatus(state=state, message=message, metadata=self._metadata)
         self._changed.set()
 
 

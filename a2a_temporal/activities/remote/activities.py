@@ -11,9 +11,17 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...contracts import names
-from ...contracts import remote as orders
 from ...contracts.limits import check_inline, stored_size
-from ...contracts.remote import Fault, Report, Target
+from ...contracts.remote import (
+    CallFault,
+    ChooseInput,
+    ChooseResult,
+    FollowInput,
+    RemoteAddress,
+    RemoteResult,
+    SendInput,
+    backoff,
+)
 from ...contracts.remote_cursor import state_of
 from ...contracts.remote_results import digest_of, flaw_of
 from ...journal.states import FailureKind
@@ -22,12 +30,12 @@ from ...protocol.parts import Json
 from ...protocol.states import ENDINGS, State
 from ...settings import Settings
 from . import sending
-from .client import Wire, fault_of
-from .connections import Endpoint, Remotes
+from .client import RemoteClient, fault_of
+from .connections import Endpoint, RemoteRegistry
 from .faults import RemoteFault
-from .following import Following
-from .replies import WireError
-from .watcher import Lingering
+from .following import FollowAttempt
+from .replies import CallError
+from .watcher import IdleWatchers
 
 _LAST_SECONDS = 10
 """How long a worker that is shutting down waits for the reply to a send. Without it, the send would be in doubt."""
@@ -36,13 +44,13 @@ _KEPT_MESSAGES = 10
 _GLANCE_SECONDS = 0.25
 
 
-class RemoteCalls:
+class RemoteActivities:
     """The workers of one plugin share its connections."""
 
     def __init__(self, settings: Settings) -> None:
-        self._remotes = Remotes(settings)
+        self._remotes = RemoteRegistry(settings)
         self._proven: dict[str, Endpoint] = {}
-        self._lingering = Lingering()
+        self._idle_watchers = IdleWatchers()
         self._quick: set[str] = set()  # Remotes whose last task had ended by the first look.
         self._workers = 0
 
@@ -59,12 +67,12 @@ class RemoteCalls:
         finally:
             self._workers -= 1
             if not self._workers:
-                self._lingering.close()
+                self._idle_watchers.close()
                 await self._remotes.aclose()
 
     @activity.defn(name=names.SEND_ACTIVITY)
     async def send(self, plain: Any) -> Any:
-        work = asyncio.create_task(self._send_storably(orders.Send.model_validate(plain)))
+        work = asyncio.create_task(self._send_storably(SendInput.model_validate(plain)))
         try:
             async with _heartbeating():
                 try:
@@ -78,28 +86,28 @@ class RemoteCalls:
 
     @activity.defn(name=names.FOLLOW_ACTIVITY)
     async def follow(self, plain: Any) -> Any:
-        order = orders.Follow.model_validate(plain)
-        following = Following(order, self._lingering)
-        async with _heartbeating(lambda: [following.notes.plain()]):
+        request = FollowInput.model_validate(plain)
+        following = FollowAttempt(request, self._idle_watchers)
+        async with _heartbeating(lambda: [following.notes.to_dict()]):
             try:
                 began = time.monotonic()
-                report = await following.run(await self._wire(order.target))
+                report = await following.run(await self._wire(request.target))
                 if _ended(report) and activity.info().attempt == 1 and time.monotonic() - began < _GLANCE_SECONDS:
-                    self._quick.add(order.target.remote)
+                    self._quick.add(request.target.remote)
                 return await _stored(report)
-            except WireError as error:
+            except CallError as error:
                 fault = error.fault
-            return following.failed(fault).plain()
+            return following.failed(fault).to_dict()
 
     @activity.defn(name=names.CANCEL_REMOTE_ACTIVITY)
     async def cancel(self, plain: Any) -> Any:
         async with _heartbeating():
             try:
-                return (await self._cancel(Target.model_validate(plain))).plain()
-            except WireError as error:
+                return (await self._cancel(RemoteAddress.model_validate(plain))).to_dict()
+            except CallError as error:
                 if not error.fault.retryable:
-                    return Report(cancel="unconfirmed").plain()
-                delay = min(orders.backoff(activity.info().attempt, error.fault.retry_after, 0.5), 30)
+                    return RemoteResult(cancel="unconfirmed").to_dict()
+                delay = min(backoff(activity.info().attempt, error.fault.retry_after, 0.5), 30)
                 raise ApplicationError(
                     error.fault.text,
                     next_retry_delay=timedelta(seconds=delay),
@@ -108,65 +116,67 @@ class RemoteCalls:
 
     @activity.defn(name=names.CHOOSE_ACTIVITY)
     async def choose(self, plain: Any) -> Any:
-        wanted, remotes = orders.Choose.model_validate(plain), self._remotes
+        wanted, remotes = ChooseInput.model_validate(plain), self._remotes
         if not (wanted.skill or wanted.tag):
-            return orders.Chosen(names=remotes.names()).plain()
+            return ChooseResult(names=remotes.names()).to_dict()
         async with _heartbeating():
-            return (await self._choose(wanted)).plain()
+            return (await self._choose(wanted)).to_dict()
 
     @activity.defn(name=names.CARDS_ACTIVITY)
     async def cards(self, plain: Any) -> Any:
         """Pairs, because the converter sorts an object's keys and the order of the settings is the preference."""
-        wanted = orders.Choose.model_validate(plain)
+        wanted = ChooseInput.model_validate(plain)
         async with _heartbeating():
             cards = await self._remotes.cards()
-            chosen = (await self._choose(wanted)).names if wanted.plain() else list(cards)
+            chosen = (await self._choose(wanted)).names if wanted.to_dict() else list(cards)
         return [[name, cards[name]] for name in chosen if name in cards]
 
-    async def _choose(self, wanted: orders.Choose) -> orders.Chosen:
+    async def _choose(self, wanted: ChooseInput) -> ChooseResult:
         try:
-            return orders.Chosen(names=await self._remotes.choose(skill=wanted.skill, tag=wanted.tag))
+            return ChooseResult(names=await self._remotes.choose(skill=wanted.skill, tag=wanted.tag))
         except RemoteFault as error:
-            return orders.Chosen(names=[], fault=fault_of(error))
+            return ChooseResult(names=[], fault=fault_of(error))
 
-    async def _wire(self, target: Target) -> Wire:
+    async def _wire(self, target: RemoteAddress) -> RemoteClient:
         try:
-            return Wire(await self._remotes.connect(target.remote), target.session, self._proven)
+            return RemoteClient(await self._remotes.connect(target.remote), target.session, self._proven)
         except RemoteFault as error:
-            raise WireError(fault_of(error)) from None
+            raise CallError(fault_of(error)) from None
 
-    async def _send_storably(self, order: orders.Send) -> Json:
-        report = await self._send(order)
+    async def _send_storably(self, request: SendInput) -> Json:
+        report = await self._send(request)
         try:
             return await _stored(report)
-        except WireError as error:
+        except CallError as error:
             if report.task and state_of(report.task) not in ENDINGS:  # Its id is needed to cancel it.
-                return Report(task=_bare(report.task, State.WORKING)).plain()
-            return Report(fault=error.fault).plain()
+                return RemoteResult(task=_bare(report.task, State.WORKING)).to_dict()
+            return RemoteResult(fault=error.fault).to_dict()
 
-    async def _send(self, order: orders.Send) -> Report:
+    async def _send(self, request: SendInput) -> RemoteResult:
         # Temporal tries an activity again only when an attempt gave no result. The workflow does all other retries.
-        interrupted = order.interrupted or activity.info().attempt > 1
+        interrupted = request.interrupted or activity.info().attempt > 1
         try:
-            wire = await self._wire(order.target)
-        except WireError as error:
-            return Report(fault=error.fault.model_copy(update={"in_doubt": interrupted, "interrupted": interrupted}))
-        report = await sending.send(wire, order, interrupted=interrupted)
-        if report.task and not (order.target.task_id or _ended(report)) and order.target.remote in self._quick:
-            return await self._glance(wire, order.target.remote, report.task["id"]) or report
+            wire = await self._wire(request.target)
+        except CallError as error:
+            return RemoteResult(
+                fault=error.fault.model_copy(update={"in_doubt": interrupted, "interrupted": interrupted})
+            )
+        report = await sending.send(wire, request, interrupted=interrupted)
+        if report.task and not (request.target.task_id or _ended(report)) and request.target.remote in self._quick:
+            return await self._glance(wire, request.target.remote, report.task["id"]) or report
         return report
 
-    async def _glance(self, wire: Wire, remote: str, task_id: str) -> Report | None:
+    async def _glance(self, wire: RemoteClient, remote: str, task_id: str) -> RemoteResult | None:
         """Saves a quick call its second activity. It is brief, because the task's id is not on record yet."""
-        with contextlib.suppress(WireError, TimeoutError):
+        with contextlib.suppress(CallError, TimeoutError):
             async with asyncio.timeout(_GLANCE_SECONDS):
-                report = Report(task=await wire.get(task_id))
+                report = RemoteResult(task=await wire.get(task_id))
             if _ended(report):
                 return report
         self._quick.discard(remote)
         return None
 
-    async def _cancel(self, target: Target) -> Report:
+    async def _cancel(self, target: RemoteAddress) -> RemoteResult:
         wire = await self._wire(target)
         task_id = target.task_id
         for lag in (0, 1):  # A listing may be behind.
@@ -174,11 +184,11 @@ class RemoteCalls:
                 await asyncio.sleep(lag)
                 task_id = (await sending.find(wire, target) or {}).get("id")
         if not task_id:
-            return Report(cancel="unconfirmed")
+            return RemoteResult(cancel="unconfirmed")
         refused = False
         try:
             await wire.cancel(task_id)
-        except WireError as error:
+        except CallError as error:
             # The official SDK reports an executor that cannot cancel as an internal error.
             if error.fault.retryable and (not error.fault.in_doubt or activity.info().attempt < 3):
                 raise
@@ -190,7 +200,7 @@ class RemoteCalls:
             if refused or state_of(task) in ENDINGS:
                 break
         state = state_of(task)
-        report = Report(task=_bare(task, state))
+        report = RemoteResult(task=_bare(task, state))
         report.sha256 = digest_of(task) if state is State.COMPLETED else None
         ran_on = refused or state in ENDINGS
         report.cancel = "confirmed" if state is State.CANCELED else "refused" if ran_on else "unconfirmed"
@@ -211,7 +221,7 @@ async def _heartbeating(details: Callable[[], list[Any]] = list) -> AsyncIterato
         beating.cancel()
 
 
-def _ended(report: Report) -> bool:
+def _ended(report: RemoteResult) -> bool:
     return report.task is not None and state_of(report.task) in ENDINGS
 
 
@@ -220,7 +230,7 @@ def _bare(task: Json, state: State) -> Json:
     return {"id": task["id"], "contextId": task["contextId"], "status": {"state": state.wire}}
 
 
-async def _stored(report: Report) -> Json:
+async def _stored(report: RemoteResult) -> Json:
     """The report as the history will keep it."""
     if result := report.message or (report.task and state_of(report.task) is State.COMPLETED and report.task):
         report.sha256, report.flaw = await asyncio.to_thread(lambda: (digest_of(result), flaw_of(result)))
@@ -228,10 +238,10 @@ async def _stored(report: Report) -> Json:
         # The workflow knows what it sent, and a remote may keep a message for every token.
         said = [message for message in report.task["history"] if message["role"] == "ROLE_AGENT"]
         report.task = report.task | {"history": said[-_KEPT_MESSAGES:]}
-    plain = report.plain()
+    plain = report.to_dict()
     if not activity.client().data_converter.external_storage:
         try:
             check_inline("The remote's reply", stored_size(plain))
         except Refusal as refusal:
-            raise WireError(Fault(kind=FailureKind.LIMIT, text=refusal.message)) from None
+            raise CallError(CallFault(kind=FailureKind.LIMIT, text=refusal.message)) from None
     return plain

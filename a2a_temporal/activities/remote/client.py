@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from ...contracts.remote import Fault
+from ...contracts.remote import CallFault
 from ...contracts.remote_cursor import last_said, state_of
 from ...journal.states import FailureKind
 from ...protocol.dialects import v03
@@ -22,7 +22,7 @@ from ...protocol.states import State
 from . import replies
 from .connections import Connection, Endpoint
 from .faults import RemoteFault
-from .replies import WireError
+from .replies import CallError
 
 Operation = Literal["send", "get", "list", "cancel", "subscribe"]
 
@@ -40,7 +40,7 @@ _MAX_PAGES = 5
 _LONGEST_ID = 2_000
 
 
-class Wire:
+class RemoteClient:
     def __init__(self, connection: Connection, session: str, proven: dict[str, Endpoint]) -> None:
         """`proven` is the worker's note of the endpoint that last worked for each remote."""
         self.connection = connection
@@ -92,15 +92,15 @@ class Wire:
                     yield self._event(self._result(endpoint, response, body, "subscribe"))
 
     async def _request(self, operation: Operation, params: Json, patience: float = _READ_SECONDS) -> Any:
-        refusals: list[WireError] = []
+        refusals: list[CallError] = []
         for endpoint in self._endpoints():
             try:
                 result = await self._exchange(endpoint, operation, params, patience)
-            except WireError as error:
+            except CallError as error:
                 if not error.misdirected:
                     raise
                 if operation == "send" and await self._speaks(endpoint):
-                    raise WireError(error.fault.model_copy(update={"kind": FailureKind.REJECTED})) from None
+                    raise CallError(error.fault.model_copy(update={"kind": FailureKind.REJECTED})) from None
                 refusals.append(error)
             else:
                 if operation != "list":
@@ -114,7 +114,7 @@ class Wire:
             return False
         try:
             await self._exchange(endpoint, "get", {"id": str(uuid.uuid4())}, _READ_SECONDS)
-        except WireError as error:
+        except CallError as error:
             if error.fault.retryable and not error.fault.in_doubt:
                 raise
             return not error.misdirected
@@ -205,9 +205,9 @@ class Wire:
             yield response
 
 
-def fault_of(error: RemoteFault) -> Fault:
+def fault_of(error: RemoteFault) -> CallFault:
     text = f"{error.text[:1].upper()}{error.text[1:]}."
-    return Fault(kind=error.kind, text=text, retryable=error.retryable, retry_after=error.retry_after)
+    return CallFault(kind=error.kind, text=text, retryable=error.retryable, retry_after=error.retry_after)
 
 
 @contextlib.contextmanager
@@ -215,7 +215,7 @@ def _as_wire_errors() -> Iterator[None]:
     try:
         yield
     except RemoteFault as error:  # No credential could be had, so the request was not made, or was refused.
-        raise WireError(fault_of(error)) from None
+        raise CallError(fault_of(error)) from None
     except httpx.HTTPError as error:
         raise replies.network_error(error) from None
     except TimeoutError:

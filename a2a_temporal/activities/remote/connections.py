@@ -19,8 +19,6 @@ from .credentials import Credentials, open_client
 from .discovery import Fetched, fetch_card
 from .faults import RemoteFault
 
-__all__ = ["Connection", "Endpoint", "Link", "Remotes"]
-
 logger = logging.getLogger(__name__)
 
 FETCH_SECONDS = 20
@@ -152,7 +150,7 @@ class _Cached:
         self._link = self._fetched = self._connection = self._refreshing = None
 
 
-class Remotes:
+class RemoteRegistry:
     """Opens nothing until a remote is first used, and can be used again after `aclose`."""
 
     def __init__(self, settings: Settings) -> None:

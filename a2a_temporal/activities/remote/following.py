@@ -13,19 +13,19 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...contracts import names
-from ...contracts.remote import Fault, Follow, Report, backoff
-from ...contracts.remote_cursor import advance, is_settled, outline, pulse_of, state_of
-from ...journal.model import Moment, Record
+from ...contracts.remote import CallFault, FollowInput, RemoteResult, backoff
+from ...contracts.remote_cursor import advance, is_settled, outline, progress_fingerprint, state_of
+from ...journal.model import JsonModel, Moment
 from ...protocol.parts import Json
 from ...protocol.states import State
-from .client import Wire
-from .watcher import Lingering, Watch
+from .client import RemoteClient
+from .watcher import IdleWatchers, RemoteTaskWatcher
 
 _TICK = 0.25
 _SHORTEST_POLL, _LONGEST_POLL = 1.0, 60.0
 
 
-class Notes(Record):
+class FollowHeartbeat(JsonModel):
     """What one attempt hands to the next, as heartbeat details."""
 
     pulse: str
@@ -33,26 +33,26 @@ class Notes(Record):
     faults: int = 0
 
 
-class Following:
-    def __init__(self, order: Follow, lingering: Lingering) -> None:
-        info, position = activity.info(), order.position
-        self._order = order
-        self._lingering = lingering
+class FollowAttempt:
+    def __init__(self, request: FollowInput, idle_watchers: IdleWatchers) -> None:
+        info, cursor = activity.info(), request.cursor
+        self._request = request
+        self._idle_watchers = idle_watchers
         self._scheduled = info.scheduled_time
-        self.notes = Notes(pulse=position.pulse, progressed_at=position.progressed_at)
+        self.notes = FollowHeartbeat(pulse=cursor.pulse, progressed_at=cursor.progressed_at)
         if info.heartbeat_details:
-            self.notes = Notes.model_validate(info.heartbeat_details[0])
+            self.notes = FollowHeartbeat.model_validate(info.heartbeat_details[0])
 
-    async def run(self, wire: Wire) -> Report:
-        order = self._order
-        assert order.target.task_id
-        watch = self._lingering.take(order.watch)
+    async def run(self, wire: RemoteClient) -> RemoteResult:
+        request = self._request
+        assert request.target.task_id
+        watch = self._idle_watchers.take(request.watch)
         try:
-            task = watch.task if watch else await wire.get(order.target.task_id)
+            task = watch.task if watch else await wire.get(request.target.task_id)
             self.notes.faults, version = 0, -1
             while True:
-                if is_settled(order.position, task, _now()):
-                    return Report(task=task)
+                if is_settled(request.cursor, task, _now()):
+                    return RemoteResult(task=task)
                 if not watch or watch.version != version:
                     self._note(task)
                 holds = self._holds(wire)
@@ -61,11 +61,11 @@ class Following:
                     version = watch.version if watch else version
                     if report := self._report(task, frozenset(watch.closed if watch else ())):
                         if watch:
-                            report.watch, watch = self._lingering.keep(watch), None
+                            report.watch, watch = self._idle_watchers.keep(watch), None
                         return report
                 if not holds:
-                    raise self._later(f"'{order.target.remote}' has no news.", self._poll_interval())
-                watch = watch or Watch(wire, task)
+                    raise self._later(f"'{request.target.remote}' has no news.", self._poll_interval())
+                watch = watch or RemoteTaskWatcher(wire, task)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(watch.halted.wait(), _TICK)
                 watch.halted.clear()
@@ -75,56 +75,56 @@ class Following:
             if watch:
                 watch.close()
 
-    def failed(self, fault: Fault) -> Report:
+    def failed(self, fault: CallFault) -> RemoteResult:
         """Reports the fault once it is final, and until then has the activity tried again."""
-        order, notes = self._order, self.notes
+        request, notes = self._request, self.notes
         notes.faults += 1
         # A task that was just made may not have reached the replica that was asked.
         passing = fault.retryable or fault.lost
-        if order.max_attempts is not None and (notes.faults >= order.max_attempts or not passing):
-            return Report(fault=fault.model_copy(update={"attempts": notes.faults, "in_doubt": False}))
+        if request.max_attempts is not None and (notes.faults >= request.max_attempts or not passing):
+            return RemoteResult(fault=fault.model_copy(update={"attempts": notes.faults, "in_doubt": False}))
         if self._is_silent():
-            return Report(silent=self._silent())
+            return RemoteResult(silent=self._silent())
         raise self._later(fault.text, backoff(notes.faults, fault.retry_after, random.random()), fault.retry_after)
 
     def _note(self, task: Json) -> None:
-        if (pulse := pulse_of(task)) != self.notes.pulse:
+        if (pulse := progress_fingerprint(task)) != self.notes.pulse:
             self.notes.pulse, self.notes.progressed_at = pulse, _now()
 
-    def _holds(self, wire: Wire) -> bool:
+    def _holds(self, wire: RemoteClient) -> bool:
         """Whether to stay with the task, in an activity slot, or to leave and look again later."""
-        order = self._order
-        if order.max_attempts is None or activity.is_worker_shutdown():
+        request = self._request
+        if request.max_attempts is None or activity.is_worker_shutdown():
             return False
         since = max(self._scheduled, self.notes.progressed_at) if wire.streams else self._scheduled
         return (_now() - since).total_seconds() < wire.connection.settings.quiet_after
 
     def _is_due(self, task: Json) -> bool:
-        order = self._order
-        gathered = (_now() - self._scheduled).total_seconds() >= (order.relay_after or 0)
+        request = self._request
+        gathered = (_now() - self._scheduled).total_seconds() >= (request.relay_after or 0)
         return gathered or self._has_moved(task) or self._is_silent()
 
     def _has_moved(self, task: Json) -> bool:
         """A stream and a store, or two replicas, can disagree on whether work has begun for as long as it lasts."""
-        was, state = self._order.position.state, state_of(task)
+        was, state = self._request.cursor.state, state_of(task)
         return state is not was and (was, state) != (State.WORKING, State.SUBMITTED)
 
-    def _report(self, task: Json, closed: frozenset[str]) -> Report | None:
-        order, known = self._order, self._order.position
-        news = advance(known, task, _now(), relay=order.relay_after is not None, closed=closed)
-        news.position.progressed_at = self.notes.progressed_at
-        woken = order.wake == "contact" or (order.wake == "progress" and news.position.pulse != known.pulse)
+    def _report(self, task: Json, closed: frozenset[str]) -> RemoteResult | None:
+        request, known = self._request, self._request.cursor
+        news = advance(known, task, _now(), relay=request.relay_after is not None, closed=closed)
+        news.cursor.progressed_at = self.notes.progressed_at
+        woken = request.wake == "contact" or (request.wake == "progress" and news.cursor.pulse != known.pulse)
         changed = self._has_moved(task) or news.status or news.chunks or news.retracted
         silent = self._is_silent()
         if not (woken or changed or silent):
             return None
-        return Report(task=outline(task), news=news, silent=self._silent() if silent else None)
+        return RemoteResult(task=outline(task), news=news, silent=self._silent() if silent else None)
 
     def _silent(self) -> float:
         return (_now() - self.notes.progressed_at).total_seconds()
 
     def _is_silent(self) -> bool:
-        return self._order.silence is not None and self._silent() >= self._order.silence
+        return self._request.silence is not None and self._silent() >= self._request.silence
 
     def _poll_interval(self) -> float:
         if activity.is_worker_shutdown():
@@ -133,9 +133,9 @@ class Following:
         return min(max(waited / 10, _SHORTEST_POLL), _LONGEST_POLL) * random.uniform(0.9, 1.1)
 
     def _later(self, why: str, delay: float, not_before: float | None = None) -> ApplicationError:
-        if self._order.silence is not None and not not_before:
-            delay = min(delay, max(self._order.silence - self._silent(), 0.05))
-        activity.heartbeat(self.notes.plain())
+        if self._request.silence is not None and not not_before:
+            delay = min(delay, max(self._request.silence - self._silent(), 0.05))
+        activity.heartbeat(self.notes.to_dict())
         return ApplicationError(
             why,
             type=names.NO_NEWS_ERROR,

@@ -51,7 +51,7 @@ class Probe(_Shown):
     reachable: bool = False
 
 
-class Report(_Shown):
+class CheckReport(_Shown):
     ok: bool = False
     card_url: str | None = None
     name: str | None = None
@@ -67,8 +67,8 @@ class Report(_Shown):
     warnings: list[str] = Field(default_factory=list)
 
 
-async def inspect(settings: Remote) -> Report:
-    report = Report()
+async def inspect(settings: Remote) -> CheckReport:
+    report = CheckReport()
     try:
         async with aclosing(Link("", settings)) as link:
             fetched = await fetch_card(link.http, settings, None, FETCH_SECONDS)
@@ -80,7 +80,7 @@ async def inspect(settings: Remote) -> Report:
     return report
 
 
-def _judge_card(report: Report, fetched: Fetched, settings: Remote) -> None:
+def _judge_card(report: CheckReport, fetched: Fetched, settings: Remote) -> None:
     served, card, configured = fetched.body, read_card(fetched.body), httpx.URL(settings.url)
     report.card_url, report.name = str(fetched.url), card["name"]
     report.skills = [each["id"] for each in card["skills"]]
@@ -137,7 +137,7 @@ def _field_faults(card: Json) -> Iterator[tuple[str, str]]:
                 yield prefix + name, "is empty"
 
 
-async def _judge_connection(report: Report, connection: Connection) -> None:
+async def _judge_connection(report: CheckReport, connection: Connection) -> None:
     report.streams, report.dedupes = connection.streams, connection.dedupes
     settings, endpoints = connection.settings, connection.endpoints[:_MOST_PROBES]
     signed_in = any((settings.bearer_token, settings.api_key, settings.oauth2, settings.auth, settings.client_cert))

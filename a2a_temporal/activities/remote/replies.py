@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 from pydantic_core import from_json
 
-from ...contracts.remote import Fault
+from ...contracts.remote import CallFault
 from ...journal.states import FailureKind
 from .bodies import pieces, read_capped
 from .faults import is_passing, network_cause, retry_after
@@ -20,32 +20,32 @@ _REFUSALS = {-32700, -32602, -32002, -32003, -32004, -32005, -32008}
 _REASONS = {"TASK_NOT_FOUND": _TASK_NOT_FOUND, "VERSION_NOT_SUPPORTED": -32009, "METHOD_NOT_FOUND": -32601}
 
 
-class WireError(Exception):
-    def __init__(self, fault: Fault, *, misdirected: bool = False) -> None:
+class CallError(Exception):
+    def __init__(self, fault: CallFault, *, misdirected: bool = False) -> None:
         super().__init__(fault.text)
         self.fault = fault
         self.misdirected = misdirected
         """It is what an endpoint says that does not speak this dialect."""
 
 
-def garbled(text: str) -> WireError:
-    return WireError(Fault(kind=FailureKind.INVALID_RESULT, text=text, retryable=True, in_doubt=True))
+def garbled(text: str) -> CallError:
+    return CallError(CallFault(kind=FailureKind.INVALID_RESULT, text=text, retryable=True, in_doubt=True))
 
 
-def unusable(text: str) -> WireError:
+def unusable(text: str) -> CallError:
     """Asking again would give the same."""
-    return WireError(Fault(kind=FailureKind.INVALID_RESULT, text=text))
+    return CallError(CallFault(kind=FailureKind.INVALID_RESULT, text=text))
 
 
-def too_large(limit: int) -> WireError:
+def too_large(limit: int) -> CallError:
     return unusable(f"The response is larger than the remote's limit (max_response_bytes) of {limit:,} bytes.")
 
 
-def network_error(error: httpx.HTTPError) -> WireError:
+def network_error(error: httpx.HTTPError) -> CallError:
     unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError)
     kind = FailureKind.TIMEOUT if isinstance(error, httpx.TimeoutException) else FailureKind.EXECUTION
     text = f"{'It could not be reached' if unsent else 'No whole reply came'}: {network_cause(error)}."
-    return WireError(Fault(kind=kind, text=text, retryable=True, in_doubt=not unsent))
+    return CallError(CallFault(kind=kind, text=text, retryable=True, in_doubt=not unsent))
 
 
 async def read_json(response: httpx.Response, limit: int) -> Any:
@@ -84,17 +84,17 @@ def check(response: httpx.Response, body: Any, scrub: Callable[[str], str], *, n
     if response.is_success and not error:
         return
     if status in (401, 403):  # The body may quote the credential.
-        raise WireError(Fault(kind=FailureKind.AUTHENTICATION, text=f"The remote refused access (HTTP {status})."))
+        raise CallError(CallFault(kind=FailureKind.AUTHENTICATION, text=f"The remote refused access (HTTP {status})."))
     code = _code(error)
     said = error.get("message") if isinstance(error, dict) else error
     label = f"HTTP {status}" if code is None or status in (429, 503) else f"error {code}"
     text = f"The remote answered {label}" + (f": {scrub(said)[:1_000]}" if isinstance(said, str) and said else ".")
-    fault = Fault(kind=FailureKind.EXECUTION, text=text, retry_after=retry_after(response))
+    fault = CallFault(kind=FailureKind.EXECUTION, text=text, retry_after=retry_after(response))
     broke = code in _SERVER_ERRORS or (code not in _REFUSALS and is_passing(response))
     if status in (429, 503):
         fault.retryable = True
     elif code in _WRONG_DIALECT or (code is None and (status in (405, 501) or (status == 404 and not names_task))):
-        raise WireError(Fault(kind=FailureKind.DISCOVERY, text=text), misdirected=True)
+        raise CallError(CallFault(kind=FailureKind.DISCOVERY, text=text), misdirected=True)
     elif code == _TASK_NOT_FOUND or (code is None and status == 404):
         fault.lost = True
     elif broke or (code is None and response.is_success):
@@ -103,7 +103,7 @@ def check(response: httpx.Response, body: Any, scrub: Callable[[str], str], *, n
         fault.kind, fault.text = FailureKind.DISCOVERY, f"The remote redirects (HTTP {status}). Correct its url."
     else:
         fault.kind = FailureKind.REJECTED
-    raise WireError(fault)
+    raise CallError(fault)
 
 
 def _parse(body: bytes | bytearray) -> Any:

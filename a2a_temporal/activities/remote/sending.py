@@ -4,50 +4,60 @@ import asyncio
 import re
 from datetime import UTC, datetime
 
-from ...contracts.remote import Fault, Report, Send, Target
+from ...contracts.remote import CallFault, RemoteAddress, RemoteResult, SendInput
 from ...contracts.remote_cursor import still_shows
 from ...journal.states import FailureKind
 from ...protocol.parts import Json
-from .client import Wire
-from .replies import WireError
+from .client import RemoteClient
+from .replies import CallError
 
 _PAUSES = (0, 0.3, 0.7, 1.5, 2.5)
 """Before each look. A remote may store its task late, and its listing may lag behind that."""
 
-_INTERRUPTED = Fault(
+_INTERRUPTED = CallFault(
     kind=FailureKind.EXECUTION, text="The worker stopped while it was sending.", retryable=True, in_doubt=True
 )
 
 
-async def send(wire: Wire, order: Send, *, interrupted: bool) -> Report:
+async def send(wire: RemoteClient, request: SendInput, *, interrupted: bool) -> RemoteResult:
     """`interrupted`: an earlier attempt of this same activity died, nobody knows where."""
     connection = wire.connection
-    if order.skill and not connection.allows(order.skill):
-        text = f"The skill '{order.skill}' is not on the remote's card, or not among its configured skills."
-        return Report(fault=Fault(kind=FailureKind.DISCOVERY, text=text))
+    if request.skill and not connection.allows(request.skill):
+        text = f"The skill '{request.skill}' is not on the remote's card, or not among its configured skills."
+        return RemoteResult(fault=CallFault(kind=FailureKind.DISCOVERY, text=text))
     # A worker that died is no failure of the remote's, so where it is safe this attempt sends at once.
-    if interrupted and not (connection.dedupes or order.idempotent):
-        return await _resolve(wire, order, _INTERRUPTED)
-    if (order.in_doubt or interrupted) and not connection.dedupes and (task := await _look(wire, order, _PAUSES[:1])):
-        return Report(task=task)
+    if interrupted and not (connection.dedupes or request.idempotent):
+        return await _resolve(wire, request, _INTERRUPTED)
+    if (
+        (request.in_doubt or interrupted)
+        and not connection.dedupes
+        and (task := await _look(wire, request, _PAUSES[:1]))
+    ):
+        return RemoteResult(task=task)
     try:
-        reply = await _post(wire, order)
-    except WireError as error:
+        reply = await _post(wire, request)
+    except CallError as error:
         if error.fault.in_doubt:
-            return await _resolve(wire, order, error.fault)
+            return await _resolve(wire, request, error.fault)
         # An answer is also refused when its question has closed meanwhile, which is no fault.
-        if order.answers and not error.fault.retryable and (task := await _look(wire, order, _PAUSES[:1], sent=False)):
-            return Report(task=task)
-        return Report(fault=error.fault.model_copy(update={"lost": error.fault.lost and bool(order.target.task_id)}))
-    if "message" in reply and order.target.task_id:
+        if (
+            request.answers
+            and not error.fault.retryable
+            and (task := await _look(wire, request, _PAUSES[:1], sent=False))
+        ):
+            return RemoteResult(task=task)
+        return RemoteResult(
+            fault=error.fault.model_copy(update={"lost": error.fault.lost and bool(request.target.task_id)})
+        )
+    if "message" in reply and request.target.task_id:
         # It is the last word only if it answers an answer and the task stays where it was.
-        task = await _look(wire, order, _PAUSES[:1], sent=False)
-        if task or not order.answers:
-            return Report(task=task)
-    return Report.model_validate(reply)
+        task = await _look(wire, request, _PAUSES[:1], sent=False)
+        if task or not request.answers:
+            return RemoteResult(task=task)
+    return RemoteResult.model_validate(reply)
 
 
-async def find(wire: Wire, target: Target) -> Json | None:
+async def find(wire: RemoteClient, target: RemoteAddress) -> Json | None:
     """The task that the first message made, if a listing shows it. None proves nothing."""
     for listed in await wire.tasks_in(target.context_id):
         if not target.shared_context or _holds(listed, target.message_id):
@@ -57,46 +67,46 @@ async def find(wire: Wire, target: Target) -> Json | None:
     return None
 
 
-async def _post(wire: Wire, order: Send) -> Json:
+async def _post(wire: RemoteClient, request: SendInput) -> Json:
     try:
-        return await wire.send(order.message, order.metadata, order.accepted_output_modes, order.patience)
-    except WireError as error:
-        target = order.target
+        return await wire.send(request.message, request.metadata, request.accepted_output_modes, request.patience)
+    except CallError as error:
+        target = request.target
         refused = error.fault.kind is FailureKind.REJECTED and _names_context(error.fault.text, target)
-        if not refused or target.task_id or order.needs_context:
+        if not refused or target.task_id or request.needs_context:
             raise
     # A2A lets a server refuse a context that it did not make. Ours is only there to find the task by.
-    message = {key: value for key, value in order.message.items() if key != "contextId"}
-    return await wire.send(message, order.metadata, order.accepted_output_modes, order.patience)
+    message = {key: value for key, value in request.message.items() if key != "contextId"}
+    return await wire.send(message, request.metadata, request.accepted_output_modes, request.patience)
 
 
-def _names_context(refusal: str, target: Target) -> bool:
+def _names_context(refusal: str, target: RemoteAddress) -> bool:
     """The word alone is not enough: a model that has begun the work complains of its context length."""
     return target.context_id in refusal or bool(re.search(r"(?i)context[ _-]?id", refusal))
 
 
-async def _resolve(wire: Wire, order: Send, fault: Fault) -> Report:
-    if wire.connection.dedupes or order.idempotent:
-        return Report(fault=fault)
-    if task := await _look(wire, order, _PAUSES):
-        return Report(task=task)
+async def _resolve(wire: RemoteClient, request: SendInput, fault: CallFault) -> RemoteResult:
+    if wire.connection.dedupes or request.idempotent:
+        return RemoteResult(fault=fault)
+    if task := await _look(wire, request, _PAUSES):
+        return RemoteResult(task=task)
     text = f"{fault.text} The message may have arrived, so it was not sent again."
-    return Report(fault=fault.model_copy(update={"text": text, "retryable": False}))
+    return RemoteResult(fault=fault.model_copy(update={"text": text, "retryable": False}))
 
 
-async def _look(wire: Wire, order: Send, pauses: tuple[float, ...], *, sent: bool = True) -> Json | None:
+async def _look(wire: RemoteClient, request: SendInput, pauses: tuple[float, ...], *, sent: bool = True) -> Json | None:
     """The task, if it shows that the message arrived or that the question it answers has closed."""
-    task_id = order.target.task_id
+    task_id = request.target.task_id
     for pause in pauses:
         await asyncio.sleep(pause)
         try:
-            task = await (wire.get(task_id, None) if task_id else find(wire, order.target))
-        except WireError as error:
+            task = await (wire.get(task_id, None) if task_id else find(wire, request.target))
+        except CallError as error:
             if not error.fault.retryable:
                 break
             continue
-        closed = task and order.answers and not still_shows(order.answers, task, datetime.now(UTC))
-        if task and (not task_id or closed or (sent and _holds(task, order.message["messageId"]))):
+        closed = task and request.answers and not still_shows(request.answers, task, datetime.now(UTC))
+        if task and (not task_id or closed or (sent and _holds(task, request.message["messageId"]))):
             return task
     return None
 

@@ -6,11 +6,11 @@ import time
 import uuid
 
 from ...contracts.limits import stored_size
-from ...contracts.remote_cursor import ours, state_of
+from ...contracts.remote_cursor import extension_of, state_of
 from ...protocol.parts import Json
 from ...protocol.states import ENDINGS, WAITING
-from .client import Wire
-from .replies import WireError, too_large
+from .client import RemoteClient
+from .replies import CallError, too_large
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _TICK = 0.25
@@ -19,8 +19,8 @@ _DISTRUST_SECONDS = 5
 _LINGER_SECONDS = 10
 
 
-class Watch:
-    def __init__(self, wire: Wire, task: Json) -> None:
+class RemoteTaskWatcher:
+    def __init__(self, wire: RemoteClient, task: Json) -> None:
         self.task = task
         self.version = 0
         self.closed: set[str] = set()
@@ -64,7 +64,7 @@ class Watch:
             # The stored task has the last word, unless it lags behind the stream or is already gone.
             try:
                 stored = await self._wire.get(self.task["id"])
-            except WireError as error:
+            except CallError as error:
                 if not (streamed and error.fault.lost):
                     raise
                 stored = streamed
@@ -110,7 +110,7 @@ class Watch:
                     if state_of(task) in ENDINGS or ("task" not in event and _halts(task)):
                         return dict(task)
                     self._show(task)
-        except WireError as error:
+        except CallError as error:
             # Whatever is wrong, reading the task will tell. A stream that is refused outright is not tried again.
             self._streams = heard or error.fault.retryable
             if error.fault.retry_after:
@@ -128,7 +128,7 @@ class Watch:
         new = update["artifact"]
         key = new["artifactId"]
         artifacts = {each["artifactId"]: each for each in task.get("artifacts", ())}
-        if ours(update).get("retracted"):
+        if extension_of(update).get("retracted"):
             artifacts.pop(key, None)
         elif update["append"] and key in artifacts:
             old = artifacts[key]
@@ -142,19 +142,19 @@ class Watch:
         return task | {"artifacts": list(artifacts.values())}
 
 
-class Lingering:
+class IdleWatchers:
     """Watches between two activities. A workflow that relays chunks comes back for the next batch at once."""
 
     def __init__(self) -> None:
-        self._watches: dict[str, Watch] = {}
+        self._watches: dict[str, RemoteTaskWatcher] = {}
 
-    def keep(self, watch: Watch) -> str:
+    def keep(self, watch: RemoteTaskWatcher) -> str:
         key = uuid.uuid4().hex
         self._watches[key] = watch
         asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._drop, key)
         return key
 
-    def take(self, key: str | None) -> Watch | None:
+    def take(self, key: str | None) -> RemoteTaskWatcher | None:
         return self._watches.pop(key, None) if key else None
 
     def close(self) -> None:

@@ -9,61 +9,61 @@ from temporalio import activity
 
 from ...contracts import names
 from ...contracts.names import outbox_id
-from ...contracts.outbox import Post, Posted, Survey, lanes_for
-from ...history.cache import Tasks
+from ...contracts.outbox import PostInput, PostResult, SurveyResult, cursors_for
+from ...history.cache import TaskCache
 from ...history.events import NotATask
-from ...history.stream import Feed
+from ...history.stream import TaskEventStream
 from ...settings import Settings
 from ...telemetry import webhooks as telemetry
 from . import bodies
-from .client import Receiver, Undelivered
-from .guard import Guard
-from .sealing import Target, Unsealable, unseal
+from .client import Undelivered, WebhookClient
+from .guard import AddressGuard
+from .sealing import Unsealable, WebhookTarget, unseal
 
 _BATCH_SECONDS = 1  # Then the position is recorded, and a webhook that was deleted or replaced is noticed.
 _HEARTBEAT_SECONDS = 2
 
 
-class Posting:
+class WebhookActivities:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._guard = Guard(settings.push.allow_hosts)
-        self._cache: Tasks | None = None
+        self._guard = AddressGuard(settings.push.allow_hosts)
+        self._cache: TaskCache | None = None
 
     @property
     def activities(self) -> list[Callable[..., Any]]:
         return [self.survey, self.post]
 
     @property
-    def _tasks(self) -> Tasks:
-        self._cache = self._cache or Tasks(activity.client())
+    def _tasks(self) -> TaskCache:
+        self._cache = self._cache or TaskCache(activity.client())
         return self._cache
 
     @activity.defn(name=names.SURVEY_ACTIVITY)
     async def survey(self, task_id: str) -> Any:
         try:
-            task = (await self._tasks.read(task_id)).tail.task
+            task = (await self._tasks.read(task_id)).task
         except NotATask:
-            return Survey(ended=True, gone=True).plain()
-        found = Survey(sequence=task.sequence, ended=task.ended, lanes=lanes_for(task.webhooks))
+            return SurveyResult(ended=True, gone=True).to_dict()
+        found = SurveyResult(sequence=task.sequence, ended=task.ended, lanes=cursors_for(task.webhooks))
         if not task.ended:
             children = (
                 await activity.client().get_workflow_handle(task_id).describe()
             ).raw_description.pending_children
             found.linked = any(child.workflow_id.startswith(outbox_id(task_id)) for child in children)
-        return found.plain()
+        return found.to_dict()
 
     @activity.defn(name=names.POST_ACTIVITY)
     async def post(self, request: Any) -> Any:
         """A receiver's fault is a result, not an error: the outbox decides when to try again, and when to stop."""
-        post = Post.model_validate(request)
-        posted = Posted(after=post.after)
+        post = PostInput.model_validate(request)
+        posted = PostResult(after=post.after)
         beating = asyncio.create_task(_beat())
         try:
-            feed = await self._tasks.read(post.task_id)
-            if feed.earliest > max(post.after, 1):
-                feed = await self._tasks.reaching_back(feed, max(post.after, 1))
-            await self._post(post, feed, posted)
+            stream = await self._tasks.read(post.task_id)
+            if stream.earliest > max(post.after, 1):
+                stream = await self._tasks.reaching_back(stream, max(post.after, 1))
+            await self._post(post, stream, posted)
         except NotATask:
             posted.gone = True
         except (Undelivered, Unsealable) as fault:
@@ -73,16 +73,16 @@ class Posting:
             telemetry.failed(post.task_id, post.lane, posted.error)
         finally:
             beating.cancel()
-        return posted.plain()
+        return posted.to_dict()
 
-    async def _post(self, post: Post, feed: Feed, posted: Posted) -> None:
-        if not (route := self._route(post, feed)):
+    async def _post(self, post: PostInput, stream: TaskEventStream, posted: PostResult) -> None:
+        if not (route := self._route(post, stream)):
             posted.gone = True
             return
         receiver, write = route
         async with receiver:
             until = time.monotonic() + _BATCH_SECONDS
-            for sequence, body in bodies.bodies(feed, post.after, write):
+            for sequence, body in bodies.bodies(stream, post.after, write):
                 if body is not None:
                     await receiver.post(body, f"{post.task_id}:{sequence}")
                     telemetry.delivered(post.lane)
@@ -90,29 +90,29 @@ class Posting:
                 if body is not None and time.monotonic() > until:
                     return
 
-    def _route(self, post: Post, feed: Feed) -> tuple[Receiver, bodies.Writer] | None:
+    def _route(self, post: PostInput, stream: TaskEventStream) -> tuple[WebhookClient, bodies.Writer] | None:
         settings, push = self._settings, self._settings.push
         if post.lane == names.TEAM_WEBHOOK:
             if not push.team:
                 raise Undelivered("push.team is set on the bridge but not on this worker")
             token = push.team.bearer_token
-            target = Target(
+            target = WebhookTarget(
                 url=push.team.url.get_secret_value(),
                 authorization=f"Bearer {token.get_secret_value()}" if token else None,
             )
             # The team chose this address itself, so it needs no guard.
-            return Receiver(target, "application/json", push.timeout, None), bodies.for_team(settings.public_url)
-        if not (webhook := post.webhook or feed.tail.task.webhooks.get(post.lane)):
+            return WebhookClient(target, "application/json", push.timeout, None), bodies.for_team(settings.public_url)
+        if not (webhook := post.webhook or stream.task.webhooks.get(post.lane)):
             return None
         if webhook.by_key and settings.callers:
             key = settings.callers.get(webhook.owner)
             # Retried like any fault, since a new caller may only have reached the bridges' settings first.
-            if not key or key.tenant != feed.tail.task.terms.caller.tenant:
+            if not key or key.tenant != stream.task.origin.caller.tenant:
                 raise Undelivered("its owner is no longer among the callers in the worker's settings")
             webhook = webhook.model_copy(update={"roles": tuple(role for role in webhook.roles if role in key.roles)})
         media_type = "application/a2a+json" if webhook.dialect == "1.0" else "application/json"
         target = unseal(settings.secret_key, webhook)
-        return Receiver(target, media_type, push.timeout, self._guard), bodies.for_caller(webhook)
+        return WebhookClient(target, media_type, push.timeout, self._guard), bodies.for_caller(webhook)
 
 
 async def _beat() -> None:

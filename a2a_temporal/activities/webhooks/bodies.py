@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ...history.stream import Feed
+from ...history.stream import TaskEventStream
 from ...journal import access, notices, views
 from ...journal import entries as e
 from ...journal.callers import OPERATORS
@@ -17,11 +17,11 @@ from ...protocol.states import State
 Writer = Callable[[Task, e.Entry, State], Json | None]
 
 
-def bodies(feed: Feed, after: int, write: Writer) -> Iterator[tuple[int, Json | None]]:
+def bodies(stream: TaskEventStream, after: int, write: Writer) -> Iterator[tuple[int, Json | None]]:
     """Every sequence past `after`, with its body if it has one. Use each body before asking for the next."""
-    task = feed.as_of(max(after, feed.earliest))
+    task = stream.as_of(max(after, stream.earliest))
     yield task.sequence, None
-    for entry in feed.tail.entries:
+    for entry in stream.follower.entries:
         before = task.state
         if apply(task, entry):
             yield entry.sequence, write(task, entry, before)
@@ -50,12 +50,12 @@ def _for_team(public_url: str | None, task: Task, entry: e.Entry, before: State)
         return None
     body: Json = {
         "event": event,
-        "agent": task.terms.agent,
+        "agent": task.origin.agent,
         "taskId": task.id,
         "sequence": task.sequence,
         "at": timestamp(entry.at),
-        "owner": task.terms.caller.name,
-        "tenant": task.terms.caller.tenant,
+        "owner": task.origin.caller.name,
+        "tenant": task.origin.caller.tenant,
     }
     # A chat service renders `text` as markup, so it holds nothing that a caller or a remote agent wrote.
     text = "was flagged"
@@ -71,4 +71,4 @@ def _for_team(public_url: str | None, task: Task, entry: e.Entry, before: State)
         body["flagged"] = {"by": entry.by, "reason": entry.reason}
     if public_url:
         body["url"] = f"{public_url.rstrip('/')}/console/tasks/{task.id}"
-    return body | {"text": f"A task of {task.terms.agent} {text}: {body.get('url', task.id)}"}
+    return body | {"text": f"A task of {task.origin.agent} {text}: {body.get('url', task.id)}"}

@@ -16,8 +16,8 @@ import httpx
 
 from ...protocol.parts import Json
 from ..remote.faults import retry_after
-from .guard import Forbidden, Guard
-from .sealing import Target
+from .guard import AddressGuard, ForbiddenAddress
+from .sealing import WebhookTarget
 
 _READ_BYTES = 64 * 1024
 _UNREACHABLE = (OSError, httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError)
@@ -32,8 +32,8 @@ class Undelivered(Exception):
         self.final = final
 
 
-class Receiver:
-    def __init__(self, target: Target, media_type: str, timeout: float, guard: Guard | None) -> None:
+class WebhookClient:
+    def __init__(self, target: WebhookTarget, media_type: str, timeout: float, guard: AddressGuard | None) -> None:
         self._target, self._media_type, self._timeout = target, media_type, timeout
         self._pool = httpcore.AsyncConnectionPool(ssl_context=_trust(), network_backend=guard)
 
@@ -58,7 +58,7 @@ class Receiver:
                 async for chunk in reply.aiter_stream():
                     if (size := size + len(chunk)) > _READ_BYTES:
                         break
-        except Forbidden as forbidden:
+        except ForbiddenAddress as forbidden:
             raise Undelivered(str(forbidden)) from None
         except (httpx.InvalidURL, httpcore.UnsupportedProtocol):
             raise Undelivered("its URL is invalid", final=True) from None

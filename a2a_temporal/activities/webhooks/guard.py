@@ -16,18 +16,18 @@ _NAT64 = ip_network("64:ff9b::/96")
 _CONNECT_SECONDS = 3
 
 
-class Forbidden(Exception):
+class ForbiddenAddress(Exception):
     def __init__(self) -> None:
         super().__init__("its host is private, loopback or link-local, and is not listed in push.allow_hosts")
 
 
-class Guard(httpcore.AnyIOBackend):
+class AddressGuard(httpcore.AnyIOBackend):
     def __init__(self, allow_hosts: Sequence[str]) -> None:
         self._networks = [ip_network(each) for each in allow_hosts if "/" in each]
         self._names = [each for each in allow_hosts if "/" not in each]
 
     async def addresses(self, host: str) -> list[str]:
-        """Where the host may be reached. Raises `Forbidden`, or `OSError` if it cannot be looked up."""
+        """Where the host may be reached. Raises `ForbiddenAddress`, or `OSError` if it cannot be looked up."""
         try:
             # An address is never a listed name, though its zone may end like one: ::1%a.corp.example.
             found, listed = [ip_address(host)], False
@@ -35,7 +35,7 @@ class Guard(httpcore.AnyIOBackend):
             found, listed = [ip_address(each) for each in await resolve(host)], self._is_listed(host)
         allowed = [str(each) for each in found if listed or self._may_reach(each)]
         if not allowed:
-            raise Forbidden
+            raise ForbiddenAddress
         return allowed
 
     async def connect_tcp(

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pydantic import Field, SecretStr
 
-from ...journal.model import Record
+from ...journal.model import JsonModel
 from ...journal.webhooks import Webhook
 
 _NONCE_BYTES = 12
@@ -20,7 +20,7 @@ class Unsealable(Exception):
         super().__init__("its credentials cannot be opened: secret_key must be the same on bridges and workers")
 
 
-class Target(Record):
+class WebhookTarget(JsonModel):
     """The URL is sealed with the credentials, so that whoever can signal a task cannot send them elsewhere."""
 
     url: str = Field(repr=False)
@@ -28,19 +28,21 @@ class Target(Record):
     authorization: str | None = Field(default=None, repr=False)
 
 
-def seal(key: SecretStr, target: Target) -> str:
+def seal(key: SecretStr, target: WebhookTarget) -> str:
     nonce = os.urandom(_NONCE_BYTES)
     return base64.b64encode(nonce + _cipher(key).encrypt(nonce, target.model_dump_json().encode(), None)).decode()
 
 
-def unseal(key: SecretStr | None, webhook: Webhook) -> Target:
+def unseal(key: SecretStr | None, webhook: Webhook) -> WebhookTarget:
     if webhook.sealed is None:
-        return Target(url=webhook.url)
+        return WebhookTarget(url=webhook.url)
     if key is None:
         raise Unsealable
     try:
         sealed = base64.b64decode(webhook.sealed)
-        return Target.model_validate_json(_cipher(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None))
+        return WebhookTarget.model_validate_json(
+            _cipher(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+        )
     except (InvalidTag, ValueError):
         raise Unsealable from None
 

@@ -8,8 +8,8 @@ from google.protobuf import json_format
 from temporalio.client import Client
 
 from ...contracts import names
-from ...contracts.adopted import Child
-from ...contracts.executor import Policy
+from ...contracts.adopted import AdoptedChild
+from ...contracts.executor import ExecutorPolicy
 from ...imports import BrokenPath, load
 from ...protocol import answers
 from ...protocol.errors import Cause, Refusal
@@ -18,18 +18,18 @@ from ...protocol.parts import Json, Message, text_of
 from ...protocol.values import from_message, from_sdk
 from ...settings import Settings
 from ...settings.adopted import AdoptedExecutor, AdoptedWorkflow
-from ...workflows.api.agent import Declaration
+from ...workflows.api.agent import AgentDefinition
 
 
-def declarations(client: Client, settings: Settings) -> list[Declaration]:
+def definitions(client: Client, settings: Settings) -> list[AgentDefinition]:
     return [
         *(_workflow(name, each) for name, each in settings.workflows.items()),
         *(_executor(name, each) for name, each in settings.executors.items()),
     ]
 
 
-def _workflow(name: str, adopted: AdoptedWorkflow) -> Declaration:
-    child = Child(type=adopted.type, task_queue=adopted.task_queue, signal=adopted.signal).plain()
+def _workflow(name: str, adopted: AdoptedWorkflow) -> AgentDefinition:
+    child = AdoptedChild(type=adopted.type, task_queue=adopted.task_queue, signal=adopted.signal).to_dict()
     schema = adopted.input_schema
     if schema is None and adopted.arguments:
         schema = {"type": "object", "required": adopted.arguments}
@@ -46,7 +46,7 @@ def _workflow(name: str, adopted: AdoptedWorkflow) -> Declaration:
         return [child, [value.get(field) for field in adopted.arguments]]
 
     description = adopted.description or f"The {name} agent."
-    return Declaration(
+    return AgentDefinition(
         name=name,
         workflow=names.ADOPTING_WORKFLOW,
         arguments=arguments,
@@ -99,8 +99,8 @@ def _checked_input(schema: Json) -> Callable[[Message], Any]:
     return read
 
 
-def _executor(name: str, adopted: AdoptedExecutor) -> Declaration:
-    policy = Policy.model_validate(adopted.model_dump()).plain()
+def _executor(name: str, adopted: AdoptedExecutor) -> AgentDefinition:
+    policy = ExecutorPolicy.model_validate(adopted.model_dump()).to_dict()
     card = _card(name, adopted.card) if adopted.card else {}
     description = adopted.description or card.get("description") or f"The {name} agent."
     skills = [_skill(skill, description) for skill in card.get("skills") or [{"id": name}]]
@@ -112,7 +112,7 @@ def _executor(name: str, adopted: AdoptedExecutor) -> Declaration:
     async def borrowed_card() -> Json:
         return card | {"description": description, "skills": skills}
 
-    return Declaration(
+    return AgentDefinition(
         name=name,
         workflow=names.EXECUTOR_WORKFLOW,
         arguments=arguments,

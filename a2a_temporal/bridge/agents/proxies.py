@@ -6,16 +6,16 @@ from typing import Any
 
 from temporalio.client import Client
 
-from ...activities.remote.connections import Remotes
+from ...activities.remote.connections import RemoteRegistry
 from ...activities.remote.faults import RemoteFault
 from ...contracts import names
-from ...contracts.conversations import Order
+from ...contracts.conversations import ProxyInput
 from ...protocol.dialects.fields import present
 from ...protocol.modes import JSON, TEXT
 from ...protocol.parts import Json, Message
 from ...settings import Settings
 from ...settings.remotes import Proxy
-from ...workflows.api.agent import Declaration
+from ...workflows.api.agent import AgentDefinition
 from ..tasks.starts import derived_id
 
 logger = logging.getLogger(__name__)
@@ -24,12 +24,12 @@ _CARD_SECONDS = 3
 """The official client gives up on a card after five."""
 
 
-def declarations(client: Client, settings: Settings) -> list[Declaration]:
-    remotes = Remotes(settings)
-    return [_declaration(name, proxy, remotes) for name, proxy in settings.proxies.items()]
+def definitions(client: Client, settings: Settings) -> list[AgentDefinition]:
+    remotes = RemoteRegistry(settings)
+    return [_definition(name, proxy, remotes) for name, proxy in settings.proxies.items()]
 
 
-def _declaration(name: str, proxy: Proxy, remotes: Remotes) -> Declaration:
+def _definition(name: str, proxy: Proxy, remotes: RemoteRegistry) -> AgentDefinition:
     async def borrowed_card() -> Json:
         """Empty while the remote has never been up: the proxy takes work meanwhile, so it still needs a card."""
         try:
@@ -39,7 +39,7 @@ def _declaration(name: str, proxy: Proxy, remotes: Remotes) -> Declaration:
             logger.warning("Proxy '%s' shows a plain card for now: %s.", name, str(fault) or "the remote is slow")
             return {}
 
-    return Declaration(
+    return AgentDefinition(
         name=name,
         workflow=names.PROXY_WORKFLOW,
         arguments=_arguments,
@@ -55,7 +55,7 @@ def _declaration(name: str, proxy: Proxy, remotes: Remotes) -> Declaration:
 
 
 def _arguments(message: Message) -> list[Any]:
-    return [Order(in_conversation=message["contextId"] != derived_id("context", message["taskId"])).plain()]
+    return [ProxyInput(in_conversation=message["contextId"] != derived_id("context", message["taskId"])).to_dict()]
 
 
 def _valid(card: Json) -> Json:

@@ -5,7 +5,7 @@ from ...protocol.dialects.fields import present
 from ...protocol.parts import EXTENSION, Json
 from ..addresses import host_of
 from ..bridge import Bridge
-from ..tasks.handler import Handler
+from ..tasks.handler import AgentHandler
 
 _BORROWED = (
     "name",
@@ -20,14 +20,14 @@ _BORROWED = (
 )
 
 
-def url_of(handler: Handler, base_url: str) -> str:
-    return f"{base_url}/agents/{handler.declaration.name}"
+def url_of(handler: AgentHandler, base_url: str) -> str:
+    return f"{base_url}/agents/{handler.definition.name}"
 
 
-async def card_of(bridge: Bridge, handler: Handler, base_url: str, caller: Caller | None = None) -> Json:
+async def card_of(bridge: Bridge, handler: AgentHandler, base_url: str, caller: Caller | None = None) -> Json:
     """For a caller, the extended card: it also says who they are here, and which role starting a task needs."""
-    agent = handler.declaration
-    terms = {"dedupe": bridge.settings.dedupe} | present(
+    agent = handler.definition
+    params = {"dedupe": bridge.settings.dedupe} | present(
         inputSchema=agent.input_schema,
         outputSchema=agent.output_schema,
         schemaVersion=agent.schema_version,
@@ -35,8 +35,8 @@ async def card_of(bridge: Bridge, handler: Handler, base_url: str, caller: Calle
         maxPayload=agent.max_payload,
     )
     if caller:
-        terms["caller"] = {"name": caller.name} | present(tenant=caller.tenant, roles=list(caller.roles))
-        terms |= present(requiredRole=agent.role)
+        params["caller"] = {"name": caller.name} | present(tenant=caller.tenant, roles=list(caller.roles))
+        params |= present(requiredRole=agent.role)
     about = "Deduplicated sends, resumable streams, typed questions, escalation and receipts."
     card: Json = {
         "name": agent.name,
@@ -47,7 +47,7 @@ async def card_of(bridge: Bridge, handler: Handler, base_url: str, caller: Calle
             "streaming": True,
             "pushNotifications": handler.webhooks.enabled,
             "extendedAgentCard": not bridge.authenticator.open,
-            "extensions": [{"uri": EXTENSION, "description": about, "params": terms}],
+            "extensions": [{"uri": EXTENSION, "description": about, "params": params}],
         },
         "defaultInputModes": agent.input_modes,
         "defaultOutputModes": agent.output_modes,
@@ -66,12 +66,12 @@ def signed(bridge: Bridge, card: Json) -> Json:
     return bridge.signer.sign(card) if bridge.signer else card
 
 
-def _interfaces(bridge: Bridge, handler: Handler, base_url: str) -> list[Json]:
+def _interfaces(bridge: Bridge, handler: AgentHandler, base_url: str) -> list[Json]:
     url = url_of(handler, base_url)
     interfaces = [{"url": url, "protocolBinding": each, "protocolVersion": "1.0"} for each in ("JSONRPC", "HTTP+JSON")]
     if bridge.grpc_port:
         address = bridge.settings.grpc.public_address or f"{host_of(base_url)}:{bridge.grpc_port}"
         # gRPC has no paths. Clients repeat an interface's tenant in each request, so it can name the agent.
-        tenant = handler.declaration.name
+        tenant = handler.definition.name
         interfaces.append({"url": address, "protocolBinding": "GRPC", "tenant": tenant, "protocolVersion": "1.0"})
     return [*interfaces, {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "0.3"}]

@@ -15,7 +15,7 @@ from ...protocol.errors import Refusal
 from ...protocol.parts import Json
 from .. import addresses
 from ..bridge import Bridge
-from ..tasks.handler import Handler
+from ..tasks.handler import AgentHandler
 from ..transports import negotiation
 from .building import card_of, url_of
 
@@ -31,7 +31,7 @@ _CORS = {
 _VARY = f"A2A-Version, {addresses.VARY}"
 
 
-class Discovery:
+class CardRoutes:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         self._published = lru_cache(256)(self._publish)
@@ -75,9 +75,9 @@ class Discovery:
         except Refusal:
             polled = {}
 
-        async def entry(handler: Handler) -> Json:
+        async def entry(handler: AgentHandler) -> Json:
             url = url_of(handler, base_url)
-            listed = {"name": handler.declaration.name, "url": url, "card": url + CARD_PATH}
+            listed = {"name": handler.definition.name, "url": url, "card": url + CARD_PATH}
             try:
                 card = await card_of(self._bridge, handler, base_url)
             except Refusal:  # The agent behind a proxy is down, and has never shown its card.
@@ -89,13 +89,13 @@ class Discovery:
 
     async def _ready(self, request: Request) -> Response:
         """A queue with no worker is named, but does not make the bridge unready: it still takes and keeps tasks."""
-        engine = self._bridge.engine
-        if engine.draining:
+        gateway = self._bridge.gateway
+        if gateway.draining:
             return JSONResponse({"status": "draining"}, 503)
-        await engine.prepare()
+        await gateway.prepare()
         idle = [queue for queue, polled in (await self._polled()).items() if not polled]
         return JSONResponse({"status": "ready", "taskQueuesWithoutWorker": idle})
 
     async def _polled(self) -> dict[str, bool]:
         queues = sorted({handler.task_queue for handler in self._bridge.handlers.values()})
-        return dict(zip(queues, await asyncio.gather(*map(self._bridge.engine.has_worker, queues)), strict=True))
+        return dict(zip(queues, await asyncio.gather(*map(self._bridge.gateway.has_worker, queues)), strict=True))

@@ -10,7 +10,7 @@ from ...protocol.parts import EXTENSION, Json, Message, Part
 from ...protocol.states import State
 from ..records.lookup import find_task, open_task
 from ..requests import CancelTask, Configuration, EscalateTask, SendMessage
-from ..tasks.handler import Handler
+from ..tasks.handler import AgentHandler
 from .forms import Filled, answer_from, form_for, json_or_text, text_in
 from .visits import Visit
 
@@ -59,12 +59,12 @@ async def escalate(visit: Visit) -> Response:
     return await _back(visit, "queued" if _queued(view) else "escalated")
 
 
-async def _open(visit: Visit) -> tuple[Handler, Task]:
-    task = (await open_task(visit.bridge, visit.caller, visit.task_id)).tail.task
-    return visit.bridge.handlers[task.terms.agent], task
+async def _open(visit: Visit) -> tuple[AgentHandler, Task]:
+    task = (await open_task(visit.bridge, visit.caller, visit.task_id)).task
+    return visit.bridge.handlers[task.origin.agent], task
 
 
-async def _send(visit: Visit, handler: Handler, parts: list[Part], question_id: str = "") -> Json:
+async def _send(visit: Visit, handler: AgentHandler, parts: list[Part], question_id: str = "") -> Json:
     message_id = _message_id(visit.filled)
     sent: Message = {"messageId": message_id, "role": "ROLE_USER", "taskId": visit.task_id, "parts": parts}
     request = SendMessage(

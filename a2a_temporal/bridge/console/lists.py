@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from fastapi import Response
 
-from ...history.listing import Search
+from ...history.listing import TaskQuery
 from ...protocol.errors import Cause, Refusal
 from ...protocol.states import State
 from ..tasks.listing import page_of
@@ -24,8 +24,8 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 async def inbox(visit: Visit) -> Response:
-    search = Search(caller=visit.caller, agents=list(visit.bridge.handlers), waiting_for_caller=True)
-    page = await page_of(visit.bridge.engine, search, _PAGE, visit.query("page"), oldest=True)
+    search = TaskQuery(caller=visit.caller, agents=list(visit.bridge.handlers), waiting_for_caller=True)
+    page = await page_of(visit.bridge.gateway, search, _PAGE, visit.query("page"), oldest=True)
     # A question that has just moved up to this role is still as old as when it was asked.
     tasks = sorted((task for task in page.tasks if task.question), key=lambda task: task.asked_at or task.updated)
     dead = await with_dead_webhooks(visit, tasks)
@@ -43,7 +43,7 @@ async def tasks(visit: Visit) -> Response:
     for name, offered in choices.items():
         if filters[name] and filters[name] not in offered:
             raise Refusal(Cause.INVALID_PARAMS, f"The filter '{name}' takes one of: {', '.join(offered)}.")
-    search = Search(
+    search = TaskQuery(
         caller=visit.caller,
         agents=[filters["agent"]] if filters["agent"] else agents,
         own=bool(filters["mine"]),
@@ -52,7 +52,7 @@ async def tasks(visit: Visit) -> Response:
         since=datetime.now(UTC) - _PERIODS[filters["period"]] if filters["period"] else None,
         parent=filters["depends_on"],
     )
-    page = await page_of(visit.bridge.engine, search, _PAGE, visit.query("page"))
+    page = await page_of(visit.bridge.gateway, search, _PAGE, visit.query("page"))
     return visit.render(
         "tasks.html",
         section="tasks",

@@ -33,28 +33,28 @@ _WAIT_SECONDS = 20  # Under the idle limit of common proxies.
 async def page(visit: Visit) -> Response:
     """With `after`, it first waits for the task to differ from that version, which is how a page stays live."""
     if seen := visit.query("after"):
-        engine = visit.bridge.engine
-        feed = await open_task(visit.bridge, visit.caller, visit.task_id)
-        with engine.tasks.hold(visit.task_id, feed):
-            await engine.follow(feed, lambda task: _version(task) != seen, _WAIT_SECONDS)
+        gateway = visit.bridge.gateway
+        stream = await open_task(visit.bridge, visit.caller, visit.task_id)
+        with gateway.tasks.hold(visit.task_id, stream):
+            await gateway.follow(stream, lambda task: _version(task) != seen, _WAIT_SECONDS)
     return await show(visit)
 
 
 async def show(visit: Visit, status: int = 200, refusal: Refusal | None = None) -> Response:
     """`refusal` is what became of the form that the visit sent."""
     bridge, caller, whole = visit.bridge, visit.caller, bool(visit.query("all"))
-    feed = await open_task(bridge, caller, visit.task_id)
-    tree = await lineage(bridge, caller, feed.tail.task)
-    webhooks = await visible_webhooks(visit, feed.tail.task)
-    journal = await journal_of(bridge, caller, feed, whole=whole)
+    stream = await open_task(bridge, caller, visit.task_id)
+    tree = await lineage(bridge, caller, stream.task)
+    webhooks = await visible_webhooks(visit, stream.task)
+    journal = await journal_of(bridge, caller, stream, whole=whole)
     # The page is made from the disclosed journal alone, so that no template can show more than the caller may see.
-    task, now = journal.folded(), feed.tail.task
+    task, now = journal.folded(), stream.task
     task.stalled, task.cancel_queued = now.stalled, now.cancel_queued
     happenings = timeline(journal.entries)
     question = task.question
     escalation = question.escalation if question else None
     ui = bridge.settings.temporal_ui_url
-    namespace = quote(bridge.engine.client.namespace, safe="")
+    namespace = quote(bridge.gateway.client.namespace, safe="")
     # What was typed for one question is never offered as the answer to the next.
     same_question = visit.filled.get("question", [None]) == [question.id if question else None]
     return visit.render(
@@ -89,7 +89,7 @@ async def show(visit: Visit, status: int = 200, refusal: Refusal | None = None) 
 
 async def download(visit: Visit) -> Response:
     """An artifact, or one piece of an artifact or a message. It is never served as a type that a browser would run."""
-    task = (await open_task(visit.bridge, visit.caller, visit.task_id)).tail.task
+    task = (await open_task(visit.bridge, visit.caller, visit.task_id)).task
     wanted = visit.request.query_params
     parts: list[Part] = []
     label = "message"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ...journal import entries as e
-from ...journal.entries import Delegated
+from ...journal.entries import DelegationRecord
 from ...journal.records.disclosure import WITHHELD
 from ...protocol.parts import Message
 from ...protocol.states import State
@@ -83,7 +83,7 @@ def _happening(entry: e.Entry) -> Happening | None:
     return None
 
 
-def standing(call: Delegated) -> str:
+def standing(call: DelegationRecord) -> str:
     words = [call.state.value.replace("-", " ") if call.state else "no reply" if call.failure else "sending"]
     words += [f"{call.failure} failure"] if call.failure else []
     words += ["no recent news"] if call.stale else []

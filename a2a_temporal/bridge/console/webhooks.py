@@ -12,7 +12,7 @@ from .visits import Visit
 
 async def visible_webhooks(visit: Visit, task: Task) -> list[Webhook]:
     """Their own; for an operator, all."""
-    webhooks = (await webhooks_of(visit.bridge.engine, task)).values()
+    webhooks = (await webhooks_of(visit.bridge.gateway, task)).values()
     return [each for each in webhooks if each.owner == visit.caller.name or access.operates(visit.caller, task)]
 
 

@@ -2,10 +2,10 @@
 
 from collections import deque
 
-from ...history.listing import Search
+from ...history.listing import TaskQuery
 from ...journal.callers import Caller
 from ...journal.fold import Task
-from ...journal.records.lineage import Node
+from ...journal.records.lineage import LineageNode
 from ..bridge import Bridge
 from ..tasks.listing import page_of
 from .lookup import find_task
@@ -14,9 +14,9 @@ MAX_NODES = 100
 MAX_DEPTH = 20
 
 
-async def lineage(bridge: Bridge, caller: Caller, task: Task) -> Node:
+async def lineage(bridge: Bridge, caller: Caller, task: Task) -> LineageNode:
     """Nearest links first. It goes on upward from a parent and downward from a dependent, and never to siblings."""
-    root = Node(id=task.id, agent=task.terms.agent, state=task.state)
+    root = LineageNode(id=task.id, agent=task.origin.agent, state=task.state)
     seen, room = {task.id}, MAX_NODES
     waiting = deque([(root, task, [task.id])])
     while waiting:
@@ -30,9 +30,9 @@ async def lineage(bridge: Bridge, caller: Caller, task: Task) -> Node:
         node.links = [link for link in links[:room] if link.id not in path[-2:]]
         room -= len(node.links)
         for link in node.links:
-            if link.id and (feed := await find_task(bridge, caller, link.id)):
-                linked = feed.tail.task
-                link.agent, link.state = linked.terms.agent, linked.state
+            if link.id and (stream := await find_task(bridge, caller, link.id)):
+                linked = stream.task
+                link.agent, link.state = linked.origin.agent, linked.state
                 if linked.id in seen:
                     link.repeated = True
                 else:
@@ -41,17 +41,19 @@ async def lineage(bridge: Bridge, caller: Caller, task: Task) -> Node:
     return root
 
 
-async def _links(bridge: Bridge, caller: Caller, node: Node, task: Task, room: int) -> tuple[list[Node], bool]:
+async def _links(
+    bridge: Bridge, caller: Caller, node: LineageNode, task: Task, room: int
+) -> tuple[list[LineageNode], bool]:
     links = []
     if node.relation in (None, "parent"):
-        links += [Node(id=parent, relation="parent") for parent in task.terms.parents]
+        links += [LineageNode(id=parent, relation="parent") for parent in task.origin.parents]
     links += [
-        Node(id=call.task_id, relation="delegation", remote=call.remote, state=call.state)
+        LineageNode(id=call.task_id, relation="delegation", remote=call.remote, state=call.state)
         for call in task.delegations.values()
     ]
     if node.relation not in (None, "dependent"):
         return links, False
-    page = await page_of(bridge.engine, Search(caller=caller, agents=list(bridge.handlers), parent=task.id), room)
+    page = await page_of(bridge.gateway, TaskQuery(caller=caller, agents=list(bridge.handlers), parent=task.id), room)
     delegated = {call.task_id for call in task.delegations.values()}
     dependents = sorted((each for each in page.tasks if each.id not in delegated), key=lambda each: each.created)
-    return links + [Node(id=each.id, relation="dependent") for each in dependents], bool(page.next_token)
+    return links + [LineageNode(id=each.id, relation="dependent") for each in dependents], bool(page.next_token)

@@ -5,29 +5,29 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from ...journal.model import Record
+from ...journal.model import JsonModel
 from ...protocol.errors import invalid
 from ..bridge import Bridge
 from .lineage import lineage
 from .lookup import journal_of, open_task
-from .report import Wanted, report
+from .report import ReportQuery, report
 
 
 def records(bridge: Bridge) -> list[Route]:
     async def get_journal(request: Request) -> Response:
         caller = await bridge.identify(request)
-        feed = await open_task(bridge, caller, request.path_params["task_id"])
-        return _reply("journal", await journal_of(bridge, caller, feed))
+        stream = await open_task(bridge, caller, request.path_params["task_id"])
+        return _reply("journal", await journal_of(bridge, caller, stream))
 
     async def get_lineage(request: Request) -> Response:
         caller = await bridge.identify(request)
-        feed = await open_task(bridge, caller, request.path_params["task_id"])
-        return _reply("lineage", await lineage(bridge, caller, feed.tail.task))
+        stream = await open_task(bridge, caller, request.path_params["task_id"])
+        return _reply("lineage", await lineage(bridge, caller, stream.task))
 
     async def get_report(request: Request) -> Response:
         caller = await bridge.identify(request)
         try:
-            wanted = Wanted.model_validate(dict(request.query_params), extra="forbid")
+            wanted = ReportQuery.model_validate(dict(request.query_params), extra="forbid")
         except ValidationError as error:
             raise invalid(error, "report") from None
         return _reply("report", await report(bridge, caller, wanted))
@@ -39,5 +39,5 @@ def records(bridge: Bridge) -> list[Route]:
     ]
 
 
-def _reply(name: str, record: Record) -> Response:
-    return JSONResponse({name: record.plain()}, headers={"Cache-Control": "no-store"})
+def _reply(name: str, record: JsonModel) -> Response:
+    return JSONResponse({name: record.to_dict()}, headers={"Cache-Control": "no-store"})

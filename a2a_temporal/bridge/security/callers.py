@@ -7,7 +7,7 @@ from ...journal.callers import ANONYMOUS, TEMPORAL, Caller
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json
 from ...settings import Settings
-from .tokens import Tokens
+from .tokens import TokenVerifier
 
 Authenticate = Callable[[Mapping[str, str]], Awaitable[Caller | None]]
 
@@ -20,7 +20,7 @@ class Authenticator:
         self.challenge = 'Bearer realm="a2a-temporal"'
         self._settings = settings
         self._authenticate = authenticate
-        self._tokens = Tokens(settings.oidc) if settings.oidc else None
+        self._tokens = TokenVerifier(settings.oidc) if settings.oidc else None
         self._keys = {
             _fingerprint(key.api_key.get_secret_value()): Caller(name=name, tenant=key.tenant, roles=tuple(key.roles))
             for name, key in settings.callers.items()

@@ -29,19 +29,19 @@ _FAULTS: dict[type[Exception], str] = {
 }
 
 
-class _Bearer(Caller):
+class _TokenCaller(Caller):
     expires: float = Field(exclude=True)
 
 
 def seconds_left(caller: Caller) -> float | None:
     """Until the caller's token expires. None if they are known in another way."""
-    return caller.expires - time.time() if isinstance(caller, _Bearer) else None
+    return caller.expires - time.time() if isinstance(caller, _TokenCaller) else None
 
 
-class Tokens:
+class TokenVerifier:
     def __init__(self, oidc: Oidc) -> None:
         self._oidc = oidc
-        self._keys = _Keys(oidc)
+        self._keys = _IssuerKeys(oidc)
 
     async def verify(self, token: str) -> Caller:
         oidc = self._oidc
@@ -78,7 +78,7 @@ class Tokens:
         if isinstance(roles, str):
             # Only scopes are lists by convention. Splitting "not managers" would grant a role.
             roles = roles.split() if oidc.roles_claim in ("scope", "scp") else [roles]
-        return _Bearer(
+        return _TokenCaller(
             expires=int(claims["exp"]) + oidc.leeway,
             name=_required(claims, oidc.name_claim),
             tenant=_required(claims, oidc.tenant_claim) if oidc.tenant_claim else "",
@@ -86,7 +86,7 @@ class Tokens:
         )
 
 
-class _Keys:
+class _IssuerKeys:
     """Fetched again when they are old, or when a token names one that is not among them."""
 
     def __init__(self, oidc: Oidc) -> None:

@@ -12,7 +12,7 @@ _REMEMBERED = 8
 _LONGEST_SECONDS = 5.0
 
 
-class Habits:
+class RecentDurations:
     def __init__(self) -> None:
         self._seconds: deque[float] = deque(maxlen=_REMEMBERED)
 

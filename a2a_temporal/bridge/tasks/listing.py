@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ...history import listing
-from ...history.listing import Row, Search
+from ...history.listing import ListedTask, TaskQuery
 from ...journal import access
 from ...journal.fold import Task
 from ...journal.model import timestamp
 from ...protocol.errors import Cause, Refusal
-from ..gateway import Engine
+from ..gateway import TemporalGateway
 
 _READS_AT_ONCE = 8
 
@@ -22,19 +22,21 @@ class Page(NamedTuple):
     total: int
 
 
-async def page_of(engine: Engine, search: Search, size: int, token: str = "", *, oldest: bool = False) -> Page:
+async def page_of(
+    gateway: TemporalGateway, search: TaskQuery, size: int, token: str = "", *, oldest: bool = False
+) -> Page:
     after = _row(token) if token else None
-    await engine.prepare()
-    async with engine.reaching_temporal():
+    await gateway.prepare()
+    async with gateway.reaching_temporal():
         rows, total = await asyncio.gather(
-            listing.find(engine.client, search, size + 1, after, oldest=oldest), listing.count(engine.client, search)
+            listing.find(gateway.client, search, size + 1, after, oldest=oldest), listing.count(gateway.client, search)
         )
     turns = asyncio.Semaphore(_READS_AT_ONCE)
 
-    async def read(row: Row) -> Task | None:
+    async def read(row: ListedTask) -> Task | None:
         async with turns:
-            feed = await engine.read(row.task_id)
-        return feed.tail.task if feed else None
+            stream = await gateway.read(row.task_id)
+        return stream.task if stream else None
 
     found = await asyncio.gather(*map(read, rows[:size]))
     tasks = [task for task in found if task and _still_matches(task, search)]
@@ -42,19 +44,19 @@ async def page_of(engine: Engine, search: Search, size: int, token: str = "", *,
     return Page(tasks, _token(rows[size - 1]) if len(rows) > size else "", max(total - len(found), 0) + len(tasks))
 
 
-def _still_matches(task: Task, search: Search) -> bool:
+def _still_matches(task: Task, search: TaskQuery) -> bool:
     if search.waiting_for_caller and not (task.question and access.may_answer(search.caller, task, task.question)):
         return False
     return access.may_read(search.caller, task) and search.state in (None, task.state)
 
 
-def _token(row: Row) -> str:
+def _token(row: ListedTask) -> str:
     return base64.urlsafe_b64encode(f"{timestamp(row.updated)} {row.task_id}".encode()).decode()
 
 
-def _row(token: str) -> Row:
+def _row(token: str) -> ListedTask:
     try:
         updated, task_id = base64.urlsafe_b64decode(token).decode().split(" ")
-        return Row(listing.within_range(datetime.fromisoformat(updated).astimezone(UTC)), task_id)
+        return ListedTask(listing.within_range(datetime.fromisoformat(updated).astimezone(UTC)), task_id)
     except (ValueError, OverflowError):
         raise Refusal(Cause.INVALID_PARAMS, "pageToken: use the nextPageToken of an earlier reply.") from None

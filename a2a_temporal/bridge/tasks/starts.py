@@ -11,11 +11,11 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from ...contracts import names, signals
 from ...contracts.limits import LARGE_SIGNAL, check_inline, stored_size
-from ...contracts.memo import Mark
+from ...contracts.memo import TaskMemo
 from ...contracts.names import side_queue_of
-from ...contracts.search_attributes import attributes
+from ...contracts.search_attributes import search_attributes
 from ...journal.callers import Caller
-from ...journal.entries import Terms
+from ...journal.entries import TaskOrigin
 from ...journal.fold import begin
 from ...journal.search import MAX_PARENTS
 from ...journal.webhooks import Webhook
@@ -23,8 +23,8 @@ from ...protocol import modes
 from ...protocol.digests import digest
 from ...protocol.errors import Cause, Refusal, invalid
 from ...protocol.parts import EXTENSION, Json, Message, media_type
-from ...workflows.api.agent import Declaration
-from ..gateway import Engine
+from ...workflows.api.agent import AgentDefinition
+from ..gateway import TemporalGateway
 from ..requests import SendMessage
 
 _PRIORITIES = {"urgent": 1, "critical": 1, "highest": 1, "high": 2, "normal": 3, "medium": 3, "low": 4, "lowest": 5}
@@ -38,7 +38,7 @@ def _priority(value: Any) -> Any:
     return value
 
 
-class _Wishes(BaseModel):
+class RequestOptions(BaseModel):
     """What a caller may ask for in `metadata`."""
 
     deadline: Annotated[AwareDatetime, Field(gt=datetime(1970, 1, 1, tzinfo=UTC))] | None = None
@@ -61,133 +61,139 @@ def message_key(caller: Caller, message: Message, *, dedupe: bool) -> str:
     return digest(caller.tenant, caller.name, message["messageId"], message["parts"])[:32]
 
 
-def queue_of(engine: Engine, declaration: Declaration) -> str:
-    return side_queue_of(engine.task_queue) if declaration.built_in else engine.task_queue
+def queue_of(gateway: TemporalGateway, definition: AgentDefinition) -> str:
+    return side_queue_of(gateway.task_queue) if definition.built_in else gateway.task_queue
 
 
-def check_size(engine: Engine, declaration: Declaration, signal: Json) -> None:
-    size = stored_size(signal["message"]) if declaration.max_payload is not None else 0
-    if declaration.max_payload is not None and size > declaration.max_payload:
+def check_size(gateway: TemporalGateway, definition: AgentDefinition, signal: Json) -> None:
+    size = stored_size(signal["message"]) if definition.max_payload is not None else 0
+    if definition.max_payload is not None and size > definition.max_payload:
         raise Refusal(
             Cause.TOO_LARGE,
-            f"The message takes {size:,} bytes, and this agent's limit (max_payload) is {declaration.max_payload:,}.",
+            f"The message takes {size:,} bytes, and this agent's limit (max_payload) is {definition.max_payload:,}.",
         )
-    if not engine.client.data_converter.external_storage:
+    if not gateway.client.data_converter.external_storage:
         check_inline("The message", stored_size(signal))
 
 
-def check_media(declaration: Declaration, message: Message, *, first: bool) -> None:
+def check_media(definition: AgentDefinition, message: Message, *, first: bool) -> None:
     """An answer takes its type from the question, so only the modes that an agent states itself apply to it."""
     kinds = [media_type(part) for part in message["parts"]]
-    if declaration.strict_input:
-        taken = declaration.input_modes if first else [*declaration.input_modes, modes.TEXT, modes.JSON]
+    if definition.strict_input:
+        taken = definition.input_modes if first else [*definition.input_modes, modes.TEXT, modes.JSON]
         refused = [kind for kind in kinds if not modes.allows(taken, kind)]
     else:
-        taken = [*declaration.input_modes, "text/*"]
+        taken = [*definition.input_modes, "text/*"]
         refused = kinds if first and not any(modes.allows(taken, kind) for kind in kinds) else []
     if refused:
         raise Refusal(
             Cause.CONTENT_TYPE_NOT_SUPPORTED,
-            f"message.parts: this agent takes {', '.join(declaration.input_modes)}, not {refused[0][:100]}.",
+            f"message.parts: this agent takes {', '.join(definition.input_modes)}, not {refused[0][:100]}.",
         )
 
 
-class Start:
+class TaskStart:
     """A new task, or the one that an earlier try of the same message started."""
 
-    def __init__(self, engine: Engine, declaration: Declaration, caller: Caller, request: SendMessage) -> None:
-        self._engine, self._declaration, self._caller, self._request = engine, declaration, caller, request
+    def __init__(
+        self, gateway: TemporalGateway, definition: AgentDefinition, caller: Caller, request: SendMessage
+    ) -> None:
+        self._gateway, self._definition, self._caller, self._request = gateway, definition, caller, request
         message = request.message
-        self.key = message_key(caller, message, dedupe=engine.settings.dedupe)
+        self.key = message_key(caller, message, dedupe=gateway.settings.dedupe)
         if request.alias:
-            self.task_id = id_for_alias(declaration.name, caller, request.alias)
+            self.task_id = id_for_alias(definition.name, caller, request.alias)
         else:
-            self.task_id = derived_id("task", declaration.name, message.get("contextId", ""), self.key)
+            self.task_id = derived_id("task", definition.name, message.get("contextId", ""), self.key)
 
     async def send(self, webhook: Webhook | None) -> None:
-        engine, declaration, caller = self._engine, self._declaration, self._caller
-        terms = self._terms()
-        message: Message = {**self._request.message, "taskId": self.task_id, "contextId": terms.context_id}
-        check_media(declaration, message, first=True)
-        first = signals.Input(by=caller, key=self.key, message=message, terms=terms, webhook=webhook, unprompted=True)
-        signal = first.plain()
-        check_size(engine, declaration, signal)
-        arguments = declaration.arguments(message)
-        # Retries would fill the history, each with a copy of the message.
-        if (engine.tasks.knows(self.task_id) or stored_size(signal) > LARGE_SIGNAL) and await engine.read(self.task_id):
-            return
-        opened = signals.opening(self.task_id, first, datetime.now(UTC))
-        assert opened
-        storage = engine.client.data_converter.external_storage
-        mark = Mark(
-            offload_above=storage.payload_size_threshold if storage else None,
-            max_history_events=engine.settings.max_history_events,
-            max_history_bytes=engine.settings.max_history_bytes,
-            team_webhook=engine.settings.push.team is not None,
+        gateway, definition, caller = self._gateway, self._definition, self._caller
+        origin = self._origin()
+        message: Message = {**self._request.message, "taskId": self.task_id, "contextId": origin.context_id}
+        check_media(definition, message, first=True)
+        first = signals.InputSignal(
+            by=caller, key=self.key, message=message, origin=origin, webhook=webhook, unprompted=True
         )
-        indexed = [SearchAttributePair(key, value) for key, value in attributes(begin(opened)).items()]
-        await engine.prepare()
+        signal = first.to_dict()
+        check_size(gateway, definition, signal)
+        arguments = definition.arguments(message)
+        # Retries would fill the history, each with a copy of the message.
+        if (gateway.tasks.knows(self.task_id) or stored_size(signal) > LARGE_SIGNAL) and await gateway.read(
+            self.task_id
+        ):
+            return
+        opened = signals.opening_entry(self.task_id, first, datetime.now(UTC))
+        assert opened
+        storage = gateway.client.data_converter.external_storage
+        memo = TaskMemo(
+            offload_above=storage.payload_size_threshold if storage else None,
+            max_history_events=gateway.settings.max_history_events,
+            max_history_bytes=gateway.settings.max_history_bytes,
+            team_webhook=gateway.settings.push.team is not None,
+        )
+        indexed = [SearchAttributePair(key, value) for key, value in search_attributes(begin(opened)).items()]
+        await gateway.prepare()
         # A retry signals the open run, which drops it, or is refused by the closed one.
         with contextlib.suppress(WorkflowAlreadyStartedError):
-            async with engine.reaching_temporal():
-                await engine.client.start_workflow(
-                    declaration.workflow,
+            async with gateway.reaching_temporal():
+                await gateway.client.start_workflow(
+                    definition.workflow,
                     args=arguments,
                     id=self.task_id,
-                    task_queue=queue_of(engine, declaration),
+                    task_queue=queue_of(gateway, definition),
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     start_signal=names.INPUT_SIGNAL,
                     start_signal_args=[signal],
-                    memo={names.TASK_MEMO: mark.plain()},
+                    memo={names.TASK_MEMO: memo.to_dict()},
                     search_attributes=TypedSearchAttributes(indexed),
-                    static_summary=f"A2A task of {declaration.name}",
+                    static_summary=f"A2A task of {definition.name}",
                     priority=Priority(
-                        priority_key=terms.priority, fairness_key=digest(caller.tenant, caller.name)[:32]
+                        priority_key=origin.priority, fairness_key=digest(caller.tenant, caller.name)[:32]
                     ),
                 )
 
-    def _terms(self) -> Terms:
-        request, declaration = self._request, self._declaration
+    def _origin(self) -> TaskOrigin:
+        request, definition = self._request, self._definition
         message, accepted = request.message, request.configuration.accepted_output_modes
-        wishes = _read_wishes(request.metadata, message.get("metadata", {}))
-        if wishes.hops >= (limit := self._engine.settings.max_hops):
+        options = _read_options(request.metadata, message.get("metadata", {}))
+        if options.hops >= (limit := self._gateway.settings.max_hops):
             raise Refusal(
                 Cause.INVALID_PARAMS,
-                f"metadata.hops: the work has passed through {wishes.hops} agents, which looks like a loop. "
+                f"metadata.hops: the work has passed through {options.hops} agents, which looks like a loop. "
                 f"The limit (max_hops) is {limit}.",
             )
         parents = list(dict.fromkeys(message.get("referenceTaskIds", ())))
         if len(parents) > MAX_PARENTS:
             raise Refusal(Cause.INVALID_PARAMS, f"message.referenceTaskIds: the limit is {MAX_PARENTS}.")
-        if not modes.can_satisfy(declaration.output_modes, accepted):
+        if not modes.can_satisfy(definition.output_modes, accepted):
             raise Refusal(
                 Cause.CONTENT_TYPE_NOT_SUPPORTED,
-                f"configuration.acceptedOutputModes: this agent gives {', '.join(declaration.output_modes)}.",
+                f"configuration.acceptedOutputModes: this agent gives {', '.join(definition.output_modes)}.",
             )
-        return Terms(
-            agent=declaration.name,
+        return TaskOrigin(
+            agent=definition.name,
             context_id=message.get("contextId") or derived_id("context", self.task_id),
             caller=self._caller,
             alias=request.alias,
-            deadline=wishes.deadline,
-            priority=wishes.priority,
-            hops=wishes.hops,
+            deadline=options.deadline,
+            priority=options.priority,
+            hops=options.hops,
             parents=parents,
             accepted_output_modes=accepted,
             metadata=request.metadata,
         )
 
 
-def _read_wishes(*sources: Json) -> _Wishes:
+def _read_options(*sources: Json) -> RequestOptions:
     found: Json = {}
     for metadata in sources:
         ours = metadata.get(EXTENSION)
         found |= {name: metadata[name] for name in ("deadline", "priority") if name in metadata}
         found |= ours if isinstance(ours, dict) else {}
     try:
-        wishes = _Wishes.model_validate(found)
+        options = RequestOptions.model_validate(found)
     except ValidationError as error:
         raise invalid(error, "metadata") from None
-    if wishes.deadline and wishes.deadline.year > 2200:  # Beyond what a Temporal timer can hold, and as good as none.
-        wishes.deadline = None
-    return wishes
+    if options.deadline and options.deadline.year > 2200:  # Beyond what a Temporal timer can hold, and as good as none.
+        options.deadline = None
+    return options

@@ -2,27 +2,27 @@
 
 import asyncio
 
-from ...history.stream import Feed, Stream, Update
+from ...history.stream import EventBatches, StreamEvent, TaskEventStream
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.views import task_view
-from ..gateway import Engine
+from ..gateway import TemporalGateway
 from ..security.tokens import seconds_left
 
 _AT_ONCE = 200
 
 
 async def updates(
-    engine: Engine,
-    feed: Feed,
+    gateway: TemporalGateway,
+    stream: TaskEventStream,
     caller: Caller,
     *,
     since: int | None = None,
     until_asked: bool = False,
     history_length: int | None = None,
-) -> Stream:
+) -> EventBatches:
     """`since` is the snapshot's sequence, by default the present. `until_asked` also stops at a question or a stall."""
-    task = feed.tail.task
+    task = stream.task
     full = access.operates(caller, task)
 
     def stops_at(question_id: str | None, stalled: bool) -> bool:
@@ -30,30 +30,30 @@ async def updates(
         waits = question_id is not None and task.question is not None and task.question.id == question_id
         return until_asked and (waits or (stalled and task.stalled))
 
-    with engine.tasks.hold(task.id, feed):
+    with gateway.tasks.hold(task.id, stream):
         if since is None or since >= task.sequence:
-            snapshot, position = task, len(feed.changes())
+            snapshot, position = task, len(stream.changes())
         else:
-            snapshot = feed.as_of(max(since, feed.earliest))
-            position = feed.position_after(snapshot.sequence)
+            snapshot = stream.as_of(max(since, stream.earliest))
+            position = stream.position_after(snapshot.sequence)
         final = snapshot.ended or stops_at(snapshot.question.id if snapshot.question else None, snapshot.stalled)
         view = task_view(snapshot, full=full, history_length=history_length)
-        yield [Update(snapshot.sequence, {"task": view}, final)]
+        yield [StreamEvent(snapshot.sequence, {"task": view}, final)]
         while not final:
             if (left := seconds_left(caller)) is not None and left <= 0:
                 return
-            if position < len(feed.changes()):
+            if position < len(stream.changes()):
                 await asyncio.sleep(0)  # A reader that keeps up never makes a write wait, and others need their turn.
-            elif not await engine.follow(feed, lambda _, sent=position: len(feed.changes()) > sent, left):  # type: ignore[misc]
+            elif not await gateway.follow(stream, lambda _, sent=position: len(stream.changes()) > sent, left):  # type: ignore[misc]
                 return
             # An assignee may read only while the question is theirs.
             if not access.may_read(caller, task):
                 return
             ready = []
-            for change in feed.changes()[position : position + _AT_ONCE]:
+            for change in stream.changes()[position : position + _AT_ONCE]:
                 update = change.full if full else change.public
                 if until_asked and stops_at(change.waits_on, change.stalled):
-                    update = Update(update.sequence, update.event, final=True)
+                    update = StreamEvent(update.sequence, update.event, final=True)
                 ready.append(update)
                 if final := update.final:
                     break

@@ -12,13 +12,12 @@ from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from starlette.datastructures import Headers
 
-from ...history.stream import Update
+from ...history.stream import StreamEvent
 from ...protocol.dialects.fields import Fields
 from ...protocol.errors import Cause, Refusal
 from ..bridge import Bridge
-from . import negotiation, protobuf
-from . import refusals as errors
-from .operations import STREAMS, Call
+from . import negotiation, protobuf, refusals
+from .operations import STREAMS, OperationCall
 
 _SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
 _MESSAGE_BYTES = 1_500  # It goes twice, once percent-encoded, in trailers that a client limits to 8 KB.
@@ -83,14 +82,14 @@ class _Method:
                         break
                 else:
                     return
-            raise errors.too_slow(patience)
+            raise refusals.too_slow(patience)
 
-    def _encoded(self, update: Update) -> bytes:
+    def _encoded(self, update: StreamEvent) -> bytes:
         if "grpc" not in update.encoded:
             update.encoded["grpc"] = protobuf.write(update.event, self._gives)
         return update.encoded["grpc"]
 
-    async def _call(self, requests: AsyncIterator[bytes], context: Context) -> Call:
+    async def _call(self, requests: AsyncIterator[bytes], context: Context) -> OperationCall:
         bridge = self._bridge
         metadata = [(name, value) for name, value in context.invocation_metadata() or () if isinstance(value, str)]
         headers = Headers(raw=[(name.encode(), value.encode(errors="replace")) for name, value in metadata])
@@ -103,7 +102,7 @@ class _Method:
         params = Fields(values)
         if echoed := negotiation.echoed_extensions(headers):
             await context.send_initial_metadata(tuple((name.lower(), value) for name, value in echoed.items()))
-        return Call(
+        return OperationCall(
             bridge=bridge,
             handler=bridge.handler(params.text("tenant")),
             caller=caller,
@@ -119,17 +118,17 @@ async def _refusing(context: Context) -> AsyncIterator[None]:
     try:
         yield
     except Exception as error:
-        refusal = errors.as_refusal(error)
-        code = grpc.StatusCode[errors.CODES[refusal.cause].grpc]
+        refusal = refusals.as_refusal(error)
+        code = grpc.StatusCode[refusals.CODES[refusal.cause].grpc]
         message = refusal.message.encode()[:_MESSAGE_BYTES].decode(errors="ignore")
         await context.abort(code, message, (("grpc-status-details-bin", _status(refusal, code, message)),))
 
 
 def _status(refusal: Refusal, code: grpc.StatusCode, message: str) -> bytes:
     status = status_pb2.Status(code=code.value[0], message=message)
-    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=refusal.cause.value, domain=errors.DOMAIN))
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=refusal.cause.value, domain=refusals.DOMAIN))
     if refusal.retry_after is not None:
         retry = error_details_pb2.RetryInfo()
-        retry.retry_delay.FromSeconds(errors.retry_seconds(refusal.retry_after))
+        retry.retry_delay.FromSeconds(refusals.retry_seconds(refusal.retry_after))
         status.details.add().Pack(retry)
     return bytes(status.SerializeToString())

@@ -7,15 +7,14 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...history.stream import Update
+from ...history.stream import StreamEvent
 from ...protocol.dialects.fields import Fields
 from ...protocol.errors import Cause, Refusal
 from ..bridge import Bridge
-from . import negotiation, sse
-from . import refusals as errors
-from .operations import STREAMS, Call
+from . import negotiation, refusals, sse
+from .operations import STREAMS, OperationCall
 from .params import Dialect
-from .replies import Replies
+from .replies import DialectWriter
 
 _NAMES: dict[str, tuple[str | None, str | None]] = {  # In 1.0: in 0.3, and in the first draft.
     "SendMessage": ("message/send", "tasks/send"),
@@ -41,7 +40,7 @@ METHODS: dict[str, tuple[str, Dialect]] = {
 _SHARED = {later for later, draft in _NAMES.values() if later == draft}
 
 
-class JsonRpc:
+class JsonRpcTransport:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
 
@@ -59,7 +58,7 @@ class JsonRpc:
             params = Fields({} if envelope.get("params") is None else envelope["params"])
             if method == "tasks/pushNotification" and params.values.keys() <= {"id", "taskId", "metadata"}:
                 operation = "GetTaskPushNotificationConfig"  # The one method both set and got.
-            call = Call(
+            call = OperationCall(
                 bridge=bridge,
                 handler=handler,
                 caller=caller,
@@ -70,24 +69,24 @@ class JsonRpc:
                 request_id=request_id,
                 last_event_id=negotiation.last_event_id(request.headers) if operation in STREAMS else None,
             )
-            replies = Replies(call, shared=method in _SHARED and not version)
+            replies = DialectWriter(call, shared=method in _SHARED and not version)
             return await self._answer(call, replies, negotiation.echoed_extensions(request.headers))
         except Exception as error:
-            return errors.jsonrpc_response(errors.as_refusal(error), request_id, bridge.authenticator.challenge)
+            return refusals.jsonrpc_response(refusals.as_refusal(error), request_id, bridge.authenticator.challenge)
 
-    async def _answer(self, call: Call, replies: Replies, headers: dict[str, str]) -> Response:
+    async def _answer(self, call: OperationCall, replies: DialectWriter, headers: dict[str, str]) -> Response:
         opening = b'{"jsonrpc":"2.0","id":%b,"result":' % sse.encode(call.request_id)
         if call.operation not in STREAMS:
             body = b"%b%b}" % (opening, to_json(replies.result(await call.result())))
             return Response(body, headers=headers, media_type="application/json")
 
-        def write(update: Update) -> Iterator[bytes]:
+        def write(update: StreamEvent) -> Iterator[bytes]:
             return (b"%b%b}" % (opening, event) for event in replies.events(update))
 
         return await sse.respond(
             call.updates(),
             write,
-            lambda refusal: errors.jsonrpc_error(refusal, call.request_id),
+            lambda refusal: refusals.jsonrpc_error(refusal, call.request_id),
             self._bridge.settings.limits,
             headers,
         )

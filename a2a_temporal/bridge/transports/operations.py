@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...history.stream import Stream
+from ...history.stream import EventBatches
 from ...journal.callers import Caller
 from ...protocol.cards import for_every_version
 from ...protocol.dialects.fields import Fields
@@ -12,16 +12,16 @@ from ...protocol.parts import Json
 from ..bridge import Bridge
 from ..cards.building import card_of, signed
 from ..requests import SendMessage, SubscribeToTask
-from ..tasks.handler import Handler
+from ..tasks.handler import AgentHandler
 from . import params as read
 
 STREAMS = frozenset({"SendStreamingMessage", "SubscribeToTask"})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class OperationCall:
     bridge: Bridge
-    handler: Handler
+    handler: AgentHandler
     caller: Caller
     operation: str
     params: Fields
@@ -59,7 +59,7 @@ class Call:
                 return await self._card(caller)
         raise Refusal(Cause.METHOD_NOT_FOUND, f"method: there is no {self.operation}.")
 
-    async def updates(self) -> Stream:
+    async def updates(self) -> EventBatches:
         """Any refusal comes before the first update, so a binding that waits for that can send a plain error."""
         with self.bridge.limiter.stream(self.caller):
             if self.operation == "SendStreamingMessage":

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from ...journal.model import Record
+from ...journal.model import JsonModel
 from ...protocol.dialects.fields import Fields, present
 from ...protocol.dialects.reading import UNSPECIFIED, read_message, read_state
 from ...protocol.digests import digest
@@ -15,7 +15,7 @@ from ...protocol.states import State
 from .. import requests
 
 Dialect = Literal["1.0", "0.3", "0.1"]
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=JsonModel)
 
 _MAX_ID = 1_000
 

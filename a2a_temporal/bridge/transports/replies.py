@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...history.stream import Update
+from ...history.stream import StreamEvent
 from ...protocol.dialects import v01, v03
 from ...protocol.dialects.fields import present
 from ...protocol.parts import Json
 from . import sse
-from .operations import Call
+from .operations import OperationCall
 
 
-class Replies:
+class DialectWriter:
     """`shared` is for a method of both 0.3 and the first draft, when nothing says which of them is asking."""
 
-    def __init__(self, call: Call, *, shared: bool) -> None:
+    def __init__(self, call: OperationCall, *, shared: bool) -> None:
         self._call = call
         self._shared = shared
         self._asked_for = call.params.id(call.params.first("id", "taskId"))
@@ -46,7 +46,7 @@ class Replies:
             return {"id": self._asked_for, "pushNotificationConfig": config["pushNotificationConfig"]}
         return config
 
-    def events(self, update: Update) -> Iterator[bytes]:
+    def events(self, update: StreamEvent) -> Iterator[bytes]:
         if self._call.dialect == "1.0":
             yield sse.shared(update, "1.0", lambda: update.event)
         elif self._draft_shape or self._shared:
@@ -68,7 +68,7 @@ class Replies:
             later["status"]["state"] = draft["status"]["state"]
         return dict(v01.for_both(later, draft)) if self._shared else later
 
-    def _draft_events(self, update: Update) -> Iterator[Json]:
+    def _draft_events(self, update: StreamEvent) -> Iterator[Json]:
         events = [update.event]
         if "task" in update.event or "message" in update.event:
             task = v01.as_task(update.event, self._asked_for)

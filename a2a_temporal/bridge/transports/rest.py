@@ -10,9 +10,8 @@ from starlette.routing import Route
 from ...protocol.dialects.fields import Fields
 from ...protocol.parts import Json
 from ..bridge import Bridge
-from . import negotiation, sse
-from . import refusals as errors
-from .operations import STREAMS, Call
+from . import negotiation, refusals, sse
+from .operations import STREAMS, OperationCall
 
 _MEDIA_TYPE = "application/a2a+json"
 _CONFIGS = "/tasks/{taskId}/pushNotificationConfigs"
@@ -33,7 +32,7 @@ _ROUTES = (
 )
 
 
-class Rest:
+class RestTransport:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
 
@@ -53,7 +52,7 @@ class Rest:
             caller = await bridge.identify(request)
             handler = bridge.handler(request.path_params.get("agent"))
             negotiation.stated_version(request.headers, request.query_params)
-            call = Call(
+            call = OperationCall(
                 bridge=bridge,
                 handler=handler,
                 caller=caller,
@@ -68,12 +67,12 @@ class Rest:
             return await sse.respond(
                 call.updates(),
                 lambda update: [sse.shared(update, "1.0", lambda: update.event)],
-                errors.rest_error,
+                refusals.rest_error,
                 bridge.settings.limits,
                 headers,
             )
         except Exception as error:
-            return errors.rest_response(errors.as_refusal(error), bridge.authenticator.challenge, media_type)
+            return refusals.rest_response(refusals.as_refusal(error), bridge.authenticator.challenge, media_type)
 
     async def _params(self, request: Request) -> Json:
         given: Json = dict(request.query_params)

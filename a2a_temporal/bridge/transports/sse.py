@@ -8,7 +8,7 @@ from sse_starlette import EventSourceResponse
 from sse_starlette.sse import SendTimeoutError
 from starlette.types import Receive, Scope, Send
 
-from ...history.stream import Stream, Update
+from ...history.stream import EventBatches, StreamEvent
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
 from ...settings.edge import Limits
@@ -29,7 +29,7 @@ def encode(value: object) -> bytes:
     return data
 
 
-def shared(update: Update, key: str, write: Callable[[], Json]) -> bytes:
+def shared(update: StreamEvent, key: str, write: Callable[[], Json]) -> bytes:
     """Encoded once for all the subscribers that want it the same way."""
     if key not in update.encoded:
         update.encoded[key] = encode(write())
@@ -37,8 +37,8 @@ def shared(update: Update, key: str, write: Callable[[], Json]) -> bytes:
 
 
 async def respond(
-    updates: Stream,
-    write: Callable[[Update], Iterable[bytes]],
+    updates: EventBatches,
+    write: Callable[[StreamEvent], Iterable[bytes]],
     write_error: Callable[[Refusal], Json],
     limits: Limits,
     headers: dict[str, str],
@@ -46,7 +46,7 @@ async def respond(
     """Raises a refusal that comes before the first update."""
     first = await anext(updates)
 
-    def writes(ready: list[Update]) -> Iterator[bytes]:
+    def writes(ready: list[StreamEvent]) -> Iterator[bytes]:
         frames = bytearray()
         for update in ready:
             for data in write(update):

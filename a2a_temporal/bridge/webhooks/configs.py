@@ -13,10 +13,10 @@ from collections.abc import Awaitable, Callable, Sequence
 import httpx
 from pydantic import SecretStr
 
-from ...activities.webhooks.guard import Forbidden, Guard
-from ...activities.webhooks.sealing import Target, Unsealable, seal, unseal
+from ...activities.webhooks.guard import AddressGuard, ForbiddenAddress
+from ...activities.webhooks.sealing import Unsealable, WebhookTarget, seal, unseal
 from ...contracts import names, signals
-from ...history.stream import Feed
+from ...history.stream import TaskEventStream
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.fold import Task
@@ -26,7 +26,7 @@ from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json
 from ...protocol.states import State
 from ...settings.push import header_value
-from ..gateway import Engine
+from ..gateway import TemporalGateway
 from ..requests import PushConfig, PushConfigId
 from ..signalling import signal
 from . import outboxes
@@ -40,13 +40,15 @@ _SCHEME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
 _SPELLINGS = {"bearer": "Bearer", "basic": "Basic"}
 
 
-class Webhooks:
-    def __init__(self, engine: Engine, open_task: Callable[[Caller, str], Awaitable[Feed]]) -> None:
-        self.enabled = engine.settings.push.enabled
-        self._engine = engine
+class PushConfigs:
+    def __init__(
+        self, gateway: TemporalGateway, open_task: Callable[[Caller, str], Awaitable[TaskEventStream]]
+    ) -> None:
+        self.enabled = gateway.settings.push.enabled
+        self._gateway = gateway
         self._open_task = open_task
-        self._key = engine.settings.secret_key
-        self._guard = Guard(engine.settings.push.allow_hosts)
+        self._key = gateway.settings.secret_key
+        self._guard = AddressGuard(gateway.settings.push.allow_hosts)
         self._checks: set[asyncio.Task[None]] = set()
 
     async def prepare(self, caller: Caller, config: PushConfig | None) -> Webhook | None:
@@ -54,15 +56,15 @@ class Webhooks:
         return await self._seal(caller, config) if config else None
 
     async def create(self, caller: Caller, config: PushConfig) -> Json:
-        feed = await self._open(caller, config.task_id)
+        stream = await self._open(caller, config.task_id)
         webhook = await self._seal(caller, config)
-        if not feed.tail.task.ended:
-            signals.judge_webhook(feed.tail.task, webhook)
-        await self._change(caller, feed, set=webhook)
-        return self._view(caller, feed.tail.task, webhook)
+        if not stream.task.ended:
+            signals.check_webhook(stream.task, webhook)
+        await self._change(caller, stream, set=webhook)
+        return self._view(caller, stream.task, webhook)
 
     async def get(self, caller: Caller, request: PushConfigId) -> Json:
-        task = (await self._open(caller, request.task_id)).tail.task
+        task = (await self._open(caller, request.task_id)).task
         visible = await self._visible(caller, task)
         webhook = _named(caller, visible, request.id)
         if not webhook and request.id in ("", task.id):  # How clients before 1.0 ask for a task's only config.
@@ -72,39 +74,39 @@ class Webhooks:
         return self._view(caller, task, webhook)
 
     async def list(self, caller: Caller, request: PushConfigId) -> Json:
-        task = (await self._open(caller, request.task_id)).tail.task
+        task = (await self._open(caller, request.task_id)).task
         configs = [self._view(caller, task, each) for each in await self._visible(caller, task)]
         return {"configs": configs, "nextPageToken": ""}
 
     async def delete(self, caller: Caller, request: PushConfigId) -> Json:
-        feed = await self._open(caller, request.task_id)
+        stream = await self._open(caller, request.task_id)
         if not request.id:
             raise _invalid("id", "is required")
-        task = feed.tail.task
+        task = stream.task
         webhook = _named(caller, await self._visible(caller, task), request.id)
         # One that is not there yet may be in a signal that waits for a worker.
         if webhook or not task.ended:
-            await self._change(caller, feed, delete=webhook.id if webhook else _id_of(caller, request.id))
+            await self._change(caller, stream, delete=webhook.id if webhook else _id_of(caller, request.id))
         return {}
 
-    def started(self, feed: Feed) -> None:
+    def started(self, stream: TaskEventStream) -> None:
         """A task that stalls, has no worker or is terminated at once does not get to start its outbox."""
-        if feed.tail.task.webhooks and feed.tail.task.state is State.SUBMITTED:
-            check = asyncio.create_task(self._ensure_outbox(feed))
+        if stream.task.webhooks and stream.task.state is State.SUBMITTED:
+            check = asyncio.create_task(self._ensure_outbox(stream))
             self._checks.add(check)
             check.add_done_callback(self._checks.discard)
 
-    async def terminated(self, feed: Feed) -> None:
+    async def terminated(self, stream: TaskEventStream) -> None:
         """A run that never got through a workflow task has no child that would learn of it."""
-        if feed.tail.task.ended and feed.tail.task.webhooks:
-            await outboxes.ensure(self._engine, feed)
+        if stream.task.ended and stream.task.webhooks:
+            await outboxes.ensure(self._gateway, stream)
 
-    async def _ensure_outbox(self, feed: Feed) -> None:
+    async def _ensure_outbox(self, stream: TaskEventStream) -> None:
         await asyncio.sleep(_HEAD_START_SECONDS)
         with contextlib.suppress(Refusal):  # Temporal is down, which is logged.
-            await outboxes.ensure(self._engine, feed)
+            await outboxes.ensure(self._gateway, stream)
 
-    async def _open(self, caller: Caller, task_id: str) -> Feed:
+    async def _open(self, caller: Caller, task_id: str) -> TaskEventStream:
         self._require_enabled()
         return await self._open_task(caller, task_id)
 
@@ -113,7 +115,7 @@ class Webhooks:
             raise Refusal(Cause.PUSH_NOTIFICATION_NOT_SUPPORTED, "Push notifications are off (push.enabled).")
 
     async def _visible(self, caller: Caller, task: Task) -> Sequence[Webhook]:
-        webhooks = await outboxes.webhooks_of(self._engine, task)
+        webhooks = await outboxes.webhooks_of(self._gateway, task)
         everything = access.operates(caller, task)
         return [
             each
@@ -122,14 +124,14 @@ class Webhooks:
         ]
 
     async def _change(
-        self, caller: Caller, feed: Feed, *, set: Webhook | None = None, delete: str | None = None
+        self, caller: Caller, stream: TaskEventStream, *, set: Webhook | None = None, delete: str | None = None
     ) -> None:
-        task = feed.tail.task
+        task = stream.task
         if not task.ended:
-            asked = signals.WebhookChange(by=caller, key=uuid.uuid4().hex, set=set, delete=delete)
-            if await signal(self._engine, feed, names.WEBHOOK_SIGNAL, asked) or not task.ended:
+            asked = signals.WebhookSignal(by=caller, key=uuid.uuid4().hex, set=set, delete=delete)
+            if await signal(self._gateway, stream, names.WEBHOOK_SIGNAL, asked) or not task.ended:
                 return
-        await outboxes.change(self._engine, feed, set=set, delete=delete)
+        await outboxes.change(self._gateway, stream, set=set, delete=delete)
 
     async def _seal(self, caller: Caller, config: PushConfig) -> Webhook:
         self._require_enabled()
@@ -147,11 +149,11 @@ class Webhooks:
             with contextlib.suppress(OSError):
                 async with asyncio.timeout(_LOOKUP_SECONDS):
                     await self._guard.addresses(url.raw_host.decode())
-        except Forbidden as forbidden:
+        except ForbiddenAddress as forbidden:
             raise _invalid("url", str(forbidden)) from None
         # A first-draft task has one config. Later, the same URL given twice is one webhook and is not told twice.
         name = config.id or ("default" if config.dialect == "0.1" else self._name_for(target.url))
-        key = self._engine.settings.callers.get(caller.name)
+        key = self._gateway.settings.callers.get(caller.name)
         return Webhook(
             id=_id_of(caller, name),
             name=name,
@@ -161,7 +163,7 @@ class Webhooks:
             trusted=caller.trusted,
             by_key=key is not None and key.tenant == caller.tenant,
             dialect=config.dialect,
-            events=self._engine.settings.push.events,
+            events=self._gateway.settings.push.events,
             scheme=scheme,
             sealed=seal(self._key, target) if self._key else None,
         )
@@ -194,8 +196,8 @@ def _named(caller: Caller, webhooks: Sequence[Webhook], name: str) -> Webhook | 
     return next((each for each in webhooks if _known_as(caller, each) == name), None)
 
 
-def _target(config: PushConfig) -> tuple[Target, str | None]:
-    target = Target(url=config.url.strip(), token=_secret("token", config.token))
+def _target(config: PushConfig) -> tuple[WebhookTarget, str | None]:
+    target = WebhookTarget(url=config.url.strip(), token=_secret("token", config.token))
     if not config.authentication:
         return target, None
     scheme = config.authentication.scheme.strip()

@@ -12,8 +12,8 @@ from pydantic import Field, ValidationError
 
 from ...journal.entries import ENTRY, Entry
 from ...journal.fold import BrokenJournal, Task, fold
-from ...journal.model import Moment, Record
-from ...journal.records.disclosure import Journal
+from ...journal.model import JsonModel, Moment
+from ...journal.records.disclosure import DisclosedJournal
 from ...journal.views import task_view
 from ...protocol.digests import canonical, content
 from ...protocol.errors import invalid
@@ -33,14 +33,14 @@ class Damaged(Exception):
         self.faults = faults
 
 
-class Stored(Record):
+class Stored(JsonModel):
     file: Annotated[str, Field(pattern=r"^(events\.jsonl|artifacts/[0-9][A-Za-z0-9_.-]*)$")]
     size: int
     sha256: str
     artifact_id: str | None = None
 
 
-class Index(Record):
+class Index(JsonModel):
     format_version: Literal[1]
     exported_at: Moment
     exported_by: str
@@ -50,7 +50,7 @@ class Index(Record):
     task: Json
 
 
-class Verified(Record):
+class Verified(JsonModel):
     task_id: str
     state: str
     ended: bool
@@ -60,12 +60,12 @@ class Verified(Record):
     sha256: str
 
 
-def write(journal: Journal, folder: Path) -> Verified:
+def write(journal: DisclosedJournal, folder: Path) -> Verified:
     """Everything is written and verified aside, and only then moved into place. `folder` is new or empty."""
     task = journal.folded()
-    lines = [entry.plain() for entry in journal.entries]
+    lines = [entry.to_dict() for entry in journal.entries]
     if journal.snapshot:
-        lines.insert(0, {"kind": "snapshot", "task": journal.snapshot.plain()})
+        lines.insert(0, {"kind": "snapshot", "task": journal.snapshot.to_dict()})
     # In ASCII, so that no reader finds a line break that JSON does not know.
     bodies = {_EVENTS: "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()}
     files = [_stored(_EVENTS, bodies[_EVENTS])]
@@ -82,7 +82,7 @@ def write(journal: Journal, folder: Path) -> Verified:
         files=files,
         task=task_view(task, full=journal.full),
     )
-    bodies[_INDEX] = (json.dumps(index.plain(), indent=2) + "\n").encode()
+    bodies[_INDEX] = (json.dumps(index.to_dict(), indent=2) + "\n").encode()
 
     # An existing folder may be a mount point or someone's working directory, so it is filled and not replaced.
     exists = folder.is_dir()

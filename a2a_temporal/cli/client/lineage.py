@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...journal.records.lineage import RELATIONS, Node
+from ...journal.records.lineage import RELATIONS, LineageNode
 from ...protocol.parts import Json
 from .connection import Bridge
 from .output import one_line
@@ -18,11 +18,11 @@ _ATTESTED = {
 }
 
 
-def lineage_of(bridge: Bridge, task_id: str) -> Node:
-    return of_task(bridge, task_id, "lineage", Node)
+def lineage_of(bridge: Bridge, task_id: str) -> LineageNode:
+    return of_task(bridge, task_id, "lineage", LineageNode)
 
 
-def record_rows(receipt: Json | None, tree: Node) -> Iterator[tuple[str, str]]:
+def record_rows(receipt: Json | None, tree: LineageNode) -> Iterator[tuple[str, str]]:
     for key, label in _ATTESTED.items():
         if value := (receipt or {}).get(key):
             yield label, value if isinstance(value, str) else "\n".join(map(one_line, value))
@@ -32,7 +32,7 @@ def record_rows(receipt: Json | None, tree: Node) -> Iterator[tuple[str, str]]:
         yield "Lineage", "\n".join(["this task", *_branches(tree, "")])
 
 
-def _branches(node: Node, indent: str) -> Iterator[str]:
+def _branches(node: LineageNode, indent: str) -> Iterator[str]:
     for link in node.links:
         last = link is node.links[-1] and not node.truncated
         yield f"{indent}{'└─' if last else '├─'} {_label(link)}"
@@ -41,7 +41,7 @@ def _branches(node: Node, indent: str) -> Iterator[str]:
         yield f"{indent}└─ there may be more"
 
 
-def _label(node: Node) -> str:
+def _label(node: LineageNode) -> str:
     standing = node.state or ("no reply" if node.remote else "not available here")
     words = [node.relation and RELATIONS[node.relation], node.remote or node.agent, node.id, f"({standing})"]
     return one_line(" ".join(filter(None, [*words, "repeated" if node.repeated else None])), 200)

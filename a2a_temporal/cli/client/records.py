@@ -5,10 +5,10 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from ...journal.model import Record
+from ...journal.model import JsonModel
 from .connection import TASK_NOT_FOUND, Bridge, BridgeError
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=JsonModel)
 
 _SECONDS = 600  # A report reads thousands of histories before its first byte.
 

@@ -1,7 +1,6 @@
 """`a2a-temporal bridge`."""
 
-from ..runtime.running import Failure, Stop, run, say
-from ..runtime.targets import names_agents
+from ..runtime.running import CommandError, StopRequest, run, say
 from . import options
 
 
@@ -19,15 +18,15 @@ def bridge(
 ) -> None:
     """Serve the agents of each TARGET over A2A."""
 
-    async def command(stop: Stop) -> None:
+    async def command(stop: StopRequest) -> None:
         from ..runtime.connecting import Connection, team_converter
         from ..runtime.serving import bridge_app, serving
-        from ..runtime.targets import load_targets
+        from ..runtime.targets import load_targets, names_agents
 
         served = load_targets(targets or ())
         settings = options.settings_from(config, task_queue, remote, proxy)
         if not served.agents and not names_agents(settings):
-            raise Failure("There is no agent to serve. Give a TARGET with an @agent class, or --proxy NAME=URL.")
+            raise CommandError("There is no agent to serve. Give a TARGET with an @agent class, or --proxy NAME=URL.")
         # Lazy, so that the bridge starts, and says 503, while Temporal is down.
         client = await Connection(settings, await team_converter(settings)).open(lazy=True)
         app = bridge_app(client, settings, served, host=host, allow_anonymous=allow_anonymous)

@@ -11,7 +11,7 @@ from ..client.output import one_line, print_json, say
 from .options import Config
 
 if TYPE_CHECKING:
-    from ...activities.remote.inspection import Report
+    from ...activities.remote.inspection import CheckReport
     from ...settings.remotes import Remote
 
 _SIGNATURES = {"unverified": "present, not verified (give --card-key)"}
@@ -67,7 +67,7 @@ def _remote(url: str, config: Path | None, options: dict[str, Any]) -> "Remote":
         raise typer.BadParameter(first["msg"].removeprefix("Value error, "), param_hint=hint) from None
 
 
-def _print(report: "Report") -> None:
+def _print(report: "CheckReport") -> None:
     rows = [
         ("Card", report.card_url),
         ("Agent", report.name),

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..runtime.running import Stop, run
-from ..runtime.targets import names_agents
+from ..runtime.running import StopRequest, run
 from . import options
 
 
@@ -31,13 +30,13 @@ def dev(
 ) -> None:
     """Run Temporal, its UI, a worker and a bridge together. With no TARGET, serve the bundled example."""
 
-    async def command(stop: Stop) -> None:
-        from ..runtime.development import Places, develop
-        from ..runtime.targets import load_targets
+    async def command(stop: StopRequest) -> None:
+        from ..runtime.development import DevOptions, develop
+        from ..runtime.targets import load_targets, names_agents
 
         served = load_targets(targets or ())
         settings = options.settings_from(config, task_queue, remote, proxy)
-        places = Places(data_dir.expanduser().absolute(), host, port, allow_anonymous, temporal_port, ui_port)
+        places = DevOptions(data_dir.expanduser().absolute(), host, port, allow_anonymous, temporal_port, ui_port)
         await develop(served if targets or names_agents(settings) else None, settings, places, stop)
 
     run(command, log_level, log_format)

@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from ...journal.records.disclosure import Journal
+from ...journal.records.disclosure import DisclosedJournal
 from ...protocol.parts import Json
 from ..client import exports as folders
 from ..client.connection import connect
@@ -32,7 +32,7 @@ def export(
             if not folders.is_free(target):
                 _fail(f"{target} is not an empty folder, and an export replaces nothing.", as_json)
             with connect(url, key, as_json=as_json) as bridge:
-                journal = of_task(bridge, task_id, "journal", Journal)
+                journal = of_task(bridge, task_id, "journal", DisclosedJournal)
             verified = folders.write(journal, target)
         elif target.is_dir():
             verified = folders.verify(target)
@@ -44,7 +44,7 @@ def export(
         listed = "".join(f"\n  {one_line(fault, 400)}" for fault in damage.faults)
         _fail(f"The export in {target} is damaged:{listed}", as_json, {"verified": False, "faults": damage.faults})
     if as_json:
-        print_json({"verified": True, "folder": str(target)} | verified.plain())
+        print_json({"verified": True, "folder": str(target)} | verified.to_dict())
         return
     counts = ", ".join(f"{n} {noun}{'' if n == 1 else 's'}" for noun, n in _counts(verified))
     said = f"task {one_line(verified.task_id)} ({verified.state}; {counts})"

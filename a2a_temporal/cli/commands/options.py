@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..runtime.running import Failure
+from ..runtime.running import CommandError
 
 if TYPE_CHECKING:
     from ...settings import Settings
@@ -60,7 +60,7 @@ def settings_from(
         overrides["task_queue"] = task_queue
     settings = load_settings(config, overrides)
     if not settings.task_queue.strip():
-        raise Failure("The task queue's name is empty.")
+        raise CommandError("The task queue's name is empty.")
     return settings
 
 
@@ -69,8 +69,8 @@ def _urls(option: str, pairs: Sequence[str] | None) -> dict[str, dict[str, str]]
     for pair in pairs or ():
         name, _, url = (part.strip() for part in pair.partition("="))
         if not name or not url or "/" in name:  # Not quoted: an address may hold a key.
-            raise Failure(f"{option} takes NAME=URL, such as {option} fraud=http://127.0.0.1:9001")
+            raise CommandError(f"{option} takes NAME=URL, such as {option} fraud=http://127.0.0.1:9001")
         if name in tables:
-            raise Failure(f"{option} names {name} twice.")
+            raise CommandError(f"{option} names {name} twice.")
         tables[name] = {"url": url}
     return tables

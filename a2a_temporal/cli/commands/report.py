@@ -52,7 +52,7 @@ def report(
     with connect(url, key, agent, as_json=as_json) as bridge:
         found = fetch(bridge, "report", Report, params | {"agent": bridge.agent or ""})
     if as_json:
-        print_json(found.plain())
+        print_json(found.to_dict())
     else:
         _print(found)
     if found.incomplete:

@@ -1,14 +1,14 @@
 """`a2a-temporal setup`."""
 
 from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
-from ..runtime.running import Failure, Stop, run, say
+from ..runtime.running import CommandError, StopRequest, run, say
 from . import options
 
 
 def setup(config: options.Config = None) -> None:
     """Register the search attributes that tasks need in the Temporal namespace."""
 
-    async def command(stop: Stop) -> None:
+    async def command(stop: StopRequest) -> None:
         from temporalio.converter import DataConverter
         from temporalio.service import RPCError
 
@@ -22,9 +22,9 @@ def setup(config: options.Config = None) -> None:
         try:
             await attributes.register(client)
         except attributes.NotRegistered as error:
-            raise Failure(str(error)) from None
+            raise CommandError(str(error)) from None
         except RPCError as error:
-            raise Failure(f"Temporal at {connection.address} did not answer: {error.message}") from None
+            raise CommandError(f"Temporal at {connection.address} did not answer: {error.message}") from None
         names = f"{STATE.name}, {UPDATED.name} and {KEYWORDS.name}"
         say(f"Namespace {client.namespace} at {connection.address} has the search attributes {names}.")
 

@@ -83,7 +83,7 @@ def show(
             raise follower.run(extension(task)["sequence"])
         tree = lineage_of(bridge, task["id"])
         if as_json:
-            print_json(task | ({"lineage": tree.plain()} if tree.links else {}))
+            print_json(task | ({"lineage": tree.to_dict()} if tree.links else {}))
         else:
             print_table(None, [*_facts(agent, task), *record_rows(extension(task).get("receipt"), tree)])
 

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..runtime.running import Failure, Stop, run, say
-from ..runtime.targets import names_agents
+from ..runtime.running import CommandError, StopRequest, run, say
 from . import options
 
 
@@ -27,15 +26,15 @@ def worker(
 ) -> None:
     """Run the workflows and activities of each TARGET."""
 
-    async def command(stop: Stop) -> None:
+    async def command(stop: StopRequest) -> None:
         from ..runtime.connecting import Connection, team_converter
         from ..runtime.polling import polling
-        from ..runtime.targets import load_targets
+        from ..runtime.targets import load_targets, names_agents
 
         served = load_targets(targets or ())
         settings = options.settings_from(config, task_queue, remote, proxy)
         if not targets and not names_agents(settings):
-            raise Failure("There is nothing to run. Give a TARGET, such as agents.py, or --proxy NAME=URL.")
+            raise CommandError("There is nothing to run. Give a TARGET, such as agents.py, or --proxy NAME=URL.")
         if metrics_port is not None:
             _serve_metrics(metrics_host, metrics_port)
         connection = Connection(settings, await team_converter(settings))
@@ -55,5 +54,5 @@ def _serve_metrics(host: str, port: int) -> None:
         server, _ = start_http_server(port, host)
     except OSError as error:
         reason = error.strerror or error
-        raise Failure(f"Cannot listen on {host}:{port}: {reason}. Give another --metrics-port.") from None
+        raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Give another --metrics-port.") from None
     say(f"Metrics on http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics")

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...devserver.tether import tether
-from ..runtime.running import Failure
+from ..runtime.running import CommandError
 
 
 class Child:
@@ -46,7 +46,7 @@ class Child:
         self._tether.enter_context(tether(process.pid))
         while self._ready not in self.output():
             if process.returncode is not None:
-                raise Failure(f"The {self._arguments[0]} did not start:\n{self.output()}")
+                raise CommandError(f"The {self._arguments[0]} did not start:\n{self.output()}")
             await asyncio.sleep(0.05)
 
     async def kill(self) -> None:

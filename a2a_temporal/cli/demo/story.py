@@ -22,7 +22,7 @@ from ...devserver.server import TemporalServer, free_port
 from ...protocol.parts import EXTENSION
 from ...settings.loading import PREFIX
 from ..runtime.example import TARGET, fraud_agent
-from ..runtime.running import Failure, say
+from ..runtime.running import CommandError, say
 from .children import Child
 
 _CLAIM = {"employee": "Sam", "purpose": "a train to Lyon", "amount": "120.50"}
@@ -40,12 +40,12 @@ async def demonstrate() -> None:
                 checks = await demo.tell()
         except (TimeoutError, A2AError) as error:
             said = f"{demo.worker.output()}{demo.bridge.output()}"
-            raise Failure(f"The demo stopped short: {str(error) or 'a step never finished'}.\n{said}") from None
+            raise CommandError(f"The demo stopped short: {str(error) or 'a step never finished'}.\n{said}") from None
     say()
     for claim, held in checks.items():
         say(f"  {'ok    ' if held else 'FAILED'}  {claim}")
     if not all(checks.values()):
-        raise Failure("A check failed.")
+        raise CommandError("A check failed.")
 
 
 class _Demo:
@@ -156,7 +156,7 @@ async def _send(client: Client, message: sdk.Message, *, wait: bool) -> sdk.Task
 async def _until(client: Client, task_id: str, reached: Callable[[sdk.Task], object]) -> sdk.Task:
     while not reached(task := await client.get_task(sdk.GetTaskRequest(id=task_id))):
         if _state(task) not in ("submitted", "working"):
-            raise Failure(f"The task is {_state(task)} too early: {get_message_text(task.status.message)}")
+            raise CommandError(f"The task is {_state(task)} too early: {get_message_text(task.status.message)}")
         await asyncio.sleep(0.1)
     return task
 

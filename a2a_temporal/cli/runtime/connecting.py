@@ -14,7 +14,7 @@ from ...plugin import A2APlugin
 from ...settings import Settings
 from ...storage import with_blob_store
 from ...telemetry.tracing import export_traces
-from .running import Failure
+from .running import CommandError
 
 logger = logging.getLogger("a2a_temporal")
 
@@ -22,7 +22,7 @@ _RETRY_SECONDS = 1
 _LOG_EVERY = 30
 
 
-class Unreachable(Failure):
+class Unreachable(CommandError):
     """Temporal did not take the connection."""
 
 
@@ -31,7 +31,7 @@ class Connection:
 
     def __init__(self, settings: Settings, converter: DataConverter, address: str | None = None) -> None:
         if settings.blob_store and converter.external_storage:
-            raise Failure("data_converter has external storage of its own. Remove either that or blob_store.")
+            raise CommandError("data_converter has external storage of its own. Remove either that or blob_store.")
         self.plugin = A2APlugin(settings=settings)
         self._converter = with_blob_store(converter, settings.blob_store)
         self._config = ClientConnectConfig(target_host=address) if address else _standard_configuration()
@@ -48,7 +48,7 @@ class Connection:
                 lazy=lazy,
             )
         except ValueError as error:
-            raise Failure(f"Temporal's client configuration is not valid (is it HOST:PORT?): {error}") from None
+            raise CommandError(f"Temporal's client configuration is not valid (is it HOST:PORT?): {error}") from None
         except RuntimeError as error:
             # The SDK's text nests the transport's errors, and the innermost says the most.
             reasons = re.findall(r'(?:message|error): "([^"]+)"', str(error))
@@ -77,11 +77,11 @@ async def team_converter(settings: Settings) -> DataConverter:
     try:
         found = load(settings.data_converter)
     except BrokenPath as error:
-        raise Failure(f"data_converter: {error}") from None
+        raise CommandError(f"data_converter: {error}") from None
     found = found() if callable(found) else found
     found = await found if inspect.isawaitable(found) else found
     if not isinstance(found, DataConverter):
-        raise Failure(
+        raise CommandError(
             f"data_converter: {settings.data_converter} gives {type(found).__name__}, "
             "and must give a temporalio.converter.DataConverter."
         )
@@ -93,6 +93,6 @@ def _standard_configuration() -> ClientConnectConfig:
         config = ClientConfig.load_client_connect_config()
     except (RuntimeError, OSError) as error:
         # A TOML error goes on to quote the line, which may hold the API key.
-        raise Failure(f"Temporal's client configuration cannot be read: {str(error).splitlines()[0]}") from None
+        raise CommandError(f"Temporal's client configuration cannot be read: {str(error).splitlines()[0]}") from None
     config.setdefault("target_host", "localhost:7233")
     return config

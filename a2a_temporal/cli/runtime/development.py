@@ -18,15 +18,15 @@ from ...settings.storage import BlobStore
 from .connecting import Connection, team_converter
 from .first_request import first_request
 from .polling import polling
-from .running import Failure, Stop, say
+from .running import CommandError, StopRequest, say
 from .serving import bridge_app, serving
-from .targets import Served, load_targets
+from .targets import LoadedTargets, load_targets
 
 _GRACE_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Places:
+class DevOptions:
     data_dir: Path
     host: str
     port: int
@@ -35,7 +35,7 @@ class Places:
     ui_port: int | None
 
 
-async def develop(served: Served | None, settings: Settings, places: Places, stop: Stop) -> None:
+async def develop(served: LoadedTargets | None, settings: Settings, places: DevOptions, stop: StopRequest) -> None:
     """Serves until asked to stop. `served` is None for the bundled example."""
     folder = places.data_dir
     converter = await team_converter(settings)
@@ -90,14 +90,14 @@ def _held(folder: Path) -> Iterator[None]:
         # SQLite's lock, because it works on every platform and ends with the process.
         lock = sqlite3.connect(folder / "lock", timeout=0)
     except (OSError, sqlite3.OperationalError) as error:
-        raise Failure(
+        raise CommandError(
             f"{folder} cannot be used as a folder for the state ({error}). Give another --data-dir."
         ) from None
     with contextlib.closing(lock):
         try:
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
-            raise Failure(f"Another `dev` is using {folder}. Stop it, or give another --data-dir.") from None
+            raise CommandError(f"Another `dev` is using {folder}. Stop it, or give another --data-dir.") from None
         yield
 
 

@@ -5,19 +5,19 @@ import shlex
 from typing import Any
 
 from ...protocol.parts import Json
-from ...workflows.api.agent import declaration_of
+from ...workflows.api.agent import definition_of
 
 _BY_TYPE = {"string": "Hello", "integer": 1, "number": 1, "boolean": True, "array": [], "null": None}
 _DEEPEST = 8
 
 
 def first_request(url: str, names: list[str], agents: list[type], anonymous: bool) -> str:
-    declaration = declaration_of(agents[0]) if agents else None
-    schema = declaration.input_schema if declaration else None
+    definition = definition_of(agents[0]) if agents else None
+    schema = definition.input_schema if definition else None
     part = {"data": _sample(schema, schema.get("$defs", {}), _DEEPEST)} if schema else {"text": "Hello"}
     message = {"messageId": "first", "role": "ROLE_USER", "parts": [part]}
     body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
-    words = ["curl", f"{url}/agents/{declaration.name if declaration else names[0]}"]
+    words = ["curl", f"{url}/agents/{definition.name if definition else names[0]}"]
     words += ["-H", "Content-Type: application/json", "-H", "A2A-Version: 1.0"]
     words += [] if anonymous else ["-H", "Authorization: Bearer KEY"]
     return shlex.join([*words, "-d", json.dumps(body, separators=(",", ":"))])

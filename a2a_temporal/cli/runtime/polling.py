@@ -14,15 +14,15 @@ from temporalio.worker import Worker
 
 from ...plugin import A2APlugin
 from ...settings import Settings
-from .running import Failure
-from .targets import Served, names_agents
+from .running import CommandError
+from .targets import LoadedTargets, names_agents
 
 _THREADS = 200  # One for each of the SDK's default slots, for activities and for local activities.
 
 
 @contextlib.asynccontextmanager
 async def polling(
-    client: Client, plugin: A2APlugin, settings: Settings, served: Served, *, grace: float
+    client: Client, plugin: A2APlugin, settings: Settings, served: LoadedTargets, *, grace: float
 ) -> AsyncIterator[str]:
     """Gives the name of the queue. Leaving the block lets running activities finish, for `grace` seconds."""
     await _check_namespace(client)
@@ -45,14 +45,14 @@ async def polling(
         if names_agents(settings) and not served.workflows:  # With workflows, the plugin starts it.
             workers.append(plugin.side_worker(client, settings.task_queue, graceful_shutdown_timeout=graceful))
     except ValueError as error:
-        raise Failure(f"The worker cannot start: {error}") from None
+        raise CommandError(f"The worker cannot start: {error}") from None
     except RuntimeError as error:
         # The SDK's own message names only the workflow that its sandbox refused.
         if not (cause := error.__cause__):
             raise
         frames = traceback.extract_tb(cause.__traceback__)
         where = "".join(traceback.format_list([each for each in frames if each.name == "<module>" and each.line]))
-        raise Failure(f"The worker cannot start. {error}:\n{where}{type(cause).__name__}: {cause}") from None
+        raise CommandError(f"The worker cannot start. {error}:\n{where}{type(cause).__name__}: {cause}") from None
     async with contextlib.AsyncExitStack() as stack:
         for worker in workers:
             await stack.enter_async_context(worker)
@@ -67,4 +67,4 @@ async def _check_namespace(client: Client) -> None:
         await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
-            raise Failure(f"Temporal has no namespace {client.namespace}. TEMPORAL_NAMESPACE sets it.") from None
+            raise CommandError(f"Temporal has no namespace {client.namespace}. TEMPORAL_NAMESPACE sets it.") from None

@@ -13,11 +13,11 @@ import typer
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-class Failure(Exception):
+class CommandError(Exception):
     """The command cannot go on. The message names the cause and the next step, so no traceback is shown."""
 
 
-class Stop:
+class StopRequest:
     """A signal cancels a command that is still starting. Once it serves, one signal drains it and a second cancels."""
 
     def __init__(self, task: asyncio.Task[Any]) -> None:
@@ -36,7 +36,7 @@ class Stop:
 
 
 def run(
-    command: Callable[[Stop], Coroutine[Any, Any, None]], log_level: str = "warning", log_format: str = "text"
+    command: Callable[[StopRequest], Coroutine[Any, Any, None]], log_level: str = "warning", log_format: str = "text"
 ) -> None:
     if sys.platform == "win32":
         from asyncio import run as run_loop
@@ -56,7 +56,7 @@ def run(
     logging.getLogger("httpx").setLevel(logging.WARNING)
     try:
         run_loop(_until_stopped(command))
-    except (Failure, BrokenPath, SettingsError, MissingExtra) as error:
+    except (CommandError, BrokenPath, SettingsError, MissingExtra) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(1) from None
     except asyncio.CancelledError:
@@ -68,10 +68,10 @@ def say(line: str = "") -> None:
     print(line, flush=True)
 
 
-async def _until_stopped(command: Callable[[Stop], Coroutine[Any, Any, None]]) -> None:
+async def _until_stopped(command: Callable[[StopRequest], Coroutine[Any, Any, None]]) -> None:
     task = asyncio.current_task()
     assert task
-    stop = Stop(task)
+    stop = StopRequest(task)
     with contextlib.suppress(NotImplementedError):  # On Windows, asyncio cancels the task on Ctrl-C.
         for number in _STOP_SIGNALS:
             if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.

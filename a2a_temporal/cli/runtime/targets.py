@@ -14,20 +14,20 @@ from temporalio import activity, workflow
 
 from ...imports import BrokenPath, load_module
 from ...settings import Settings
-from ...workflows.api.agent import declaration_of
-from .running import Failure
+from ...workflows.api.agent import definition_of
+from .running import CommandError
 
 logger = logging.getLogger("a2a_temporal")
 
 
 @dataclass(frozen=True)
-class Served:
+class LoadedTargets:
     agents: list[type]
     workflows: list[type]
     activities: list[Callable[..., Any]]
 
 
-def load_targets(targets: Sequence[str]) -> Served:
+def load_targets(targets: Sequence[str]) -> LoadedTargets:
     """Everything that the modules name at their top level, whether they define it or import it."""
     if str(Path.cwd()) not in sys.path:  # As under `python -m`. Settings name modules too.
         sys.path.insert(0, str(Path.cwd()))
@@ -40,14 +40,14 @@ def load_targets(targets: Sequence[str]) -> Served:
         its_workflows = [cls for cls in its_classes if _is_agent(cls) or workflow._Definition.from_class(cls)]
         its_activities = [each for value in values for each in _activities_of(value)]
         if not its_workflows and not its_activities:
-            raise Failure(f"{target} has no @agent, @workflow.defn or @activity.defn at its top level.")
+            raise CommandError(f"{target} has no @agent, @workflow.defn or @activity.defn at its top level.")
         workflows += [each for each in dict.fromkeys(its_workflows) if each not in workflows]
         for each in its_activities:
             if each not in activities:
                 activities.append(each)
         classes += its_classes
     _warn_of_unbound_methods(classes, activities)
-    return Served([cls for cls in workflows if _is_agent(cls)], workflows, activities)
+    return LoadedTargets([cls for cls in workflows if _is_agent(cls)], workflows, activities)
 
 
 def _import_or_explain(target: str) -> ModuleType:
@@ -60,7 +60,7 @@ def _import_or_explain(target: str) -> ModuleType:
         told = traceback.TracebackException.from_exception(error)
         first = next((n for n, frame in enumerate(told.stack) if frame.name == "<module>"), len(told.stack))
         del told.stack[:first]
-        raise Failure(f"{target} cannot be imported.\n{''.join(told.format()).rstrip()}") from None
+        raise CommandError(f"{target} cannot be imported.\n{''.join(told.format()).rstrip()}") from None
 
 
 def _import(target: str) -> ModuleType:
@@ -95,9 +95,9 @@ def _import(target: str) -> ModuleType:
 
 def _is_agent(cls: type) -> bool:
     try:
-        return declaration_of(cls) is not None
+        return definition_of(cls) is not None
     except TypeError as error:
-        raise Failure(str(error)) from None
+        raise CommandError(str(error)) from None
 
 
 def _activities_of(value: Any) -> Iterator[Callable[..., Any]]:

@@ -6,13 +6,13 @@ from .. import access
 from .. import entries as e
 from ..callers import Caller
 from ..fold import Task, fold
-from ..model import Record
+from ..model import JsonModel
 from ..webhooks import Webhook
 
 WITHHELD = "(withheld)"
 
 
-class Journal(Record):
+class DisclosedJournal(JsonModel):
     version: Literal[1]
     reader: str
     full: bool
@@ -25,9 +25,9 @@ class Journal(Record):
         return fold(self.entries, self.snapshot)
 
 
-def disclose(caller: Caller, task: Task, entries: list[e.Entry], snapshot: Task | None) -> Journal:
-    view = _View(caller, task)
-    return Journal(
+def disclose(caller: Caller, task: Task, entries: list[e.Entry], snapshot: Task | None) -> DisclosedJournal:
+    view = _Redactor(caller, task)
+    return DisclosedJournal(
         version=1,
         reader=caller.name,
         full=view.full,
@@ -36,7 +36,7 @@ def disclose(caller: Caller, task: Task, entries: list[e.Entry], snapshot: Task 
     )
 
 
-class _View:
+class _Redactor:
     def __init__(self, caller: Caller, task: Task) -> None:
         self.full = access.operates(caller, task)
         self._insider = self.full or access.owns(caller, task)
@@ -45,7 +45,7 @@ class _View:
     def entry(self, entry: e.Entry) -> e.Entry:
         match entry:
             case e.Opened():
-                return entry.model_copy(update={"terms": self._terms(entry.terms)})
+                return entry.model_copy(update={"origin": self._origin(entry.origin)})
             case e.Asked():
                 return entry.model_copy(update={"question": self._question(entry.question)})
             case e.WebhookSet():
@@ -58,7 +58,7 @@ class _View:
 
     def snapshot(self, task: Task) -> Task:
         shown = {
-            "terms": self._terms(task.terms),
+            "origin": self._origin(task.origin),
             "question": task.question and self._question(task.question),
             "ending": task.ending and self.entry(task.ending),
             "webhooks": {key: self._webhook(webhook) for key, webhook in task.webhooks.items()},
@@ -66,11 +66,11 @@ class _View:
         }
         return task.model_copy(update=shown)
 
-    def _terms(self, terms: e.Terms) -> e.Terms:
+    def _origin(self, origin: e.TaskOrigin) -> e.TaskOrigin:
         if self._insider:
-            return terms
-        owner = Caller(name=terms.caller.name, tenant=terms.caller.tenant)
-        return terms.model_copy(update={"caller": owner, "metadata": {}})
+            return origin
+        owner = Caller(name=origin.caller.name, tenant=origin.caller.tenant)
+        return origin.model_copy(update={"caller": owner, "metadata": {}})
 
     def _question(self, question: e.Question) -> e.Question:
         if self.full or not (escalation := question.escalation):

@@ -5,14 +5,14 @@ from typing import Literal
 from pydantic import Field
 
 from ...protocol.states import State
-from ..model import Record
+from ..model import JsonModel
 
 Relation = Literal["parent", "delegation", "dependent"]
 
 RELATIONS: dict[Relation, str] = {"parent": "builds on", "delegation": "delegated to", "dependent": "used by"}
 
 
-class Node(Record):
+class LineageNode(JsonModel):
     id: str | None = None
     """Absent for a delegation that has no remote task."""
     relation: Relation | None = None
@@ -25,4 +25,4 @@ class Node(Record):
     """Its links are shown where it first appears."""
     truncated: bool | None = None
     """It may have more links than are shown."""
-    links: list["Node"] = Field(default_factory=list)
+    links: list["LineageNode"] = Field(default_factory=list)

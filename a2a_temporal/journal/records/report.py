@@ -9,14 +9,14 @@ from pydantic import Field
 
 from .. import entries as e
 from ..fold import Task
-from ..model import Moment, Record
+from ..model import JsonModel, Moment
 
 OWNER = "(owner)"
 """Stands for the role of a question that has none."""
 DECIDERS = "(decision)"
 
 
-class DecisionPoint(Record):
+class DecisionPoint(JsonModel):
     agent: str
     decision_id: str
     attempts: int = 0
@@ -24,14 +24,14 @@ class DecisionPoint(Record):
     decisions: dict[str, int] = Field(default_factory=dict)
 
 
-class Failures(Record):
+class Failures(JsonModel):
     agent: str
     kind: str
     tasks: int = 0
     delegations: int = 0
 
 
-class Waiting(Record):
+class Waiting(JsonModel):
     agent: str
     role: str
     questions: int
@@ -44,7 +44,7 @@ class Waiting(Record):
     longest_seconds: float
 
 
-class Report(Record):
+class Report(JsonModel):
     since: Moment
     until: Moment
     tasks: int
@@ -57,7 +57,7 @@ class Report(Record):
     waiting: list[Waiting]
 
 
-class Tally:
+class ReportBuilder:
     """The range includes `since` and excludes `until`, so that neighbouring ranges count nothing twice."""
 
     def __init__(self, since: datetime, until: datetime) -> None:
@@ -75,8 +75,8 @@ class Tally:
         self._tasks += 1
         self._incomplete += bool(snapshot and snapshot.created < self._until and snapshot.updated >= self._since)
         past = [entry for entry in entries if entry.at < self._until]
-        self._add_steps(task.terms.agent, past, snapshot)
-        self._add_waits(task.terms.agent, past)
+        self._add_steps(task.origin.agent, past, snapshot)
+        self._add_waits(task.origin.agent, past)
 
     def report(self) -> Report:
         return Report(

@@ -22,7 +22,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Declaration:
+class AgentDefinition:
     name: str
     workflow: str
     """The workflow type that each task runs."""
@@ -111,7 +111,7 @@ def agent(
     return mark
 
 
-def declaration_of(cls: object) -> Declaration | None:
+def definition_of(cls: object) -> AgentDefinition | None:
     """None for anything that `@agent` did not mark."""
     if not isinstance(cls, type) or _OPTIONS not in vars(cls):
         return None
@@ -147,7 +147,7 @@ def declaration_of(cls: object) -> Declaration | None:
             "output_modes": options["output_modes"] or _output_modes(gives),
         }
     )
-    return Declaration(
+    return AgentDefinition(
         **options,
         workflow=definition.name,
         arguments=arguments,

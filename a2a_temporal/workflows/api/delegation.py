@@ -17,7 +17,7 @@ from ...protocol.parts import Json
 from ...protocol.states import State
 from ...protocol.values import to_artifact
 from ..delegation import steps
-from ..delegation.controller import Course
+from ..delegation.controller import DelegationController
 from ..delegation.messages import RemoteQuestion, content_of
 from ..runtime.run import current_run
 from ..runtime.waiting import until
@@ -34,8 +34,8 @@ class Delegation(Generic[T]):
     Cancelling a wait on one of these methods ends only that wait.
     """
 
-    def __init__(self, course: Course, returns: Any, accept: Accept | None) -> None:
-        self._course = course
+    def __init__(self, course: DelegationController, returns: Any, accept: Accept | None) -> None:
+        controller = self._controller = course
         self._returns = returns
         self._accept = accept
         self._run = current_run()
@@ -44,39 +44,39 @@ class Delegation(Generic[T]):
         self._sending = asyncio.Lock()
         self._closed: BaseException | None = None
         self._result: tuple[T] | None = None
-        self._key = f"the call to '{self.remote}' ({course.placement.call.id})"
-        if not course.over:
+        self._key = f"the call to '{self.remote}' ({controller.remote_task.call.id})"
+        if not controller.over:
             self._run.unfinished[self._key] = self._wind_up
 
     @property
     def remote(self) -> str:
         """The name of the remote that has the work now, and so of the one that a result comes from."""
-        return self._course.placement.call.remote
+        return self._controller.remote_task.call.remote
 
     @property
     def task_id(self) -> str | None:
         """None if the remote answered with a message and made no task."""
-        return self._course.placement.call.task_id
+        return self._controller.remote_task.call.task_id
 
     @property
     def context_id(self) -> str:
         """Pass it to a later call to go on with the same conversation."""
-        return self._course.placement.placed.target.context_id
+        return self._controller.remote_task.known.target.context_id
 
     @property
     def state(self) -> State | None:
         """The remote task's state as last seen. It compares equal to strings such as `"input-required"`."""
-        return self._course.placement.call.state
+        return self._controller.remote_task.call.state
 
     @property
     def task(self) -> Json | None:
         """The remote task as last seen, in A2A 1.0 JSON. It has all its artifacts once it asks or has completed."""
-        return self._course.placement.placed.task
+        return self._controller.remote_task.known.task
 
     @property
     def message(self) -> Json | None:
         """The remote's reply in A2A 1.0 JSON, if that was a bare message."""
-        return self._course.placement.placed.message
+        return self._controller.remote_task.known.message
 
     async def wait(self) -> RemoteQuestion | None:
         """Waits until the remote asks something, which `send` answers, or until it has ended, which gives None."""
@@ -109,18 +109,18 @@ class Delegation(Generic[T]):
 
     async def cancel(self) -> bool:
         """Asks the remote to stop, and gives up its result. True if the remote task is now canceled."""
-        if not self._course.over:
-            await self._close(self._course.failure(FailureKind.EXECUTION, "The workflow canceled the call."))
+        if not self._controller.over:
+            await self._close(self._controller.failure(FailureKind.EXECUTION, "The workflow canceled the call."))
         return self.state is State.CANCELED
 
     def detach(self) -> Json:
         """Lets go of the remote task without cancelling it. `RemoteAgent.attach` takes the JSON, in a later run too."""
-        course = self._course
-        if self._steps or self._closed or course.supplied:
+        controller = self._controller
+        if self._steps or self._closed or controller.supplied:
             raise RuntimeError("Only an open delegation that nothing waits on can be detached.")
         self._closed = RuntimeError("This delegation was detached. Use the one that RemoteAgent.attach returns.")
         self._run.unfinished.pop(self._key, None)
-        return {"brief": course.brief.plain(), "placed": course.placement.placed.plain()}
+        return {"brief": controller.options.to_dict(), "placed": controller.remote_task.known.to_dict()}
 
     async def _begin(self, *, to_the_end: bool) -> None:
         """Whoever stops waiting for this holds no delegation to cancel, so it is cancelled here."""
@@ -134,66 +134,68 @@ class Delegation(Generic[T]):
             raise
 
     async def _offer(self) -> None:
-        brief = self._course.brief
-        if brief.expires and brief.expires <= workflow.now():
-            raise self._course.failure(FailureKind.TIMEOUT, "The call's timeout passed before anything was sent.")
-        self._check_size(brief.content)
-        await self._course.begin()
+        options = self._controller.options
+        if options.expires and options.expires <= workflow.now():
+            raise self._controller.failure(FailureKind.TIMEOUT, "The call's timeout passed before anything was sent.")
+        self._check_size(options.content)
+        await self._controller.begin()
 
     async def _wait(self) -> RemoteQuestion | None:
-        course = self._course
+        controller = self._controller
         async with self._following:
-            while not (course.over or course.question):
-                await course.advance()
-        return course.question
+            while not (controller.over or controller.question):
+                await controller.advance()
+        return controller.question
 
     async def _send(self, content: Json) -> RemoteTaskFailed | None:
-        course = self._course
+        controller = self._controller
         async with self._sending:
-            if course.over:
-                return course.failure(FailureKind.REJECTED, "The remote task has ended and takes no more messages.")
-            refusal = await course.deliver(content)
-        return course.failure(refusal.kind, refusal.text) if refusal else None
+            if controller.over:
+                return controller.failure(FailureKind.REJECTED, "The remote task has ended and takes no more messages.")
+            refusal = await controller.deliver(content)
+        return controller.failure(refusal.kind, refusal.text) if refusal else None
 
     async def _finish(self, unless: Callable[[], bool] | None) -> bool:
-        course = self._course
+        controller = self._controller
         async with self._following:
-            while not course.over:
-                if question := course.question:
-                    await course.answer(question)
+            while not controller.over:
+                if question := controller.question:
+                    await controller.answer(question)
                 else:
-                    await course.advance()
-                if unless and not (course.over or course.question) and unless():
+                    await controller.advance()
+                if unless and not (controller.over or controller.question) and unless():
                     return False
-        course.check_ending()
+        controller.check_ending()
         return True
 
     async def _accepted(self) -> T:
-        course, live = self._course, self._run.task
-        if course.supplied:
-            if live and course.brief.relay and self._returns is None:  # Relayed artifacts are all the result there is.
-                live.publish(e.Chunk(artifact=to_artifact(course.supplied[0], "result"), last_chunk=True))
-            return cast(T, None if self._returns is None else course.supplied[0])
+        controller, runtime = self._controller, self._run.task
+        if controller.supplied:
+            if (
+                runtime and controller.options.relay and self._returns is None
+            ):  # Relayed artifacts are all the result there is.
+                runtime.publish(e.Chunk(artifact=to_artifact(controller.supplied[0], "result"), last_chunk=True))
+            return cast(T, None if self._returns is None else controller.supplied[0])
         reply = self.message or self.task
         assert reply
         try:
-            if flaw := course.placement.placed.flaw:
+            if flaw := controller.remote_task.known.flaw:
                 raise InvalidResult(flaw)
             value = read_result(reply, self._returns)
             verdict = self._accept(value) if self._accept else True
             if not (await verdict if inspect.isawaitable(verdict) else verdict):
                 raise InvalidResult("The result did not pass the workflow's check.")
         except InvalidResult as invalid:
-            raise course.failure(FailureKind.INVALID_RESULT, str(invalid)) from None
-        course.placement.note(used=True)
+            raise controller.failure(FailureKind.INVALID_RESULT, str(invalid)) from None
+        controller.remote_task.note(used=True)
         return cast(T, value)
 
     async def _step(self, work: Callable[[], Coroutine[Any, Any, R]]) -> R:
         """Runs the work where the call's timeout and a cancel can stop it. A failure calls the remote off."""
-        course = self._course
+        controller = self._controller
         if self._closed:
             raise self._closed
-        expires = None if course.over else course.brief.expires
+        expires = None if controller.over else controller.options.expires
         step = steps.spawn(work())
         self._steps.append(step)
         try:
@@ -203,13 +205,13 @@ class Delegation(Generic[T]):
             self._steps.remove(step)
             step.cancel()
         if timed_out:
-            await self._close(course.failure(FailureKind.TIMEOUT, "It did not finish within the call's timeout."))
+            await self._close(controller.failure(FailureKind.TIMEOUT, "It did not finish within the call's timeout."))
         elif step.cancelled():
             await self._close(asyncio.CancelledError("The call was stopped."))
         elif (error := step.exception()) and workflow.is_failure_exception(error):
             await self._close(error)
         else:
-            if course.over:
+            if controller.over:
                 self._run.unfinished.pop(self._key, None)
             return step.result()
         assert self._closed
@@ -219,23 +221,23 @@ class Delegation(Generic[T]):
         await self._close(asyncio.CancelledError("The workflow is ending."))
 
     async def _close(self, why: BaseException) -> None:
-        placement = self._course.placement
+        remote_task = self._controller.remote_task
         if not self._closed:
             self._closed = why
             if isinstance(why, RemoteTaskFailed):
-                placement.note(failure=why.kind)
+                remote_task.note(failure=why.kind)
         for step in self._steps:
             step.cancel()
-        await placement.call_off()
+        await remote_task.call_off()
         self._run.unfinished.pop(self._key, None)
         if isinstance(self._closed, RemoteTaskFailed):
             self._closed.state, self._closed.task_id = self.state, self.task_id
 
     def _check_size(self, content: Json) -> None:
         """Temporal would fail the workflow task over and over, and the task would stall."""
-        live = self._run.task
-        if live and live.mark and live.mark.offload_above is None:
+        runtime = self._run.task
+        if runtime and runtime.memo and runtime.memo.offload_above is None:
             try:
                 check_inline("The message", stored_size(content))
             except Refusal as refusal:
-                raise self._course.failure(FailureKind.LIMIT, refusal.message, shown=True) from None
+                raise self._controller.failure(FailureKind.LIMIT, refusal.message, shown=True) from None

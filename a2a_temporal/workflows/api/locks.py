@@ -22,25 +22,25 @@ from ...exceptions import TaskFailure
 from ...journal import entries as e
 from ...journal.states import FailureKind
 from ...protocol.parts import text_of
-from ..runtime.run import Run, side_queue
-from ..runtime.waiting import discarded, regardless, signal_workflow, until
+from ..runtime.run import WorkflowRun, side_queue
+from ..runtime.waiting import being_collected, shielded, signal_workflow, until
 
 
 @dataclass
-class _Place:
+class _LockRequest:
     resource: str
     owner: asyncio.Task[Any] | None
     holds: bool | None = None
     """None until the claim is in the line."""
 
 
-class _Places:
+class _LockRequests:
     """The locks that one run holds or waits for."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: WorkflowRun) -> None:
         self._run = run
-        self._live = run.require_task()
-        self._places: dict[str, _Place] = {}
+        self._runtime = run.require_task()
+        self._places: dict[str, _LockRequest] = {}
         self._shown = ""
 
     def turn(self, claim: str, holds: bool) -> None:
@@ -50,7 +50,7 @@ class _Places:
 
     @contextlib.asynccontextmanager
     async def hold(self, resource: str) -> AsyncIterator[None]:
-        place = _Place(resource, asyncio.current_task())
+        place = _LockRequest(resource, asyncio.current_task())
         if any((each.resource, each.owner) == (resource, place.owner) for each in self._places.values()):
             yield  # It would wait for itself for ever.
             return
@@ -71,34 +71,34 @@ class _Places:
             self._run.unfinished.pop(description, None)
             place.owner = None
             claim.cancel()
-            if place.holds is False and not discarded():
+            if place.holds is False and not being_collected():
                 self._show()
 
     def _show(self) -> None:
         awaited = dict.fromkeys(f"'{each.resource[:200]}'" for each in self._places.values() if each.holds is False)
         text = f"Waiting for {', '.join(awaited)}, which another task holds." if awaited else ""
         shown, self._shown = self._shown, text
-        status = self._live.task.status_message
-        if text == shown or self._live.recorder.full():
+        status = self._runtime.task.status_message
+        if text == shown or self._runtime.journal.full():
             return
         if text:
-            self._live.publish(progress_entry(text, "lock", None, None))
-        elif self._live.task.question or (status and text_of(status["parts"]) == shown):
-            self._live.publish(e.Working())
+            self._runtime.publish(progress_entry(text, "lock", None, None))
+        elif self._runtime.task.question or (status and text_of(status["parts"]) == shown):
+            self._runtime.publish(e.Working())
 
 
-def hold(run: Run, resource: str) -> contextlib.AbstractAsyncContextManager[None]:
+def hold(run: WorkflowRun, resource: str) -> contextlib.AbstractAsyncContextManager[None]:
     if not isinstance(resource, str) or not resource:
         raise ValueError(f"A lock needs the name of a resource, not {resource!r}.")
     # The signal handler keeps them, so that a run with no locks pays nothing.
     places = getattr(workflow.get_signal_handler(names.LOCK_TURN_SIGNAL), "__self__", None)
-    if not isinstance(places, _Places):
-        places = _Places(run)
+    if not isinstance(places, _LockRequests):
+        places = _LockRequests(run)
         workflow.set_signal_handler(names.LOCK_TURN_SIGNAL, places.turn)
     return places.hold(resource)
 
 
-async def _claim(claim_id: str, resource: str, place: _Place) -> None:
+async def _claim(claim_id: str, resource: str, place: _LockRequest) -> None:
     try:
         await workflow.execute_child_workflow(
             names.CLAIM_WORKFLOW,
@@ -110,7 +110,7 @@ async def _claim(claim_id: str, resource: str, place: _Place) -> None:
     except ChildWorkflowError:
         # Someone terminated the claim, so it cannot leave the line. A holder still finishes its block first.
         if place.holds:
-            await regardless(until(lambda: not place.owner))
+            await shielded(until(lambda: not place.owner))
         await signal_workflow(lock_id_of(resource), None, names.LOCK_LEAVE_SIGNAL, claim_id)
 
 

@@ -7,22 +7,22 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from temporalio import workflow
 
 from ...contracts import names
-from ...contracts import remote as orders
+from ...contracts.remote import ChooseInput, ChooseResult, backoff
 from ...exceptions import RemoteTaskFailed
 from ...journal.states import FailureKind
 from ...protocol.parts import Json
 from ..delegation import steps
-from ..delegation.controller import Course, OnQuestion
-from ..delegation.messages import Verbatim, content_of, unreserved
-from ..delegation.options import Brief
-from ..delegation.remote_task import Placed, Placement
+from ..delegation.controller import DelegationController, OnQuestion
+from ..delegation.messages import RawMessage, content_of, unreserved
+from ..delegation.options import CallOptions
+from ..delegation.remote_task import RemoteTask, RemoteTaskState
 from ..runtime.waiting import until
 from .delegation import Accept, Delegation
 
 T = TypeVar("T")
 
 
-class Options(TypedDict, total=False):
+class CallArguments(TypedDict, total=False):
     max_attempts: int
     timeout: timedelta | None
     idempotent: bool
@@ -51,24 +51,24 @@ class RemoteAgent:
             raise ValueError("RemoteAgent needs a name, a skill or a tag.")
         if name is not None and tag:
             raise ValueError("A tag chooses among remotes. Give either a name or a tag.")
-        self._name, self._wanted = name, orders.Choose(skill=skill, tag=tag)
+        self._name, self._wanted = name, ChooseInput(skill=skill, tag=tag)
 
     @staticmethod
     async def cards(*, skill: str | None = None, tag: str | None = None) -> dict[str, Json]:
         """The cards of the remotes that can be reached, by name, in A2A 1.0 JSON: all, or those with a skill or tag."""
         listed: list[tuple[str, Json]] = await steps.start(
-            names.CARDS_ACTIVITY, orders.Choose(skill=skill, tag=tag), "cards"
+            names.CARDS_ACTIVITY, ChooseInput(skill=skill, tag=tag), "cards"
         )
         return dict(listed)
 
     @overload
-    async def call(self, input: Any, **options: Unpack[Options]) -> str: ...
+    async def call(self, input: Any, **options: Unpack[CallArguments]) -> str: ...
     @overload
-    async def call(self, input: Any, *, returns: type[T], **options: Unpack[Options]) -> T: ...
+    async def call(self, input: Any, *, returns: type[T], **options: Unpack[CallArguments]) -> T: ...
     @overload
-    async def call(self, input: Any, *, returns: Any, **options: Unpack[Options]) -> Any: ...
+    async def call(self, input: Any, *, returns: Any, **options: Unpack[CallArguments]) -> Any: ...
 
-    async def call(self, input: Any, *, returns: Any = str, **options: Unpack[Options]) -> Any:
+    async def call(self, input: Any, *, returns: Any = str, **options: Unpack[CallArguments]) -> Any:
         """Hands over the input and returns the result. Cancelling the call cancels the remote task.
 
         Args:
@@ -95,13 +95,13 @@ class RemoteAgent:
         return await delegation.result()
 
     @overload
-    async def start(self, input: Any, **options: Unpack[Options]) -> Delegation[str]: ...
+    async def start(self, input: Any, **options: Unpack[CallArguments]) -> Delegation[str]: ...
     @overload
-    async def start(self, input: Any, *, returns: type[T], **options: Unpack[Options]) -> Delegation[T]: ...
+    async def start(self, input: Any, *, returns: type[T], **options: Unpack[CallArguments]) -> Delegation[T]: ...
     @overload
-    async def start(self, input: Any, *, returns: Any, **options: Unpack[Options]) -> Delegation[Any]: ...
+    async def start(self, input: Any, *, returns: Any, **options: Unpack[CallArguments]) -> Delegation[Any]: ...
 
-    async def start(self, input: Any, *, returns: Any = str, **options: Unpack[Options]) -> Delegation[Any]:
+    async def start(self, input: Any, *, returns: Any = str, **options: Unpack[CallArguments]) -> Delegation[Any]:
         """Like `call`, but returns as soon as the remote has taken the work."""
         delegation = await self._prepare(input, returns, **options)
         await delegation._begin(to_the_end=False)
@@ -116,9 +116,9 @@ class RemoteAgent:
         on_question: OnQuestion | None = None,
     ) -> Delegation[Any]:
         """Takes up what `Delegation.detach` returned, and sends nothing. The call's other options come with it."""
-        brief = Brief.model_validate(detached["brief"])
-        placement = Placement(brief, Placed.model_validate(detached["placed"]))
-        return Delegation(Course(brief, placement, returns, on_question), returns, accept)
+        options = CallOptions.model_validate(detached["brief"])
+        remote_task = RemoteTask(options, RemoteTaskState.model_validate(detached["placed"]))
+        return Delegation(DelegationController(options, remote_task, returns, on_question), returns, accept)
 
     async def _prepare(
         self,
@@ -143,8 +143,8 @@ class RemoteAgent:
         self._check_amounts(max_attempts=max_attempts, stale_after=_seconds(stale_after), lease=_seconds(lease))
         if fallback and not lease:
             raise ValueError("fallback needs lease: the silence after which the work moves.")
-        verbatim = input if isinstance(input, Verbatim) else Verbatim({})
-        brief = Brief(
+        verbatim = input if isinstance(input, RawMessage) else RawMessage({})
+        options = CallOptions(
             content=content_of(input),
             metadata=unreserved(verbatim.metadata),
             accepted_output_modes=list(verbatim.accepted_output_modes),
@@ -162,13 +162,13 @@ class RemoteAgent:
             fallback=_names(fallback),
         )
         if self._name is None:
-            brief.candidates = await self._candidates(brief)
-        placement = Placement.new(brief, brief.candidates[0] if self._name is None else self._name)
-        return Delegation(Course(brief, placement, returns, on_question), returns, accept)
+            options.candidates = await self._candidates(options)
+        remote_task = RemoteTask.new(options, options.candidates[0] if self._name is None else self._name)
+        return Delegation(DelegationController(options, remote_task, returns, on_question), returns, accept)
 
     @property
     def _label(self) -> str:
-        return self._name or " and ".join(f"{key} {value}" for key, value in self._wanted.plain().items())
+        return self._name or " and ".join(f"{key} {value}" for key, value in self._wanted.to_dict().items())
 
     def _check_amounts(self, **amounts: float | None) -> None:
         """These often come from a task's input. A ValueError would stall the task, and no deploy would mend it."""
@@ -176,17 +176,17 @@ class RemoteAgent:
             if amount is not None and amount <= 0:
                 raise RemoteTaskFailed(self._label, FailureKind.REJECTED, f"{name} must be above zero.", shown=True)
 
-    async def _candidates(self, brief: Brief) -> list[str]:
+    async def _candidates(self, options: CallOptions) -> list[str]:
         wanted = self._label
-        for attempt in range(brief.max_attempts):
+        for attempt in range(options.max_attempts):
             if attempt:  # The card of the one that has it may be down.
-                await until(lambda: False, orders.backoff(attempt, None, workflow.random().random()))
-            choice = orders.Chosen.model_validate(
+                await until(lambda: False, backoff(attempt, None, workflow.random().random()))
+            choice = ChooseResult.model_validate(
                 await steps.start(names.CHOOSE_ACTIVITY, self._wanted, f"find {wanted}")
             )
             if choice.names:
                 return choice.names
-            if not choice.fault or (brief.expires and brief.expires <= workflow.now()):
+            if not choice.fault or (options.expires and options.expires <= workflow.now()):
                 break
         reason = choice.fault.text if choice.fault else "No configured remote offers it."
         raise RemoteTaskFailed(wanted, FailureKind.DISCOVERY, reason)

@@ -12,7 +12,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from temporalio import workflow
 
 from ...contracts import names
-from ...contracts.conversations import Earlier
+from ...contracts.conversations import EarlierTasksInput
 from ...contracts.publishing import chunk_entry, progress_entry
 from ...exceptions import TaskFailure
 from ...journal import entries as e
@@ -20,9 +20,9 @@ from ...journal.states import FailureKind
 from ...protocol.digests import digest
 from ...protocol.parts import Json
 from ...protocol.values import from_message, to_parts, to_sdk
-from ..runtime.questions import Answer, Asking
-from ..runtime.run import Run, current_run, side_queue
-from ..runtime.task_runtime import LiveTask, decide
+from ..runtime.questions import Answer, QuestionOptions
+from ..runtime.run import WorkflowRun, current_run, side_queue
+from ..runtime.task_runtime import TaskRuntime, decide
 from . import locks
 
 T = TypeVar("T")
@@ -47,11 +47,11 @@ class Decision:
 class AgentTask:
     """The A2A task that this workflow is. Get it from `current_task()`."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: WorkflowRun) -> None:
         self._run = run
 
     @property
-    def _live(self) -> LiveTask:
+    def _runtime(self) -> TaskRuntime:
         return self._run.require_task()
 
     @property
@@ -61,22 +61,22 @@ class AgentTask:
 
     @property
     def context_id(self) -> str:
-        return self._live.terms.context_id
+        return self._runtime.origin.context_id
 
     @property
     def caller(self) -> str:
         """The authenticated name of the task's owner: `anonymous` on an open bridge, `temporal` with no bridge."""
-        return self._live.terms.caller.name
+        return self._runtime.origin.caller.name
 
     @property
     def tenant(self) -> str:
         """The owner's tenant; empty if callers have none."""
-        return self._live.terms.caller.tenant
+        return self._runtime.origin.caller.tenant
 
     @property
     def message(self) -> sdk.Message:
         """The message that started the task. It has no parts in a run that no bridge started."""
-        first = self._live.task.first_message
+        first = self._runtime.task.first_message
         return to_sdk(first) if first else sdk.Message(task_id=self.id, context_id=self.context_id)
 
     def idempotency_key(self, step: str) -> str:
@@ -89,7 +89,7 @@ class AgentTask:
         self, text: str, *, step: str | None = None, percent: float | None = None, remaining: timedelta | None = None
     ) -> None:
         """Sets the task's status message."""
-        self._live.publish(progress_entry(text, step, percent, remaining))
+        self._runtime.publish(progress_entry(text, step, percent, remaining))
 
     def add_artifact(
         self,
@@ -103,7 +103,7 @@ class AgentTask:
         last_chunk: bool = False,
     ) -> str:
         """Adds text, bytes, data or A2A parts as an artifact or a chunk of one, and returns the artifact's id."""
-        live = self._live
+        runtime = self._runtime
         entry = chunk_entry(
             value,
             artifact_id=artifact_id,
@@ -112,10 +112,10 @@ class AgentTask:
             metadata=metadata,
             append=append,
             last_chunk=last_chunk,
-            previous_id=next(reversed(live.task.artifacts), None),
-            fresh_id=f"artifact-{live.task.sequence + 1}",
+            previous_id=next(reversed(runtime.task.artifacts), None),
+            fresh_id=f"artifact-{runtime.task.sequence + 1}",
         )
-        live.publish(entry)
+        runtime.publish(entry)
         return entry.artifact["artifactId"]
 
     def attest(
@@ -135,7 +135,7 @@ class AgentTask:
             verification=verification,
             next_action=next_action,
         )
-        self._live.record(e.Attested(attestation=attestation))
+        self._runtime.record(e.Attested(attestation=attestation))
 
     @overload
     async def ask(
@@ -189,8 +189,8 @@ class AgentTask:
         """
         if escalate_after and not escalate_to:
             raise ValueError("escalate_after needs escalate_to: the role that the question moves to.")
-        return await self._live.questions.ask(
-            Asking(
+        return await self._runtime.questions.ask(
+            QuestionOptions(
                 parts=to_parts(prompt),
                 read=lambda message, _: from_message(message, returns, "answer"),
                 schema=_schema(returns),
@@ -208,8 +208,8 @@ class AgentTask:
         The credential goes out of band, to where the agent's activities can read it. What the message holds is
         dropped before it reaches Temporal, and proves nothing: check in an activity, and ask again if need be.
         """
-        asking = Asking(parts=to_parts(prompt), read=lambda *_: None, purpose="auth", timeout=timeout)
-        return await self._live.questions.ask(asking)
+        options = QuestionOptions(parts=to_parts(prompt), read=lambda *_: None, purpose="auth", timeout=timeout)
+        return await self._runtime.questions.ask(options)
 
     async def escalate(
         self,
@@ -244,7 +244,7 @@ class AgentTask:
             suggested_handoff=suggested_handoff,
             undelivered=undelivered,
         )
-        answer = await decide(self._live, escalation, returns)
+        answer = await decide(self._runtime, escalation, returns)
         choice = answer.value
         if choice.action == "fail":
             public = f"Step '{decision_id}' was given up by {answer.by}."
@@ -253,11 +253,13 @@ class AgentTask:
 
     async def receive(self) -> sdk.Message:
         """Waits for the owner's next message. One that arrives while nothing waits for it is refused."""
-        return to_sdk(await self._live.inbox.receive(lambda message: from_message(message, sdk.Message, "message")))
+        return to_sdk(
+            await self._runtime.dispatcher.receive(lambda message: from_message(message, sdk.Message, "message"))
+        )
 
     async def earlier_tasks(self, *, limit: int = 20) -> list[sdk.Task]:
         """The latest tasks that this caller started with this agent in this context before this one, oldest first."""
-        return await earlier_tasks(self._live, limit)
+        return await earlier_tasks(self._runtime, limit)
 
     def lock(self, resource: str) -> AbstractAsyncContextManager[None]:
         """`async with`: of all the namespace's tasks one at a time holds the resource, in the order that they asked."""
@@ -270,13 +272,13 @@ class AgentTask:
         Raises:
             asyncio.CancelledError: On entering, if a cancel was already accepted.
         """
-        with self._live.stopper.uncancelable():
+        with self._runtime.cancellation.uncancelable():
             self._begin_effect(step)
             yield
 
     def _begin_effect(self, step: str) -> None:
-        if step not in self._live.task.effects:
-            self._live.record(e.EffectBegun(step=step))
+        if step not in self._runtime.task.effects:
+            self._runtime.record(e.EffectBegun(step=step))
 
 
 def current_task() -> AgentTask:
@@ -296,18 +298,18 @@ def _schema(returns: Any) -> Json | None:
         return None
 
 
-async def earlier_tasks(live: LiveTask, limit: int) -> list[sdk.Task]:
+async def earlier_tasks(runtime: TaskRuntime, limit: int) -> list[sdk.Task]:
     if not 1 <= limit <= MAX_EARLIER:
         raise ValueError(f"limit must be from 1 to {MAX_EARLIER}, not {limit}.")
-    if not live.mark:  # No bridge started this run, so it is alone in its context.
+    if not runtime.memo:  # No bridge started this run, so it is alone in its context.
         return []
-    terms = live.terms
-    wanted = Earlier(
-        agent=terms.agent, caller=terms.caller, context_id=terms.context_id, before=live.task.created, limit=limit
+    origin = runtime.origin
+    wanted = EarlierTasksInput(
+        agent=origin.agent, caller=origin.caller, context_id=origin.context_id, before=runtime.task.created, limit=limit
     )
     views = await workflow.execute_activity(
         names.EARLIER_TASKS_ACTIVITY,
-        wanted.plain(),
+        wanted.to_dict(),
         task_queue=side_queue(),
         start_to_close_timeout=timedelta(seconds=30),
     )

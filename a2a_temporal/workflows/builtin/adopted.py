@@ -11,7 +11,7 @@ from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from ...contracts import names
-from ...contracts.adopted import Child, Condition
+from ...contracts.adopted import AdoptedChild, ChildCondition
 from ...contracts.publishing import progress_entry
 from ...exceptions import Rejected, TaskFailure
 from ...journal import entries as e
@@ -25,16 +25,16 @@ _WATCH_AFTER = 2  # Seconds. A workflow that finishes sooner costs no activity.
 
 
 @workflow.defn(name=names.ADOPTING_WORKFLOW, sandboxed=False)
-class WorkflowTask:
+class AdoptingWorkflow:
     @workflow.run
     async def run(self, plain: Any, arguments: Any) -> Any:
-        self._live = current_run().require_task()
-        self._child = child = Child.model_validate(plain)
-        self._id = f"{child.type}-{self._live.task.id}"
+        self._runtime = current_run().require_task()
+        self._child = child = AdoptedChild.model_validate(plain)
+        self._id = f"{child.type}-{self._runtime.task.id}"
         self._follow_ups: deque[Message] = deque()
         if child.signal:
             self._listener = asyncio.create_task(self._listen())
-        self._live.record(e.EffectBegun(step=f"workflow:{child.type}"))
+        self._runtime.record(e.EffectBegun(step=f"workflow:{child.type}"))
         handle = await workflow.start_child_workflow(
             child.type, args=arguments, id=self._id, task_queue=child.task_queue, result_type=RawValue
         )
@@ -45,7 +45,7 @@ class WorkflowTask:
             try:
                 await until(lambda: handle.done() or watcher.done())
             except asyncio.CancelledError:
-                if not self._live.stopper.cause:
+                if not self._runtime.cancellation.cause:
                     raise
                 handle.cancel()  # The task ends as the child does, which may be to finish its work all the same.
         if not handle.done():
@@ -60,7 +60,7 @@ class WorkflowTask:
     async def _listen(self) -> None:
         # Apart from `_forward`, because a message that arrives while nothing waits for it is refused.
         while True:
-            self._follow_ups.append(await self._live.inbox.receive())
+            self._follow_ups.append(await self._runtime.dispatcher.receive())
 
     async def _forward(self, handle: workflow.ChildWorkflowHandle[Any, Any], signal: str) -> None:
         with contextlib.suppress(exceptions.ApplicationError):  # The child has closed, and the task is about to.
@@ -76,8 +76,8 @@ class WorkflowTask:
             "stalled": f"Workflow '{child.type}' is failing its workflow task, and waits for a fixed deploy.",
         }
         await until(lambda: False, _WATCH_AFTER)
-        condition: Condition = "running"
-        while not self._live.recorder.full():
+        condition: ChildCondition = "running"
+        while not self._runtime.journal.full():
             # It fails until the condition changes: retries add nothing to the history, however long the child runs.
             condition = await workflow.execute_activity(
                 names.WATCH_CHILD_ACTIVITY,
@@ -87,16 +87,16 @@ class WorkflowTask:
             )
             if condition == "unknown-type":
                 return
-            if not self._live.recorder.full():
+            if not self._runtime.journal.full():
                 note = notes.get(condition)
-                self._live.publish(progress_entry(note, condition, None, None) if note else e.Working())
+                self._runtime.publish(progress_entry(note, condition, None, None) if note else e.Working())
         await until(lambda: False)
 
     def _end_like(self, error: exceptions.ChildWorkflowError) -> NoReturn:
         cause = error.cause
-        if isinstance(cause, exceptions.CancelledError) and not self._live.stopper.cause:
-            self._live.stopper.release()
-            self._live.stopper.stop(e.CancelRequested(reason="The workflow was canceled.", by=TEMPORAL.name))
+        if isinstance(cause, exceptions.CancelledError) and not self._runtime.cancellation.cause:
+            self._runtime.cancellation.release()
+            self._runtime.cancellation.stop(e.CancelRequested(reason="The workflow was canceled.", by=TEMPORAL.name))
         elif isinstance(cause, exceptions.TerminatedError):
             reason = "The workflow was terminated."
             raise TaskFailure(reason, FailureKind.TERMINATED, public=reason) from error

@@ -9,7 +9,7 @@ from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
 from ...contracts import names, signals
-from ...contracts.executor import CANCEL_SECONDS, Policy, Status, Turn
+from ...contracts.executor import CANCEL_SECONDS, ExecutorPolicy, ExecutorStatus, ExecutorTurn
 from ...exceptions import Rejected, TaskFailure
 from ...journal import entries as e
 from ...journal.callers import Caller
@@ -19,7 +19,7 @@ from ...protocol.parts import Message, Part
 from ...protocol.states import ENDINGS, WAITING, State
 from ...protocol.values import from_message
 from ..api.task import current_task
-from ..runtime.questions import Asking
+from ..runtime.questions import QuestionOptions
 from ..runtime.run import current_run
 from ..runtime.task_runtime import decide
 
@@ -27,33 +27,33 @@ _UNFINISHED = "the executor's task"
 _PROMPTS = {State.INPUT_REQUIRED: "The agent needs more input.", State.AUTH_REQUIRED: "The agent needs authorization."}
 
 
-class _Supplied(Exception):
+class _ResultSupplied(Exception):
     """An operator gave the task's result."""
 
 
 @workflow.defn(name=names.EXECUTOR_WORKFLOW, sandboxed=False)
-class ExecutorTask:
+class ExecutorWorkflow:
     def __init__(self) -> None:
-        self._turn = Turn()
+        self._turn = ExecutorTurn()
         self._running: tuple[int, int] | None = None
         self._question: asyncio.Task[int] | None = None
-        self._asked: Status | None = None
+        self._asked: ExecutorStatus | None = None
 
     @workflow.run
     async def run(self, plain: Any) -> Any:
-        self._policy, self._run = Policy.model_validate(plain), current_run()
-        self._live = self._run.require_task()
+        self._policy, self._run = ExecutorPolicy.model_validate(plain), current_run()
+        self._runtime = self._run.require_task()
         self._run.unfinished[_UNFINISHED] = self._cancel
         while True:
             try:
                 status = await self._take_turn()
-            except _Supplied as supplied:
+            except _ResultSupplied as supplied:
                 del self._run.unfinished[_UNFINISHED]
                 return supplied.args[0]
             if status.state in ENDINGS or status.told_to_cancel:
                 del self._run.unfinished[_UNFINISHED]
                 return self._end(status)
-            self._turn = Turn(number=self._turn.number + 1, hidden=self._turn.hidden, status=status)
+            self._turn = ExecutorTurn(number=self._turn.number + 1, hidden=self._turn.hidden, status=status)
             self._check_not_stopped()
             self._turn.message = await self._next_message(status)
 
@@ -62,11 +62,11 @@ class ExecutorTask:
         """The executor waits without returning, as it does for authorization out of band, or has gone on again."""
         if self._running == (number, attempt):
             self._withdraw()
-            if (status := Status.model_validate(plain)).state in WAITING:
+            if (status := ExecutorStatus.model_validate(plain)).state in WAITING:
                 self._question, self._asked = asyncio.create_task(self._ask(status)), status
 
-    async def _take_turn(self) -> Status:
-        turn, policy, live = self._turn, self._policy, self._live
+    async def _take_turn(self) -> ExecutorStatus:
+        turn, policy, runtime = self._turn, self._policy, self._runtime
         turn.key = current_task().idempotency_key(turn.name)
         tries = 0  # Since the last decision, so that `report` counts each once.
         while True:
@@ -98,18 +98,18 @@ class ExecutorTask:
                 tries = 0
             turn.attempt += 1
             # The new attempt replaces what the last one published, and must not find it in its task.
-            live.inbox.take(
-                names.PUBLISH_SIGNAL, signals.Publication(activity_id=turn.name, attempt=turn.attempt, entries=[])
+            runtime.dispatcher.take(
+                names.PUBLISH_SIGNAL, signals.PublishSignal(activity_id=turn.name, attempt=turn.attempt, entries=[])
             )
 
-    async def _attempt(self) -> Status:
+    async def _attempt(self) -> ExecutorStatus:
         turn, policy = self._turn, self._policy
-        await self._live.recorder.drain()
+        await self._runtime.journal.drain()
         self._running = (turn.number, turn.attempt)
         try:
             plain = await workflow.execute_activity(
                 names.EXECUTOR_TURN_ACTIVITY,
-                turn.plain(),
+                turn.to_dict(),
                 summary=turn.name,
                 start_to_close_timeout=timedelta(seconds=policy.turn_timeout),
                 heartbeat_timeout=timedelta(seconds=policy.heartbeat_timeout),
@@ -118,23 +118,23 @@ class ExecutorTask:
             )
         finally:
             self._running = None
-        return Status.model_validate(plain)
+        return ExecutorStatus.model_validate(plain)
 
     async def _escalate(self, escalation: e.Escalation) -> None:
-        history = self._live.task.history
+        history = self._runtime.task.history
         before = len(history)
         try:
-            answer = await decide(self._live, escalation)
+            answer = await decide(self._runtime, escalation)
         finally:
             self._turn.hidden += range(before, len(history))
         if answer.value.action == "result":
-            raise _Supplied(answer.value.result)
+            raise _ResultSupplied(answer.value.result)
         if answer.value.action == "fail":
             public = f"The interrupted turn was given up by {answer.by}."
             detail = f"{public} {answer.value.reason or escalation.last_error}"
             raise TaskFailure(detail, escalation.failure, public=public)
 
-    async def _next_message(self, status: Status) -> int:
+    async def _next_message(self, status: ExecutorStatus) -> int:
         """Its position in the task's history."""
         if self._question and status == self._asked:
             question, self._question = self._question, None
@@ -142,11 +142,11 @@ class ExecutorTask:
         self._withdraw()
         if status.state in WAITING:
             return await self._ask(status)
-        await self._live.inbox.receive()
-        return len(self._live.task.history) - 1
+        await self._runtime.dispatcher.receive()
+        return len(self._runtime.task.history) - 1
 
-    async def _ask(self, status: Status) -> int:
-        task = self._live.task
+    async def _ask(self, status: ExecutorStatus) -> int:
+        task = self._runtime.task
         parts: list[Part] = status.message["parts"] if status.message else [{"text": _PROMPTS[status.state]}]
         purpose: Any = "auth" if status.state is State.AUTH_REQUIRED else "input"
 
@@ -154,7 +154,7 @@ class ExecutorTask:
             from_message(message, sdk.Message, "answer")  # Refuses what the SDK's types would change.
             return len(task.history)
 
-        answer = await self._live.questions.ask(Asking(parts=parts, read=position, purpose=purpose))
+        answer = await self._runtime.questions.ask(QuestionOptions(parts=parts, read=position, purpose=purpose))
         return int(answer.value)
 
     def _withdraw(self) -> None:
@@ -165,47 +165,49 @@ class ExecutorTask:
 
     def _check_not_stopped(self) -> None:
         # Temporal swallows the cancel of a wait for an activity that then finishes in its own way.
-        if self._live.stopper.cause:
+        if self._runtime.cancellation.cause:
             raise asyncio.CancelledError("The task was stopped.")
 
     async def _cancel(self) -> None:
         """Calls `cancel` when no turn is running to do so."""
         if self._turn.number == 1 and not self._turn.key:
             return
-        await self._live.recorder.drain()
+        await self._runtime.journal.drain()
         plain = await workflow.execute_activity(
             names.EXECUTOR_CANCEL_ACTIVITY,
-            self._turn.plain(),
+            self._turn.to_dict(),
             start_to_close_timeout=timedelta(seconds=CANCEL_SECONDS * 2),
             heartbeat_timeout=timedelta(seconds=self._policy.heartbeat_timeout),
             retry_policy=RetryPolicy(maximum_attempts=self._policy.max_attempts),
         )
-        self._record_cancellation(Status.model_validate(plain))
+        self._record_cancellation(ExecutorStatus.model_validate(plain))
 
-    def _end(self, status: Status) -> None:
-        live = self._live
+    def _end(self, status: ExecutorStatus) -> None:
+        runtime = self._runtime
         if status.state is State.CANCELED or status.state not in ENDINGS:
-            live.stopper.release()
-            if not live.stopper.cause:
-                live.stopper.stop(e.CancelRequested())
+            runtime.cancellation.release()
+            if not runtime.cancellation.cause:
+                runtime.cancellation.stop(e.CancelRequested())
             self._record_cancellation(status)
             raise asyncio.CancelledError("The executor's task was canceled.")
         # Recorded here, because the executor's last message may hold any parts, where an exception holds only text.
         failure = FailureKind.EXECUTION if status.state is State.FAILED else None
-        direct = status.reply and live.task.untouched
-        live.record(e.Ended(state=status.state, message=self._ours(status), failure=failure, direct_reply=direct))
+        direct = status.reply and runtime.task.untouched
+        runtime.record(e.Ended(state=status.state, message=self._ours(status), failure=failure, direct_reply=direct))
         if status.state is State.REJECTED:
             raise Rejected("The executor rejected the task.")
         if failure:
             raise TaskFailure("The executor failed the task.", failure)
 
-    def _record_cancellation(self, status: Status) -> None:
-        cause = self._live.stopper.cause
+    def _record_cancellation(self, status: ExecutorStatus) -> None:
+        cause = self._runtime.cancellation.cause
         if isinstance(cause, e.CancelRequested) and status.state is State.CANCELED and status.message:
-            self._live.record(e.Ended(state=State.CANCELED, message=self._ours(status), by=cause.by))
+            self._runtime.record(e.Ended(state=State.CANCELED, message=self._ours(status), by=cause.by))
 
-    def _ours(self, status: Status) -> Message | None:
-        return {**status.message, **agent_message(self._live.task, status.message["parts"])} if status.message else None
+    def _ours(self, status: ExecutorStatus) -> Message | None:
+        return (
+            {**status.message, **agent_message(self._runtime.task, status.message["parts"])} if status.message else None
+        )
 
 
 def _what_happened(error: exceptions.ActivityError) -> str:

@@ -6,17 +6,16 @@ from typing import Any
 from temporalio import workflow
 
 from ...contracts import names
-from ...contracts import remote as orders
-from ...contracts.remote import Target
+from ...contracts.remote import RemoteAddress, RemoteResult
 from ..delegation import steps
 
 _PATIENCE = timedelta(days=1)
 
 
 @workflow.defn(name=names.LATE_CANCEL_WORKFLOW)
-class LateCancel:
+class LateCancelWorkflow:
     @workflow.run
     async def run(self, plain: Any) -> str | None:
-        target = Target.model_validate(plain)
+        target = RemoteAddress.model_validate(plain)
         report = await steps.start(names.CANCEL_REMOTE_ACTIVITY, target, f"cancel at {target.remote}", within=_PATIENCE)
-        return orders.Report.model_validate(report).cancel
+        return RemoteResult.model_validate(report).cancel

@@ -8,22 +8,22 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from ...contracts import names
-from ..runtime.waiting import regardless, signal_workflow, until
+from ..runtime.waiting import shielded, signal_workflow, until
 
 
 @dataclass
-class _Standing:
+class _Waiter:
     queue: str
     told: bool | None = None
     """Whether the claim was last told that it holds."""
 
 
 @workflow.defn(name=names.LOCK_WORKFLOW, sandboxed=False)
-class Lock:
+class LockWorkflow:
     @workflow.init
     def __init__(self, line: Any, home: str) -> None:
         # A list as it travels, since a converter sorts the keys of an object.
-        self._line = {claim: _Standing(queue, told) for claim, queue, told in line}
+        self._line = {claim: _Waiter(queue, told) for claim, queue, told in line}
 
     @workflow.run
     async def run(self, line: Any, home: str) -> None:
@@ -43,7 +43,7 @@ class Lock:
 
     @workflow.signal(name=names.LOCK_JOIN)
     def join(self, claim: str, queue: str) -> None:
-        self._line.setdefault(claim, _Standing(queue))
+        self._line.setdefault(claim, _Waiter(queue))
 
     @workflow.signal(name=names.LOCK_LEAVE_SIGNAL)
     def leave(self, claim: str) -> None:
@@ -55,13 +55,13 @@ class Lock:
 
 
 @workflow.defn(name=names.CLAIM_WORKFLOW, sandboxed=False)
-class Claim:
+class ClaimWorkflow:
     def __init__(self) -> None:
         self._news: bool | None = None
 
     @workflow.run
     async def run(self, lock_id: str) -> None:
-        await regardless(self._stand(lock_id))
+        await shielded(self._stand(lock_id))
 
     @workflow.signal(name=names.LOCK_TURN_SIGNAL)
     def turn(self, holds: bool) -> None:

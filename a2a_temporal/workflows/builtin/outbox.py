@@ -15,11 +15,19 @@ from temporalio.exceptions import FailureError
 
 from ...contracts import names
 from ...contracts.names import outbox_id
-from ...contracts.outbox import Change, Lane, Ledger, Post, Posted, Survey, lanes_for
+from ...contracts.outbox import (
+    OutboxChange,
+    OutboxState,
+    PostInput,
+    PostResult,
+    SurveyResult,
+    WebhookCursor,
+    cursors_for,
+)
 from ...contracts.search_attributes import KEYWORDS
 from ...protocol.errors import Refusal
 from ...telemetry import webhooks as telemetry
-from ..runtime.waiting import regardless, until
+from ..runtime.waiting import shielded, until
 
 _FIRST_DELAY = 1.0
 _LONGEST_DELAY = 300.0
@@ -30,11 +38,11 @@ _ACTIVITY_RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30))
 
 
 @workflow.defn(name=names.OUTBOX_WORKFLOW)
-class Outbox:
+class OutboxWorkflow:
     @workflow.init
     def __init__(self, ledger: Any) -> None:
-        self._ledger = Ledger.model_validate(ledger)
-        self._seen = Survey()
+        self._ledger = OutboxState.model_validate(ledger)
+        self._seen = SurveyResult()
         self._nudged = True
         self._close_noted = False
         self._doubts = 0
@@ -46,10 +54,10 @@ class Outbox:
     async def run(self, ledger: Any) -> None:
         if self._shown:  # A run that a bridge started again has the ledger of the last, but not its keywords.
             self._publish()
-        await regardless(self._work())
+        await shielded(self._work())
         self._publish()
         if not self._finished():
-            workflow.continue_as_new(self._ledger.plain())
+            workflow.continue_as_new(self._ledger.to_dict())
 
     @workflow.signal(name=names.OUTBOX_WAKE_SIGNAL)
     def nudge(self, sequence: int) -> None:
@@ -59,7 +67,7 @@ class Outbox:
     @workflow.signal(name=names.OUTBOX_CHANGE_SIGNAL)
     def change(self, change: Any) -> None:
         with contextlib.suppress(Refusal):  # The bridge sees that the key is settled and the webhook is not there.
-            self._ledger.take(Change.model_validate(change))
+            self._ledger.take(OutboxChange.model_validate(change))
         self._nudged = True
         self._publish()
 
@@ -92,7 +100,7 @@ class Outbox:
         closed = workflow.cancellation_reason() is not None and not self._close_noted
         return self._nudged or closed or bool(self._recheck_at and self._recheck_at <= workflow.now())
 
-    def _owed(self) -> dict[str, Lane]:
+    def _owed(self) -> dict[str, WebhookCursor]:
         lanes = self._ledger.lanes.items()
         return {lane_id: lane for lane_id, lane in lanes if lane.after < self._seen.sequence and not lane.gave_up}
 
@@ -108,14 +116,14 @@ class Outbox:
             start_to_close_timeout=timedelta(minutes=2),
             retry_policy=_ACTIVITY_RETRIES,
         )
-        self._seen = Survey.model_validate(found)
+        self._seen = SurveyResult.model_validate(found)
         self._plan_recheck()
         if self._seen.gone:
             for lane_id, lane in ledger.lanes.items():
                 if lane.failures and not lane.gave_up:
                     self._give_up(lane_id, lane)
         else:
-            self._match(self._seen.lanes if ledger.webhooks is None else lanes_for(ledger.webhooks))
+            self._match(self._seen.lanes if ledger.webhooks is None else cursors_for(ledger.webhooks))
         self._publish_if_changed()
 
     def _plan_recheck(self) -> None:
@@ -131,7 +139,7 @@ class Outbox:
             self._recheck_at = workflow.now() + timedelta(seconds=_delay(self._doubts))
             self._doubts += 1
 
-    def _match(self, current: dict[str, Lane]) -> None:
+    def _match(self, current: dict[str, WebhookCursor]) -> None:
         lanes = self._ledger.lanes
         for lane_id in [each for each in lanes if each not in current and each != names.TEAM_WEBHOOK]:
             del lanes[lane_id]
@@ -153,17 +161,17 @@ class Outbox:
                 self._posting[lane_id] = asyncio.create_task(self._post(lane_id, lane))
         return max((min(moments) - workflow.now()).total_seconds(), 0.001) if moments else None
 
-    async def _post(self, lane_id: str, lane: Lane) -> None:
+    async def _post(self, lane_id: str, lane: WebhookCursor) -> None:
         ledger, known = self._ledger, self._seen.sequence
         webhook, set_at = (ledger.webhooks or {}).get(lane_id), lane.set_at
         result = await workflow.execute_activity(
             names.POST_ACTIVITY,
-            Post(task_id=ledger.task_id, lane=lane_id, after=lane.after, webhook=webhook).plain(),
+            PostInput(task_id=ledger.task_id, lane=lane_id, after=lane.after, webhook=webhook).to_dict(),
             start_to_close_timeout=timedelta(minutes=5),
             heartbeat_timeout=timedelta(seconds=10),
             retry_policy=_ACTIVITY_RETRIES,
         )
-        posted = Posted.model_validate(result)
+        posted = PostResult.model_validate(result)
         if posted.gone:
             # The survey finds which. A webhook that is set again before then is owed nothing from before.
             lane.after, self._nudged = max(lane.after, known), True
@@ -176,7 +184,7 @@ class Outbox:
             self._back_off(lane_id, lane, posted)
         self._publish_if_changed()
 
-    def _back_off(self, lane_id: str, lane: Lane, posted: Posted) -> None:
+    def _back_off(self, lane_id: str, lane: WebhookCursor, posted: PostResult) -> None:
         now = workflow.now()
         lane.error, lane.failing_since = posted.error, lane.failing_since or now
         left = posted.retry_for - (now - lane.failing_since).total_seconds()
@@ -189,7 +197,7 @@ class Outbox:
         lane.failures += 1
         lane.retry_at = now + timedelta(seconds=min(delay, left))
 
-    def _give_up(self, lane_id: str, lane: Lane) -> None:
+    def _give_up(self, lane_id: str, lane: WebhookCursor) -> None:
         lane.gave_up, lane.retry_at = True, None
         if not workflow.unsafe.is_replaying():
             telemetry.gave_up(self._ledger.task_id, lane_id, lane.error)
@@ -201,7 +209,7 @@ class Outbox:
     def _publish(self) -> None:
         """For the console and the metrics. A healthy outbox does this once, as it closes."""
         self._shown = _trouble(self._ledger)
-        workflow.upsert_memo({names.OUTBOX_MEMO: self._ledger.plain()})
+        workflow.upsert_memo({names.OUTBOX_MEMO: self._ledger.to_dict()})
         keywords = sorted({keyword for keyword, _ in self._shown.values()})
         if keywords != list(workflow.info().typed_search_attributes.get(KEYWORDS) or ()):
             workflow.upsert_search_attributes([KEYWORDS.value_set(keywords) if keywords else KEYWORDS.value_unset()])
@@ -211,7 +219,7 @@ def _delay(tries: int) -> float:
     return min(_FIRST_DELAY * 2.0 ** min(tries, 20), _LONGEST_DELAY)
 
 
-def _trouble(ledger: Ledger) -> dict[str, tuple[str, str]]:
+def _trouble(ledger: OutboxState) -> dict[str, tuple[str, str]]:
     return {
         lane_id: (names.DEAD_KEYWORD if lane.gave_up else names.RETRYING_KEYWORD, lane.error)
         for lane_id, lane in ledger.lanes.items()
@@ -220,12 +228,12 @@ def _trouble(ledger: Ledger) -> dict[str, tuple[str, str]]:
 
 
 @workflow.defn(name=names.CLOSE_WATCHER_WORKFLOW)
-class Lookout:
+class CloseWatcherWorkflow:
     """Passes on the close of a run that is not the outbox's parent. A workflow can be cancelled only once."""
 
     @workflow.run
     async def run(self, task_id: str) -> None:
-        await regardless(self._watch(task_id))
+        await shielded(self._watch(task_id))
 
     async def _watch(self, task_id: str) -> None:
         await until(lambda: workflow.cancellation_reason() is not None)
@@ -233,4 +241,4 @@ class Lookout:
             await workflow.get_external_workflow_handle(outbox_id(task_id)).signal(names.OUTBOX_WAKE_SIGNAL, 0)
 
 
-OUTBOX_WORKFLOWS: list[type] = [Outbox, Lookout]
+OUTBOX_WORKFLOWS: list[type] = [OutboxWorkflow, CloseWatcherWorkflow]

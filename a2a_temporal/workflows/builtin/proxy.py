@@ -7,7 +7,7 @@ from typing import Any
 from temporalio import workflow
 
 from ...contracts import names
-from ...contracts.conversations import Earlier, Order, Recall, Recalled
+from ...contracts.conversations import EarlierTasksInput, ProxyInput, RemoteIds, RemoteIdsInput
 from ...contracts.limits import INLINE_BYTES, stored_size
 from ...exceptions import Rejected, RemoteTaskFailed
 from ...journal import entries as e
@@ -17,56 +17,56 @@ from ...protocol.digests import digest
 from ...protocol.states import State
 from ..api.delegation import Delegation
 from ..api.remote_agent import RemoteAgent
-from ..delegation.messages import Verbatim, unreserved
+from ..delegation.messages import RawMessage, unreserved
 from ..runtime.run import current_run, side_queue
-from ..runtime.task_runtime import LiveTask
+from ..runtime.task_runtime import TaskRuntime
 from ..runtime.waiting import until
 
 _RECALLED_TASKS = 8
 
 
 @workflow.defn(name=names.PROXY_WORKFLOW)
-class ProxyTask:
+class ProxyWorkflow:
     def __init__(self) -> None:
         self._too_large_to_carry = False
 
     @workflow.run
     async def run(self, plain: Any) -> None:
-        order, live = Order.model_validate(plain), current_run().require_task()
+        order, runtime = ProxyInput.model_validate(plain), current_run().require_task()
         try:
-            call = RemoteAgent.attach(order.detached, returns=None) if order.detached else await _start(live, order)
-            if not await call.finish(unless=lambda: self._should_continue(live)):
-                workflow.continue_as_new(Order(detached=call.detach()).plain())
+            call = RemoteAgent.attach(order.detached, returns=None) if order.detached else await _start(runtime, order)
+            if not await call.finish(unless=lambda: self._should_continue(runtime)):
+                workflow.continue_as_new(ProxyInput(detached=call.detach()).to_dict())
             await call.result()
         except RemoteTaskFailed as failed:
             if failed.state is State.REJECTED or (failed.kind is FailureKind.REJECTED and not failed.state):
                 raise Rejected(failed.reason) from failed
             # A remote task that is canceled because the call failed does not make this a canceled task.
-            if failed.state is State.CANCELED and not next(reversed(live.task.delegations.values())).cancel:
-                live.stopper.stop(e.CancelRequested(reason=failed.reason, by=failed.remote))
+            if failed.state is State.CANCELED and not next(reversed(runtime.task.delegations.values())).cancel:
+                runtime.cancellation.stop(e.CancelRequested(reason=failed.reason, by=failed.remote))
                 await until(lambda: False)  # The stopper unwinds this, as for any cancel.
             if failed.state is State.FAILED:
                 failed.public = failed.reason
             raise
-        _complete(live, call)
+        _complete(runtime, call)
 
-    def _should_continue(self, live: LiveTask) -> bool:
+    def _should_continue(self, runtime: TaskRuntime) -> bool:
         """On Temporal's advice, or at half of a lower limit in our settings."""
-        info, mark = workflow.info(), live.mark
-        assert mark
-        long = info.is_continue_as_new_suggested() or info.get_current_history_length() * 2 >= mark.max_history_events
-        if long and mark.offload_above is None and not self._too_large_to_carry:
+        info, memo = workflow.info(), runtime.memo
+        assert memo
+        long = info.is_continue_as_new_suggested() or info.get_current_history_length() * 2 >= memo.max_history_events
+        if long and memo.offload_above is None and not self._too_large_to_carry:
             # Trying would fail a task that may well finish in this run. A codec and base64 each add a third.
-            self._too_large_to_carry = stored_size(live.task.plain()) > INLINE_BYTES // 2
+            self._too_large_to_carry = stored_size(runtime.task.to_dict()) > INLINE_BYTES // 2
         return long and not self._too_large_to_carry
 
 
-async def _start(live: LiveTask, order: Order) -> Delegation[None]:
-    terms, first = live.terms, live.task.first_message
+async def _start(runtime: TaskRuntime, order: ProxyInput) -> Delegation[None]:
+    origin, first = runtime.origin, runtime.task.first_message
     assert first, "only a bridge starts a proxy task"
-    recalled = await _recall(live, order)
-    return await RemoteAgent(terms.agent).start(
-        Verbatim(first, terms.metadata, terms.accepted_output_modes, proposed_context_id=_own_context(terms)),
+    recalled = await _recall(runtime, order)
+    return await RemoteAgent(origin.agent).start(
+        RawMessage(first, origin.metadata, origin.accepted_output_modes, proposed_context_id=_own_context(origin)),
         returns=None,
         relay=True,
         context_id=recalled.context_id,
@@ -74,38 +74,41 @@ async def _start(live: LiveTask, order: Order) -> Delegation[None]:
     )
 
 
-def _own_context(terms: e.Terms) -> str:
+def _own_context(origin: e.TaskOrigin) -> str:
     """The remote sees one client, so two callers who name the same context must get different ones there."""
-    info, caller = workflow.info(), terms.caller
-    key = digest("proxy", info.namespace, info.task_queue, terms.agent, caller.tenant, caller.name, terms.context_id)
+    info, caller = workflow.info(), origin.caller
+    key = digest("proxy", info.namespace, info.task_queue, origin.agent, caller.tenant, caller.name, origin.context_id)
     return str(uuid.UUID(key[:32], version=4))
 
 
-async def _recall(live: LiveTask, order: Order) -> Recalled:
-    terms = live.terms
-    if not (order.in_conversation or terms.parents):
-        return Recalled(references=[])
-    earlier = Earlier(
-        agent=terms.agent,
-        caller=terms.caller,
-        context_id=terms.context_id,
-        before=live.task.created,
+async def _recall(runtime: TaskRuntime, order: ProxyInput) -> RemoteIds:
+    origin = runtime.origin
+    if not (order.in_conversation or origin.parents):
+        return RemoteIds(references=[])
+    earlier = EarlierTasksInput(
+        agent=origin.agent,
+        caller=origin.caller,
+        context_id=origin.context_id,
+        before=runtime.task.created,
         limit=_RECALLED_TASKS,
     )
-    wanted = Recall(earlier=earlier, in_conversation=order.in_conversation, references=terms.parents)
+    wanted = RemoteIdsInput(earlier=earlier, in_conversation=order.in_conversation, references=origin.parents)
     plain = await workflow.execute_activity(
-        names.REMOTE_IDS_ACTIVITY, wanted.plain(), task_queue=side_queue(), start_to_close_timeout=timedelta(seconds=15)
+        names.REMOTE_IDS_ACTIVITY,
+        wanted.to_dict(),
+        task_queue=side_queue(),
+        start_to_close_timeout=timedelta(seconds=15),
     )
-    return Recalled.model_validate(plain)
+    return RemoteIds.model_validate(plain)
 
 
-def _complete(live: LiveTask, call: Delegation[None]) -> None:
+def _complete(runtime: TaskRuntime, call: Delegation[None]) -> None:
     """Recorded here, because a result would pass through the SDK's types, which round large integers."""
     if call.message:
-        live.publish(e.Chunk(artifact={"artifactId": "result", "parts": call.message["parts"]}, last_chunk=True))
+        runtime.publish(e.Chunk(artifact={"artifactId": "result", "parts": call.message["parts"]}, last_chunk=True))
     said = (call.task or {}).get("status", {}).get("message")
     if said and call.state is State.COMPLETED:
-        message = agent_message(live.task, said["parts"])
+        message = agent_message(runtime.task, said["parts"])
         if metadata := unreserved(said.get("metadata", {})):
             message["metadata"] = metadata
-        live.record(e.Ended(state=State.COMPLETED, message=message))
+        runtime.record(e.Ended(state=State.COMPLETED, message=message))

@@ -8,24 +8,23 @@ from typing import Any
 from temporalio import workflow
 
 from ...contracts import names
-from ...contracts import remote as orders
-from ...contracts.remote import Fault
-from ...contracts.remote_cursor import last_said, ours
+from ...contracts.remote import CallFault, ChooseInput, ChooseResult, backoff
+from ...contracts.remote_cursor import extension_of, last_said
 from ...exceptions import RemoteTaskFailed
 from ...journal import entries as e
 from ...journal.callers import OPERATORS
-from ...journal.decisions import Choice
+from ...journal.decisions import DecisionAnswer
 from ...journal.states import FailureKind
 from ...protocol.parts import Json, Part, text_of
 from ...protocol.states import State
-from ..runtime.questions import Answer, Asking
+from ..runtime.questions import Answer, QuestionOptions
 from ..runtime.run import current_run
 from ..runtime.task_runtime import decide
 from ..runtime.waiting import until
 from . import steps
-from .messages import RemoteQuestion, Verbatim, content_of, question_of
-from .options import Brief
-from .remote_task import Placement
+from .messages import RawMessage, RemoteQuestion, content_of, question_of
+from .options import CallOptions
+from .remote_task import RemoteTask
 
 OnQuestion = Callable[[RemoteQuestion], Awaitable[Any]]
 _Recovery = Callable[[], Coroutine[Any, Any, object]]
@@ -33,10 +32,12 @@ _Recovery = Callable[[], Coroutine[Any, Any, object]]
 _MAX_REASON = 2_000
 
 
-class Course:
-    def __init__(self, brief: Brief, placement: Placement, returns: Any, on_question: OnQuestion | None) -> None:
-        self.brief = brief
-        self.placement = placement
+class DelegationController:
+    def __init__(
+        self, options: CallOptions, remote_task: RemoteTask, returns: Any, on_question: OnQuestion | None
+    ) -> None:
+        self.options = options
+        self.remote_task = remote_task
         self.supplied: tuple[Any] | None = None
         """The result that a person gave in the remote's place."""
         self._returns = returns
@@ -48,105 +49,107 @@ class Course:
 
     @property
     def over(self) -> bool:
-        return bool(self.supplied) or self.placement.ended
+        return bool(self.supplied) or self.remote_task.ended
 
     @property
     def question(self) -> RemoteQuestion | None:
-        placed = self.placement.placed
-        asks = self.placement.asks and not self.over
-        return question_of(placed.call.remote, placed.task) if asks and placed.task else None
+        known = self.remote_task.known
+        asks = self.remote_task.asks and not self.over
+        return question_of(known.call.remote, known.task) if asks and known.task else None
 
     def failure(self, kind: FailureKind, reason: str, *, shown: bool = False) -> RemoteTaskFailed:
-        call = self.placement.call
+        call = self.remote_task.call
         reason = reason[:_MAX_REASON]
         return RemoteTaskFailed(call.remote, kind, reason, state=call.state, task_id=call.task_id, shown=shown)
 
     def check_ending(self) -> None:
-        state, task = self.placement.call.state, self.placement.placed.task
+        state, task = self.remote_task.call.state, self.remote_task.known.task
         if self.supplied or state is State.COMPLETED or not task:
             return
-        timed_out = ours(task, "failure").get("kind") == FailureKind.TIMEOUT
+        timed_out = extension_of(task, "failure").get("kind") == FailureKind.TIMEOUT
         kind = FailureKind.TIMEOUT if timed_out else FailureKind.EXECUTION
         said = text_of(last_said(task)) or f"The remote task is {state}."
-        raise self.failure(FailureKind.REJECTED if state is State.REJECTED else kind, said, shown=self.brief.relay)
+        raise self.failure(FailureKind.REJECTED if state is State.REJECTED else kind, said, shown=self.options.relay)
 
     async def begin(self) -> None:
         self._beginning += 1
         try:
-            refusal = await self.deliver(self.brief.content)
+            refusal = await self.deliver(self.options.content)
         finally:
             self._beginning -= 1
         if refusal:
             raise self.failure(
-                refusal.kind, refusal.text, shown=self.brief.relay and refusal.kind is FailureKind.REJECTED
+                refusal.kind, refusal.text, shown=self.options.relay and refusal.kind is FailureKind.REJECTED
             )
 
-    async def deliver(self, content: Json) -> Fault | None:
+    async def deliver(self, content: Json) -> CallFault | None:
         """Sends one message, as often as is safe. Returns the remote's refusal, if it refuses."""
-        brief, placement = self.brief, self.placement
-        await placement.settle_sending()
-        order, attempts, began = placement.order(content), 0, workflow.now()
-        while fault := await placement.send(order):
+        options, remote_task = self.options, self.remote_task
+        await remote_task.settle_sending()
+        request, attempts, began = remote_task.next_message(content), 0, workflow.now()
+        while fault := await remote_task.send(request):
             attempts += 1
-            order.in_doubt |= fault.in_doubt
-            order.interrupted = fault.interrupted
+            request.in_doubt |= fault.in_doubt
+            request.interrupted = fault.interrupted
             if not (fault.retryable or fault.in_doubt or fault.lost):
                 return fault
-            again = fault.retryable and attempts < brief.max_attempts
-            pause = orders.backoff(attempts, fault.retry_after, workflow.random().random()) if again else 0
+            again = fault.retryable and attempts < options.max_attempts
+            pause = backoff(attempts, fault.retry_after, workflow.random().random()) if again else 0
             # A remote that does not take the message within the lease is as silent as one that took it.
-            left = brief.lease - (workflow.now() - began).total_seconds() if brief.lease and brief.fallback else inf
+            left = (
+                options.lease - (workflow.now() - began).total_seconds() if options.lease and options.fallback else inf
+            )
             if (wait := min(pause, left)) > 0:
                 await until(lambda: False, max(wait, 0.001))
             if left <= pause:
-                await self._move(brief.fallback[0], FailureKind.TIMEOUT)
+                await self._move(options.fallback[0], FailureKind.TIMEOUT)
                 break
             if again:
                 continue
-            fault.attempts, attempts, order.interrupted = attempts, 0, False
+            fault.attempts, attempts, request.interrupted = attempts, 0, False
             # Only a task that exists can show by itself that the message arrived after all.
-            recovery = placement.move_on if order.answers and not fault.lost else None
-            if not await self._escalate(fault, undelivered=not (order.in_doubt or fault.lost), recovery=recovery):
+            recovery = remote_task.move_on if request.answers and not fault.lost else None
+            if not await self._escalate(fault, undelivered=not (request.in_doubt or fault.lost), recovery=recovery):
                 break
         return None
 
     async def advance(self) -> None:
         """Waits for the next news from the remote, and deals with silence and faults."""
-        brief, placement = self.brief, self.placement
-        await placement.settle_sending()
+        options, remote_task = self.options, self.remote_task
+        await remote_task.settle_sending()
         if self.over or self.question:
             return
-        if not placement.call.task_id:
+        if not remote_task.call.task_id:
             # The work is on its way to another remote, or was when the wait that took it there was cancelled.
             await (until(lambda: not self._beginning) if self._beginning else self.begin())
             return
-        report = await placement.follow()
-        if placement is not self.placement:
+        report = await remote_task.follow()
+        if remote_task is not self.remote_task:
             return
         if fault := report.fault:
             if fault.kind in (FailureKind.INVALID_RESULT, FailureKind.LIMIT) and not fault.retryable:
                 raise self.failure(fault.kind, fault.text)
             self._losses += fault.lost
-            if fault.lost and brief.idempotent and self._losses < brief.max_attempts:
-                await self._move(self.placement.call.remote, fault.kind)
+            if fault.lost and options.idempotent and self._losses < options.max_attempts:
+                await self._move(self.remote_task.call.remote, fault.kind)
             else:
-                await self._escalate(fault, recovery=partial(placement.follow, aside=True, wake="contact"))
-        elif brief.lease and report.silent is not None and report.silent >= brief.lease:
-            if brief.fallback:
-                await self._move(brief.fallback[0], FailureKind.TIMEOUT)
+                await self._escalate(fault, recovery=partial(remote_task.follow, aside=True, wake="contact"))
+        elif options.lease and report.silent is not None and report.silent >= options.lease:
+            if options.fallback:
+                await self._move(options.fallback[0], FailureKind.TIMEOUT)
                 return
-            text = f"No sign of progress within the lease of {brief.lease:g} s."
-            stirs = partial(placement.follow, aside=True, wake="progress")
-            await self._escalate(Fault(kind=FailureKind.TIMEOUT, text=text), recovery=stirs)
-            placement.renew()
+            text = f"No sign of progress within the lease of {options.lease:g} s."
+            stirs = partial(remote_task.follow, aside=True, wake="progress")
+            await self._escalate(CallFault(kind=FailureKind.TIMEOUT, text=text), recovery=stirs)
+            remote_task.renew()
 
     async def answer(self, question: RemoteQuestion) -> None:
         """Gets an answer and passes it down, unless the remote goes on without one."""
-        placement = self.placement
-        prompt = placement.placed.position.prompt
-        answer = await steps.race(self._ask(question), placement.move_on())
+        remote_task = self.remote_task
+        prompt = remote_task.known.cursor.prompt
+        answer = await steps.race(self._ask(question), remote_task.move_on())
         self._refusal = None
-        if not answer or not placement.asks or placement.placed.position.prompt != prompt:
+        if not answer or not remote_task.asks or remote_task.known.cursor.prompt != prompt:
             return
         if refusal := await self.deliver(content_of(answer[0])):
             if self._on_question or refusal.kind not in (FailureKind.REJECTED, FailureKind.AUTHENTICATION):
@@ -156,22 +159,24 @@ class Course:
     async def _ask(self, question: RemoteQuestion) -> Any:
         if self._on_question:
             return await self._on_question(question)
-        if not (live := self._run.task):
+        if not (runtime := self._run.task):
             reason = f"It asks a question, and this workflow has no caller to ask. Pass on_question. {question.text}"
             raise self.failure(FailureKind.EXECUTION, reason)
         refused: list[Part] = [{"text": f"The answer was not accepted. {self._refusal}"}] if self._refusal else []
-        asking = Asking(
+        options = QuestionOptions(
             parts=refused + question.parts,
-            read=lambda message, _: Verbatim({"parts": message["parts"]}),
+            read=lambda message, _: RawMessage({"parts": message["parts"]}),
             purpose="auth" if question.state is State.AUTH_REQUIRED else "input",
             schema=question.schema,
-            assignee=self.brief.assignee,
+            assignee=self.options.assignee,
         )
-        return (await live.questions.ask(asking)).value
+        return (await runtime.questions.ask(options)).value
 
-    async def _escalate(self, fault: Fault, *, undelivered: bool = False, recovery: _Recovery | None = None) -> bool:
+    async def _escalate(
+        self, fault: CallFault, *, undelivered: bool = False, recovery: _Recovery | None = None
+    ) -> bool:
         """True if the decision is to try again. If `recovery` returns first, no decision is needed."""
-        placement = self.placement
+        remote_task = self.remote_task
         deciding = self._decide(fault, undelivered)
         if recovery and self._run.task:
             raced = await steps.race(deciding, recovery())
@@ -182,46 +187,46 @@ class Course:
         choice, by = raced[0].value, raced[0].by
         if choice.action == "fail":
             given_up = self.failure(fault.kind, f"{fault.text} Given up by {by}. {choice.reason or ''}".strip())
-            given_up.public = f"The call to '{placement.call.remote}' was given up by {by}."
+            given_up.public = f"The call to '{remote_task.call.remote}' was given up by {by}."
             raise given_up
         if choice.action == "result":
-            placement.note(failure=fault.kind)
-            await placement.abandon()
+            remote_task.note(failure=fault.kind)
+            await remote_task.abandon()
             self.supplied = (choice.result,)
         elif choice.action == "reassign" or fault.lost:
-            await self._move(choice.remote or placement.call.remote, fault.kind)
+            await self._move(choice.remote or remote_task.call.remote, fault.kind)
         else:
             return True
         return False
 
-    async def _decide(self, fault: Fault, undelivered: bool) -> Answer[Choice]:
-        if not (live := self._run.task):
+    async def _decide(self, fault: CallFault, undelivered: bool) -> Answer[DecisionAnswer]:
+        if not (runtime := self._run.task):
             raise self.failure(fault.kind, fault.text)
-        brief, remote = self.brief, self.placement.call.remote
-        configured = orders.Chosen.model_validate(
-            await steps.start(names.CHOOSE_ACTIVITY, orders.Choose(), "list remotes")
+        options, remote = self.options, self.remote_task.call.remote
+        configured = ChooseResult.model_validate(
+            await steps.start(names.CHOOSE_ACTIVITY, ChooseInput(), "list remotes")
         ).names
-        others = [name for name in (*brief.fallback, *brief.candidates) if name != remote and name in configured]
+        others = [name for name in (*options.fallback, *options.candidates) if name != remote and name in configured]
         escalation = e.Escalation(
             decision_id=f"call:{remote}",
             attempts=fault.attempts,
-            cap=brief.max_attempts,
+            cap=options.max_attempts,
             last_error=fault.text,
             suggested_handoff=others[0] if others else OPERATORS,
             failure=fault.kind,
             undelivered=undelivered,
             remotes=configured,
         )
-        return await decide(live, escalation, Any if self._returns is None else self._returns)
+        return await decide(runtime, escalation, Any if self._returns is None else self._returns)
 
     async def _move(self, remote: str, why: FailureKind) -> None:
         """Offers the work anew, from its first message."""
-        brief, old = self.brief, self.placement
+        options, old = self.options, self.remote_task
         old.note(failure=why)
         await old.abandon()
         if remote != old.call.remote:  # These ids mean nothing to another remote.
-            brief.context_id, brief.reference_task_ids = None, []
-        if remote in brief.fallback:
-            brief.fallback.remove(remote)
-        self.placement = Placement.new(brief, remote)
+            options.context_id, options.reference_task_ids = None, []
+        if remote in options.fallback:
+            options.fallback.remove(remote)
+        self.remote_task = RemoteTask.new(options, remote)
         await self.begin()

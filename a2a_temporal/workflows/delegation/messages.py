@@ -6,7 +6,7 @@ from typing import Any
 
 from a2a import types as sdk
 
-from ...contracts.remote_cursor import last_said, ours, state_of
+from ...contracts.remote_cursor import extension_of, last_said, state_of
 from ...protocol.parts import EXTENSION, Json, Part, text_of
 from ...protocol.states import State
 from ...protocol.values import from_sdk, to_parts
@@ -16,7 +16,7 @@ _RESERVED = (EXTENSION, "deadline", "priority")
 
 
 @dataclass(frozen=True)
-class Verbatim:
+class RawMessage:
     """An A2A 1.0 message in JSON, to be sent as it is, apart from its ids."""
 
     message: Mapping[str, Any]
@@ -43,8 +43,8 @@ class RemoteQuestion:
 def content_of(value: Any) -> Json:
     """A message without its ids."""
     if isinstance(value, sdk.Message):
-        value = Verbatim(from_sdk(value) | {"parts": to_parts(value)})
-    if not isinstance(value, Verbatim):
+        value = RawMessage(from_sdk(value) | {"parts": to_parts(value)})
+    if not isinstance(value, RawMessage):
         return {"role": "ROLE_USER", "parts": to_parts(value)}
     given = {"metadata": unreserved(value.message.get("metadata", {})), "extensions": value.message.get("extensions")}
     return {"role": "ROLE_USER", "parts": value.message["parts"]} | {key: each for key, each in given.items() if each}
@@ -58,4 +58,4 @@ def question_of(remote: str, task: Json) -> RemoteQuestion:
     state = state_of(task)
     wanted = "authorization" if state is State.AUTH_REQUIRED else "more input"
     parts = last_said(task) or [{"text": f"'{remote}' needs {wanted}."}]
-    return RemoteQuestion(remote, state, text_of(parts), parts, ours(task, "question", "schema") or None)
+    return RemoteQuestion(remote, state, text_of(parts), parts, extension_of(task, "question", "schema") or None)

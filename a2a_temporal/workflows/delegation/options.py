@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from ...journal.entries import Terms
-from ...journal.model import Moment, Record, timestamp
+from ...journal.entries import TaskOrigin
+from ...journal.model import JsonModel, Moment, timestamp
 from ...protocol.parts import EXTENSION, Json
 
 
-class Brief(Record):
+class CallOptions(JsonModel):
     content: Json
     metadata: Json = Field(default_factory=dict)
     accepted_output_modes: list[str] = Field(default_factory=list)
@@ -27,12 +27,12 @@ class Brief(Record):
     candidates: list[str] = Field(default_factory=list)
     """Remotes with the skill or tag that was asked for."""
 
-    def request_metadata(self, terms: Terms | None) -> Json:
+    def request_metadata(self, origin: TaskOrigin | None) -> Json:
         """Of the workflow's own task, only the deadline, the priority and the hop count go along."""
-        marks: Json = {"hops": (terms.hops if terms else 0) + 1} | ({"skill": self.skill} if self.skill else {})
+        marks: Json = {"hops": (origin.hops if origin else 0) + 1} | ({"skill": self.skill} if self.skill else {})
         metadata = self.metadata | {EXTENSION: marks}
-        if deadline := min(filter(None, (self.expires, terms.deadline if terms else None)), default=None):
+        if deadline := min(filter(None, (self.expires, origin.deadline if origin else None)), default=None):
             metadata["deadline"] = timestamp(deadline)
-        if terms and terms.priority:
-            metadata["priority"] = terms.priority
+        if origin and origin.priority:
+            metadata["priority"] = origin.priority
         return metadata

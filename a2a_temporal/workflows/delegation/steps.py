@@ -9,7 +9,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from ...contracts.remote import HEARTBEAT_TIMEOUT
-from ...journal.model import Record
+from ...journal.model import JsonModel
 from ..runtime.run import side_queue
 from ..runtime.waiting import until
 
@@ -20,11 +20,11 @@ _LONGEST_ATTEMPT = timedelta(days=7)
 
 
 def start(
-    name: str, order: Record, summary: str, *, max_attempts: int = 0, within: timedelta | None = None
+    name: str, request: JsonModel, summary: str, *, max_attempts: int = 0, within: timedelta | None = None
 ) -> asyncio.Task[Any]:
     handle = workflow.start_activity(
         name,
-        order.plain(),
+        request.to_dict(),
         task_queue=side_queue(),
         summary=summary[:100],
         schedule_to_close_timeout=within,

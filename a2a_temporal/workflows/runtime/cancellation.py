@@ -13,23 +13,23 @@ from ...journal import entries as e
 from ...journal.callers import TEMPORAL
 from ...journal.model import timestamp
 from ...journal.states import FailureKind
-from .journal_writer import Recorder
-from .waiting import discarded, until
+from .journal_writer import JournalWriter
+from .waiting import being_collected, until
 
-Stop = e.CancelRequested | ApplicationError
+StopCause = e.CancelRequested | ApplicationError
 """A cancel, or the failure that the task ends with."""
 
 
-class Stopper:
-    def __init__(self, recorder: Recorder) -> None:
-        self.cause: Stop | None = None
-        self._recorder = recorder
+class Cancellation:
+    def __init__(self, journal: JournalWriter) -> None:
+        self.cause: StopCause | None = None
+        self._journal = journal
         self._main: asyncio.Task[object] | None = None
         self._guards = 0
-        self._deferred: Stop | None = None
+        self._deferred: StopCause | None = None
         self._native_seen = False
         self._background: list[asyncio.Task[None]] = []
-        if deadline := recorder.task.terms.deadline:
+        if deadline := journal.task.origin.deadline:
             if deadline <= workflow.now():
                 self.stop(_missed(deadline))
             else:
@@ -54,7 +54,7 @@ class Stopper:
         """The agent's code has finished, and there is nothing left to interrupt."""
         self._main = None
 
-    def stop(self, cause: Stop) -> None:
+    def stop(self, cause: StopCause) -> None:
         if not self._guards:
             if self._accept(cause):
                 self.interrupt()
@@ -79,18 +79,18 @@ class Stopper:
                 self.interrupt()
             if self.cause:
                 raise asyncio.CancelledError("The task was stopped before this step began.")
-            self._recorder.record(e.Guarded(uncancelable=True))
+            self._journal.record(e.Guarded(uncancelable=True))
         self._guards += 1
         try:
             yield
         finally:
             self._guards -= 1
-            if not (self._guards or discarded()):
-                self._recorder.record(e.Guarded(uncancelable=False))
+            if not (self._guards or being_collected()):
+                self._journal.record(e.Guarded(uncancelable=False))
 
-    def _accept(self, cause: Stop) -> bool:
-        if isinstance(cause, e.CancelRequested) and not self._recorder.task.cancel_requested:
-            self._recorder.record(cause)
+    def _accept(self, cause: StopCause) -> bool:
+        if isinstance(cause, e.CancelRequested) and not self._journal.task.cancel_requested:
+            self._journal.record(cause)
         if self.cause:
             return False
         self.cause = cause

@@ -15,28 +15,28 @@ from ...protocol.modes import as_accepted
 from ...protocol.parts import Message
 from ...protocol.states import State
 from ...protocol.values import from_sdk, own_id, to_artifact, to_parts
-from .task_runtime import LiveTask
+from .task_runtime import TaskRuntime
 
 _MAX_TEXT = 4_000
 
 
-def complete(live: LiveTask, result: Any) -> None:
+def complete(runtime: TaskRuntime, result: Any) -> None:
     """Records the result and the ending. Raises, and records no ending, if the run could not return this result."""
-    task = live.task
+    task = runtime.task
     if not isinstance(result, str | None):
         workflow.payload_converter().to_payloads([result])  # Temporal does this only after the journal is written.
     if isinstance(result, sdk.Message):
         message = agent_message(task, to_parts(result))
         if result.metadata:
             message["metadata"] = from_sdk(result.metadata)
-        live.record(e.Ended(state=State.COMPLETED, message=message, direct_reply=task.untouched))
+        runtime.record(e.Ended(state=State.COMPLETED, message=message, direct_reply=task.untouched))
         return
     if result is not None:
         artifact_id = own_id(result) or ("result" if "result" not in task.artifacts else f"result-{task.sequence}")
         artifact = to_artifact(result, artifact_id)
-        artifact["parts"] = as_accepted(artifact["parts"], task.terms.accepted_output_modes)
-        live.record(e.Chunk(artifact=artifact, last_chunk=True))
-    live.record(e.Ended(state=State.COMPLETED))
+        artifact["parts"] = as_accepted(artifact["parts"], task.origin.accepted_output_modes)
+        runtime.record(e.Chunk(artifact=artifact, last_chunk=True))
+    runtime.record(e.Ended(state=State.COMPLETED))
 
 
 def cancellation(task: Task, request: e.CancelRequested) -> e.Ended:

@@ -12,8 +12,8 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttributes
 
 from ...contracts import names
-from ...contracts.search_attributes import attributes
-from .run import Run
+from ...contracts.search_attributes import search_attributes
+from .run import WorkflowRun
 from .signal_dispatcher import SIGNALS
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class _Continuing(workflow.ContinueAsNewError):
 
 class _Inbound(worker.WorkflowInboundInterceptor):
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
-        self._run = Run()
+        self._run = WorkflowRun()
         for name in SIGNALS:
             workflow.set_signal_handler(name, _claimed)
         workflow.set_query_handler(names.STATUS_QUERY, self._run.status)
@@ -77,7 +77,7 @@ class _Inbound(worker.WorkflowInboundInterceptor):
 
 
 class _Outbound(worker.WorkflowOutboundInterceptor):
-    def __init__(self, next: worker.WorkflowOutboundInterceptor, run: Run) -> None:
+    def __init__(self, next: worker.WorkflowOutboundInterceptor, run: WorkflowRun) -> None:
         super().__init__(next)
         self._run = run
 
@@ -88,17 +88,17 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         self.next.continue_as_new(input)
 
     def _continue_with_task(self, input: worker.ContinueAsNewInput, carried: Payload) -> NoReturn:
-        live = self._run.task
-        assert live
+        runtime = self._run.task
+        assert runtime
         input.headers = {**input.headers, names.CONTINUED_HEADER: carried}
         # Temporal keeps the memo and the search attributes only if the agent gives none of its own.
-        if live.mark and input.memo:
-            input.memo = {**input.memo, names.TASK_MEMO: live.mark.plain()}
-        if live.mark and isinstance(input.search_attributes, TypedSearchAttributes):
-            ours = (SearchAttributePair(key, value) for key, value in attributes(live.task).items())
+        if runtime.memo and input.memo:
+            input.memo = {**input.memo, names.TASK_MEMO: runtime.memo.to_dict()}
+        if runtime.memo and isinstance(input.search_attributes, TypedSearchAttributes):
+            ours = (SearchAttributePair(key, value) for key, value in search_attributes(runtime.task).items())
             input.search_attributes = input.search_attributes.updated(*ours)
-        elif live.mark and input.search_attributes:
-            listed = {key.name: v if isinstance(v, list) else [v] for key, v in attributes(live.task).items()}
+        elif runtime.memo and input.search_attributes:
+            listed = {key.name: v if isinstance(v, list) else [v] for key, v in search_attributes(runtime.task).items()}
             input.search_attributes = {**input.search_attributes, **listed}  # type: ignore[dict-item]
         self.next.continue_as_new(input)
 

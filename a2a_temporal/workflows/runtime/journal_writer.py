@@ -14,9 +14,9 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from ...contracts import names
-from ...contracts.limits import INLINE_BYTES, batch_seconds, check_inline, mended, stored_size
-from ...contracts.memo import Mark
-from ...contracts.search_attributes import attributes
+from ...contracts.limits import INLINE_BYTES, batch_seconds, check_inline, stored_size, without_half_characters
+from ...contracts.memo import TaskMemo
+from ...contracts.search_attributes import search_attributes
 from ...exceptions import limit_reached
 from ...journal import entries as e
 from ...journal.fold import Task, apply, begin
@@ -28,9 +28,9 @@ from .waiting import until
 _QUIET_HISTORY = 2_000
 
 
-class Recorder:
-    def __init__(self, start: e.Opened | Task, mark: Mark | None) -> None:
-        """`mark` is None for a run that no bridge started, which has no search attributes and no limits of ours."""
+class JournalWriter:
+    def __init__(self, start: e.Opened | Task, memo: TaskMemo | None) -> None:
+        """`memo` is None for a run that no bridge started, which has no search attributes and no limits of ours."""
         self.task = start if isinstance(start, Task) else begin(start)
         self.on_entry: list[Callable[[e.Entry], None]] = []
         """Called as each entry is folded."""
@@ -38,15 +38,15 @@ class Recorder:
         """Called when everything recorded so far goes out, in the workflow task that commits it."""
         self.writing = False
         """Off until the agent starts, so that the first message and the agent's first steps share one batch."""
-        self._mark = mark
+        self._memo = memo
         self._pending: deque[tuple[Json, int]] = deque()
         self._pending_bytes = 0
         self._urgent = False
         self._flushing = False
         self._spent = (0, 0)  # The current workflow task, by its history length, and the bytes flushed in it.
-        self._indexed = attributes(self.task)
+        self._indexed = search_attributes(self.task)
         if isinstance(start, e.Opened):
-            self._queue(start.plain(), urgent=True)
+            self._queue(start.to_dict(), urgent=True)
         self.writer = asyncio.create_task(self._write())
 
     def record(self, entry: e.Entry, *, urgent: bool = True) -> None:
@@ -56,11 +56,11 @@ class Recorder:
         if self.task.ended:
             return
         entry.sequence, entry.at = self.task.sequence + 1, to_millisecond(workflow.now())
-        written = entry.plain()
-        if (plain := mended(written)) is not written:
+        written = entry.to_dict()
+        if (plain := without_half_characters(written)) is not written:
             entry = e.ENTRY.validate_python(plain)
         size = stored_size(plain)
-        if self._mark and self._mark.offload_above is None:
+        if self._memo and self._memo.offload_above is None:
             try:
                 check_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
             except Refusal as refusal:
@@ -72,13 +72,13 @@ class Recorder:
 
     def full(self) -> str | None:
         """Why the history has no room left for progress and chunks, if it has none."""
-        if not self._mark:
+        if not self._memo:
             return None
-        info, mark = workflow.info(), self._mark
-        if info.get_current_history_length() >= mark.max_history_events:
-            reached = f"{mark.max_history_events:,} events (max_history_events)"
-        elif info.get_current_history_size() + self._inline(self._pending_bytes) >= mark.max_history_bytes:
-            reached = f"{mark.max_history_bytes:,} bytes (max_history_bytes)"
+        info, memo = workflow.info(), self._memo
+        if info.get_current_history_length() >= memo.max_history_events:
+            reached = f"{memo.max_history_events:,} events (max_history_events)"
+        elif info.get_current_history_size() + self._inline(self._pending_bytes) >= memo.max_history_bytes:
+            reached = f"{memo.max_history_bytes:,} bytes (max_history_bytes)"
         else:
             return None
         return f"The task's history reached its limit of {reached}. Publish less, or continue as new."
@@ -102,7 +102,7 @@ class Recorder:
 
     def _inline(self, size: int) -> int:
         """What a payload of this size adds to the history."""
-        offload_above = self._mark.offload_above if self._mark else None
+        offload_above = self._memo.offload_above if self._memo else None
         return size if offload_above is None else min(size, offload_above)
 
     async def _write(self) -> None:
@@ -144,9 +144,9 @@ class Recorder:
         return batch
 
     def _index(self) -> None:
-        if not self._mark:
+        if not self._memo:
             return
-        current = attributes(self.task)
+        current = search_attributes(self.task)
         changes: list[Any] = [key.value_set(value) for key, value in current.items() if self._indexed[key] != value]
         if changes:
             workflow.upsert_search_attributes(changes)

@@ -10,19 +10,19 @@ from temporalio import workflow
 from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
 from ...contracts import names
-from ...contracts.memo import Mark
+from ...contracts.memo import TaskMemo
 from ...contracts.names import outbox_id, side_queue_of
-from ...contracts.outbox import Lane, Ledger
+from ...contracts.outbox import OutboxState, WebhookCursor
 from ...journal import entries as e
 from ...journal import notices
-from .journal_writer import Recorder
+from .journal_writer import JournalWriter
 from .waiting import until
 
 
-class Nudges:
-    def __init__(self, recorder: Recorder, mark: Mark | None) -> None:
-        task = self._task = recorder.task
-        self._team = bool(mark and mark.team_webhook)
+class OutboxNotifier:
+    def __init__(self, journal: JournalWriter, memo: TaskMemo | None) -> None:
+        task = self._task = journal.task
+        self._team = bool(memo and memo.team_webhook)
         self._state = task.state
         self._news = False
         self._due = 0
@@ -30,10 +30,10 @@ class Nudges:
         """This run has a child that Temporal will cancel when the run closes, however it closes."""
         self._sender: asyncio.Task[None] | None = None
         self._needed = task.had_webhooks or (self._team and bool(task.questions_asked or task.flagged))
-        if not mark:  # The outbox reads the history as a bridge does, and so only of a run that a bridge started.
+        if not memo:  # The outbox reads the history as a bridge does, and so only of a run that a bridge started.
             return
-        recorder.on_entry.append(self._note)
-        recorder.on_flush.append(self._flush)
+        journal.on_entry.append(self._note)
+        journal.on_flush.append(self._flush)
         if self._needed:  # A continued run. It may be terminated before it has anything to say.
             self._news = True
             self._flush()
@@ -72,10 +72,10 @@ class Nudges:
 
     async def _link(self, sequence: int) -> None:
         task = self._task
-        lanes = {names.TEAM_WEBHOOK: Lane(after=0)} if self._team else {}
-        ledger = Ledger(task_id=task.id, created=task.created, sequence=sequence, lanes=lanes)
+        lanes = {names.TEAM_WEBHOOK: WebhookCursor(after=0)} if self._team else {}
+        ledger = OutboxState(task_id=task.id, created=task.created, sequence=sequence, lanes=lanes)
         try:
-            await self._start(names.OUTBOX_WORKFLOW, outbox_id(task.id), ledger.plain())
+            await self._start(names.OUTBOX_WORKFLOW, outbox_id(task.id), ledger.to_dict())
         except WorkflowAlreadyStartedError:
             # An earlier run or a bridge started it, and it would not hear of this one's close.
             with contextlib.suppress(WorkflowAlreadyStartedError):

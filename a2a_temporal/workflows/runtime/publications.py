@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ...contracts.signals import Publication
+from ...contracts.signals import PublishSignal
 from ...journal import entries as e
 from ...protocol.parts import Part
 
 if TYPE_CHECKING:
-    from .task_runtime import LiveTask
+    from .task_runtime import TaskRuntime
 
 
 @dataclass
@@ -18,12 +18,12 @@ class _Attempt:
     """By artifact id."""
 
 
-class Publications:
-    def __init__(self, live: "LiveTask") -> None:
-        self._live = live
+class PublishedChunks:
+    def __init__(self, runtime: "TaskRuntime") -> None:
+        self._runtime = runtime
         self._attempts: dict[str, _Attempt] = {}
 
-    def take(self, publication: Publication) -> None:
+    def take(self, publication: PublishSignal) -> None:
         attempt = self._attempts.setdefault(publication.activity_id, _Attempt(publication.attempt))
         if publication.attempt < attempt.number:
             return  # From an attempt that timed out and does not know it yet.
@@ -32,19 +32,19 @@ class Publications:
             attempt = self._attempts[publication.activity_id] = _Attempt(publication.attempt)
         for entry in publication.entries:
             # The activity has batched already, and its signal cost a workflow task whether or not we flush.
-            self._live.publish(entry, urgent=True)
+            self._runtime.publish(entry, urgent=True)
             if isinstance(entry, e.Chunk):
                 attempt.parts.setdefault(entry.artifact["artifactId"], []).extend(entry.artifact["parts"])
 
     def _retract(self, attempt: _Attempt) -> None:
         for artifact_id, parts in attempt.parts.items():
-            if not (artifact := self._live.task.artifacts.get(artifact_id)):
+            if not (artifact := self._runtime.task.artifacts.get(artifact_id)):
                 continue
             # By identity: the workflow or another activity may have added equal parts to the same artifact.
             failed = set(map(id, parts))
             kept = [part for part in artifact["parts"] if id(part) not in failed]
             if not kept:
-                self._live.record(e.Retracted(artifact_id=artifact_id))
+                self._runtime.record(e.Retracted(artifact_id=artifact_id))
             elif len(kept) < len(artifact["parts"]):
                 rest = e.Chunk.model_construct(artifact={**artifact, "parts": kept})  # Validating would copy the parts.
-                self._live.record(rest)
+                self._runtime.record(rest)

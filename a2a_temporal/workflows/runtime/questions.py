@@ -13,7 +13,7 @@ from ...journal.callers import Caller
 from ...journal.views import agent_message
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json, Message, Part
-from .journal_writer import Recorder
+from .journal_writer import JournalWriter
 from .waiting import until
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class Answer(Generic[T]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Asking:
+class QuestionOptions:
     parts: list[Part]
     read: Callable[[Message, Caller], Any]
     """The value of an answer. Raises `Refusal` for one that is invalid, which leaves the question open."""
@@ -49,43 +49,43 @@ class Asking:
 
 
 @dataclass
-class _Open:
+class _OpenQuestion:
     id: str
-    asking: Asking
+    options: QuestionOptions
     roles_above: list[str]
     assigned_at: datetime
     answer: Answer[Any] | None = None
 
 
-class Questions:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+class QuestionQueue:
+    def __init__(self, journal: JournalWriter) -> None:
+        self._journal = journal
         self._turn = asyncio.Lock()
-        self._open: _Open | None = None
+        self._open: _OpenQuestion | None = None
 
     @property
     def busy(self) -> bool:
         return self._turn.locked()
 
-    async def ask(self, asking: Asking) -> Answer[Any]:
-        """Raises TimeoutError if `asking.timeout` passes first."""
+    async def ask(self, options: QuestionOptions) -> Answer[Any]:
+        """Raises TimeoutError if `options.timeout` passes first."""
         async with self._turn:
-            task = self._recorder.task
+            task = self._journal.task
             question = e.Question(
                 id=f"q{task.questions_asked + 1}",
-                prompt=agent_message(task, asking.parts),
-                purpose=asking.purpose,
-                answer_schema=asking.schema,
-                assignee=asking.assignee or None,
-                escalation=asking.escalation,
+                prompt=agent_message(task, options.parts),
+                purpose=options.purpose,
+                answer_schema=options.schema,
+                assignee=options.assignee or None,
+                escalation=options.escalation,
             )
-            self._recorder.record(e.Asked(question=question))
-            current = self._open = _Open(question.id, asking, list(asking.escalate_to), workflow.now())
+            self._journal.record(e.Asked(question=question))
+            current = self._open = _OpenQuestion(question.id, options, list(options.escalate_to), workflow.now())
             try:
                 return await self._wait(current)
             except (asyncio.CancelledError, TimeoutError):
                 if not current.answer:
-                    self._recorder.record(e.Withdrawn(question_id=question.id))
+                    self._journal.record(e.Withdrawn(question_id=question.id))
                 raise
             finally:
                 self._open = None
@@ -94,7 +94,7 @@ class Questions:
         current = self._open
         assert current, "the journal showed a question open"
         try:
-            value = current.asking.read(message, by)
+            value = current.options.read(message, by)
         except Refusal:
             raise
         except Exception as error:
@@ -102,28 +102,28 @@ class Questions:
             workflow.logger.exception("The check of an answer to question %s failed", current.id)
             reason = f"Invalid answer: the agent's check of it raised {type(error).__name__}."
             raise Refusal(Cause.INVALID_PARAMS, reason) from None
-        action = value.action if current.asking.escalation else None
+        action = value.action if current.options.escalation else None
         entry = e.Accepted(message=message, question_id=current.id, action=action, by=by.name, key=key)
-        self._recorder.record(entry)
+        self._journal.record(entry)
         current.answer = Answer(value, by.name, entry.at)
 
     def move_up(self, by: str) -> None:
         """Hands the open question to the next role, if there is one."""
         current = self._open
         if current and not current.answer and current.roles_above:
-            self._recorder.record(e.Reassigned(question_id=current.id, assignee=current.roles_above.pop(0), by=by))
+            self._journal.record(e.Reassigned(question_id=current.id, assignee=current.roles_above.pop(0), by=by))
             current.assigned_at = workflow.now()
 
-    async def _wait(self, current: _Open) -> Answer[Any]:
-        asking, reminded_at = current.asking, current.assigned_at
-        expires = current.assigned_at + asking.timeout if asking.timeout is not None else None
+    async def _wait(self, current: _OpenQuestion) -> Answer[Any]:
+        options, reminded_at = current.options, current.assigned_at
+        expires = current.assigned_at + options.timeout if options.timeout is not None else None
         while not current.answer:
             roles_left = len(current.roles_above)
-            patience = asking.escalate_after if roles_left else None
+            patience = options.escalate_after if roles_left else None
             moves = current.assigned_at + patience if patience is not None else None
-            reminding = asking.remind_every and not self._recorder.full()
+            reminding = options.remind_every and not self._journal.full()
             quiet_since = max(reminded_at, current.assigned_at)  # A new assignee has only just been told.
-            reminds = quiet_since + asking.remind_every if asking.remind_every and reminding else None
+            reminds = quiet_since + options.remind_every if options.remind_every and reminding else None
             due = min(filter(None, (expires, moves, reminds)), default=None)
             wait = max((due - workflow.now()).total_seconds(), 0.001) if due else None
             await until(lambda left=roles_left: current.answer or len(current.roles_above) != left, wait)  # type: ignore[misc]
@@ -131,10 +131,10 @@ class Questions:
             if current.answer or len(current.roles_above) != roles_left:
                 continue
             if due == expires:
-                raise TimeoutError(f"Question {current.id} was not answered within {asking.timeout}.")
+                raise TimeoutError(f"Question {current.id} was not answered within {options.timeout}.")
             if due == moves:
                 self.move_up(e.AGENT)
             else:
-                self._recorder.record(e.Reminded(question_id=current.id))
+                self._journal.record(e.Reminded(question_id=current.id))
             reminded_at = workflow.now()
         return current.answer

@@ -17,7 +17,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
 
 from ...contracts import names, signals
-from ...contracts.memo import Carried, Mark
+from ...contracts.memo import ContinuedTask, TaskMemo
 from ...contracts.names import side_queue_of
 from ...journal import entries as e
 from ...journal.callers import TEMPORAL
@@ -27,19 +27,19 @@ from ...protocol.parts import Json
 from ...protocol.states import State
 from . import endings
 from .signal_dispatcher import parse
-from .task_runtime import LiveTask
-from .waiting import regardless, until
+from .task_runtime import TaskRuntime
+from .waiting import shielded, until
 
 _LOCAL_TIMEOUT = timedelta(seconds=30)
 
 
-class Run:
+class WorkflowRun:
     def __init__(self) -> None:
-        self.task: LiveTask | None = None
+        self.task: TaskRuntime | None = None
         self.unfinished: dict[str, Callable[[], Awaitable[object]]] = {}
         """Work outside this run that it must not leave behind, such as a delegation: a description, and how to
         call it off. Each is called off, and awaited, before any ending, and rules out continue-as-new."""
-        self.placements = 0
+        self.remote_tasks_started = 0
         """How often this run has offered work to a remote. Outgoing message ids derive from it."""
         self._early: list[tuple[str, signals.Signal | Refusal]] = []
         self._main: asyncio.Task[object] | None = None
@@ -50,7 +50,7 @@ class Run:
         """It is a task, but its journal is not open yet."""
         return not self.task and names.CONTINUED_HEADER in workflow.info().headers
 
-    def require_task(self) -> LiveTask:
+    def require_task(self) -> TaskRuntime:
         if self.task:
             return self.task
         info = workflow.info()
@@ -58,27 +58,27 @@ class Run:
             raise RuntimeError("The task is not there yet in __init__. Keep current_task() and use it from run().")
         if workflow.unsafe.is_read_only():
             raise RuntimeError("This run is not an A2A task: it has not called current_task().")
-        terms = e.Terms(agent=info.workflow_type, context_id=info.first_execution_run_id, caller=TEMPORAL)
-        opened = e.Opened(sequence=1, at=workflow.now(), by=TEMPORAL.name, task_id=info.workflow_id, terms=terms)
-        live = self._open(LiveTask(opened, None))
-        live.start()
-        return live
+        origin = e.TaskOrigin(agent=info.workflow_type, context_id=info.first_execution_run_id, caller=TEMPORAL)
+        opened = e.Opened(sequence=1, at=workflow.now(), by=TEMPORAL.name, task_id=info.workflow_id, origin=origin)
+        runtime = self._open(TaskRuntime(opened, None))
+        runtime.start()
+        return runtime
 
     def signal(self, name: str, value: RawValue | None) -> None:
         request = parse(name, value)
         info = workflow.info()
         if self.task:
-            self.task.inbox.take(name, request)
+            self.task.dispatcher.take(name, request)
         elif (
-            isinstance(request, signals.Input)
+            isinstance(request, signals.InputSignal)
             and names.TASK_MEMO in info.raw_memo
             and not self.expected
-            and request.terms
+            and request.origin
         ):
-            if opened := signals.opening(info.workflow_id, request, info.workflow_start_time):
-                live = self._open(LiveTask(opened, _mark()))
+            if opened := signals.opening_entry(info.workflow_id, request, info.workflow_start_time):
+                runtime = self._open(TaskRuntime(opened, _read_memo()))
                 if request.webhook:
-                    live.inbox.set_webhook(request.webhook, request.by)
+                    runtime.dispatcher.set_webhook(request.webhook, request.by)
         else:
             self._early.append((name, request))
 
@@ -91,13 +91,13 @@ class Run:
     async def begin(self) -> None:
         self._main = asyncio.current_task()
         if self.expected:
-            await regardless(self._restore())
-        if live := self.task:
+            await shielded(self._restore())
+        if runtime := self.task:
             assert self._main
-            live.stopper.watch(self._main)
-            if live.stopper.cause:
+            runtime.cancellation.watch(self._main)
+            if runtime.cancellation.cause:
                 raise asyncio.CancelledError("The task was stopped before it began.")
-            live.start()
+            runtime.start()
 
     async def admit_handler(self) -> None:
         """Temporal starts the agent's signal and update handlers ahead of `run`, and they may use the task."""
@@ -108,19 +108,19 @@ class Run:
 
     async def complete(self, result: Any) -> None:
         await self._wind_up()
-        if not (live := self.task):
+        if not (runtime := self.task):
             return
         try:
-            endings.complete(live, result)
+            endings.complete(runtime, result)
         except Exception as error:
             if workflow.is_failure_exception(error):
-                await _end(live, endings.failure(live.task, error))
+                await _end(runtime, endings.failure(runtime.task, error))
             raise
-        await _flush(live)
+        await _flush(runtime)
 
     async def fail(self, error: BaseException) -> NoReturn:
         """Ends the task if the error ends the run. Any other error fails the workflow task, and writes nothing."""
-        stopped = self.task and self.task.stopper.cause
+        stopped = self.task and self.task.cancellation.cause
         if stopped and isinstance(error, ExceptionGroup) and not error.split(is_cancelled_exception)[1]:
             error = asyncio.CancelledError()  # A TaskGroup takes its cancelled activities for failures.
         cancelled = is_cancelled_exception(error)
@@ -131,16 +131,16 @@ class Run:
             with contextlib.suppress(asyncio.CancelledError):
                 await until(lambda: True)
         await self._wind_up()
-        if not (live := self.task):
+        if not (runtime := self.task):
             raise error
         if cancelled:
-            live.stopper.catch_up()
-        cause = live.stopper.cause if cancelled else None
+            runtime.cancellation.catch_up()
+        cause = runtime.cancellation.cause if cancelled else None
         if isinstance(cause, e.CancelRequested):
-            await regardless(_cancel_own_run())
-            await _end(live, endings.cancellation(live.task, cause))
+            await shielded(_cancel_own_run())
+            await _end(runtime, endings.cancellation(runtime.task, cause))
             raise error
-        await _end(live, endings.failure(live.task, cause or error))
+        await _end(runtime, endings.failure(runtime.task, cause or error))
         raise cause or error
 
     def check_can_continue(self) -> None:
@@ -150,23 +150,23 @@ class Run:
 
     async def carry(self) -> Payload:
         """The header that takes the task to the next run."""
-        live = self.task
-        assert live
+        runtime = self.task
+        assert runtime
         await self._wind_up()
         try:
-            return await regardless(self._pack(live))
+            return await shielded(self._pack(runtime))
         except (ActivityError, ApplicationError, asyncio.CancelledError) as error:
             self._finishing = False
             await self.fail(error)
 
-    def _open(self, live: LiveTask) -> LiveTask:
-        self.task = live
+    def _open(self, runtime: TaskRuntime) -> TaskRuntime:
+        self.task = runtime
         if self._main and names.CONTINUED_HEADER not in workflow.info().headers:
-            live.stopper.watch(self._main)
+            runtime.cancellation.watch(self._main)
         early, self._early = self._early, []
         for name, request in early:
-            live.inbox.take(name, request)
-        return live
+            runtime.dispatcher.take(name, request)
+        return runtime
 
     async def _restore(self) -> None:
         # Only an activity can run the team's codec and reach the blob store.
@@ -174,50 +174,52 @@ class Run:
         plain = await workflow.execute_local_activity(
             names.UNPACK_ACTIVITY, packed, start_to_close_timeout=_LOCAL_TIMEOUT
         )
-        carried = Carried.model_validate(plain)
+        carried = ContinuedTask.model_validate(plain)
         self._early[:0] = [(names.INPUT_SIGNAL, request) for request in carried.held]
-        self._open(LiveTask(carried.task, _mark(), carried.unread))
+        self._open(TaskRuntime(carried.task, _read_memo(), carried.unread))
 
-    async def _pack(self, live: LiveTask) -> Payload:
-        held: list[signals.Input] = []
+    async def _pack(self, runtime: TaskRuntime) -> Payload:
+        held: list[signals.InputSignal] = []
         while True:
-            live.stopper.catch_up()  # Temporal does not pass a cancel on to the next run.
-            await live.recorder.drain()
-            await live.nudges.settle()
-            if live.stopper.cause:
+            runtime.cancellation.catch_up()  # Temporal does not pass a cancel on to the next run.
+            await runtime.journal.drain()
+            await runtime.outbox.settle()
+            if runtime.cancellation.cause:
                 raise asyncio.CancelledError("The task was stopped before it continued.")
-            held += live.inbox.hand_over()
-            sequence = live.task.sequence
-            carried = Carried(version=1, task=live.task, unread=list(live.inbox.unread), held=held).plain()
+            held += runtime.dispatcher.hand_over()
+            sequence = runtime.task.sequence
+            carried = ContinuedTask(
+                version=1, task=runtime.task, unread=list(runtime.dispatcher.unread), held=held
+            ).to_dict()
             packed = await workflow.execute_local_activity(
                 names.PACK_ACTIVITY, carried, start_to_close_timeout=_LOCAL_TIMEOUT
             )
             # Signals can arrive if that took long enough for the workflow task to be renewed.
-            late = live.inbox.hand_over()
+            late = runtime.dispatcher.hand_over()
             held += late
             # A reader that follows from this run never looks at the header, so every entry must be in the history.
-            told = live.recorder.drained and not live.nudges.sending
-            if sequence == live.task.sequence and told and not (late or live.stopper.cause):
+            told = runtime.journal.drained and not runtime.outbox.sending
+            if sequence == runtime.task.sequence and told and not (late or runtime.cancellation.cause):
                 return Payload(metadata={"encoding": names.CONTINUED_ENCODING}, data=base64.b64decode(packed))
 
     async def _wind_up(self) -> None:
         """Calls off unfinished work."""
         if self._finishing:
             # A signal handler and `run` have both finished. The first one's ending stands, and closes the run.
-            await regardless(until(lambda: False))
+            await shielded(until(lambda: False))
         self._finishing = bool(self.task or self.unfinished)
         if self.task:
             self.task.running = False
-            self.task.stopper.release()
+            self.task.cancellation.release()
         while self.unfinished:
             calls, self.unfinished = list(self.unfinished.values()), {}
-            await regardless(asyncio.gather(*(call_off() for call_off in calls), return_exceptions=True))
+            await shielded(asyncio.gather(*(call_off() for call_off in calls), return_exceptions=True))
 
 
-def current_run() -> Run:
+def current_run() -> WorkflowRun:
     # The query handler is the one per-run object that Temporal hands back, even during __init__.
     run = getattr(workflow.get_query_handler(names.STATUS_QUERY), "__self__", None)
-    if not isinstance(run, Run):
+    if not isinstance(run, WorkflowRun):
         raise RuntimeError("This worker lacks A2APlugin. Pass plugins=[A2APlugin()] to Client.connect.")
     return run
 
@@ -226,20 +228,20 @@ def side_queue() -> str:
     return side_queue_of(workflow.info().task_queue)
 
 
-def _mark() -> Mark | None:
+def _read_memo() -> TaskMemo | None:
     plain = workflow.memo_value(names.TASK_MEMO, None)
-    return None if plain is None else Mark.model_validate(plain)
+    return None if plain is None else TaskMemo.model_validate(plain)
 
 
-async def _end(live: LiveTask, ending: e.Ended) -> None:
-    live.record(ending)
-    await _flush(live)
+async def _end(runtime: TaskRuntime, ending: e.Ended) -> None:
+    runtime.record(ending)
+    await _flush(runtime)
 
 
-async def _flush(live: LiveTask) -> None:
-    await regardless(live.recorder.drain())
-    if live.nudges.sending:
-        await regardless(live.nudges.settle())
+async def _flush(runtime: TaskRuntime) -> None:
+    await shielded(runtime.journal.drain())
+    if runtime.outbox.sending:
+        await shielded(runtime.outbox.settle())
 
 
 async def _cancel_own_run() -> None:

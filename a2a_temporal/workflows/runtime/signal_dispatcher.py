@@ -19,18 +19,18 @@ from ...journal.views import agent_message
 from ...journal.webhooks import Webhook
 from ...protocol.errors import Cause, Refusal, invalid
 from ...protocol.parts import Message
-from .publications import Publications
+from .publications import PublishedChunks
 from .waiting import until
 
 if TYPE_CHECKING:
-    from .task_runtime import LiveTask
+    from .task_runtime import TaskRuntime
 
 SIGNALS: dict[str, type[signals.Signal]] = {
-    names.INPUT_SIGNAL: signals.Input,
-    names.CANCEL_SIGNAL: signals.Reasoned,
-    names.ESCALATE_SIGNAL: signals.Reasoned,
-    names.PUBLISH_SIGNAL: signals.Publication,
-    names.WEBHOOK_SIGNAL: signals.WebhookChange,
+    names.INPUT_SIGNAL: signals.InputSignal,
+    names.CANCEL_SIGNAL: signals.ReasonSignal,
+    names.ESCALATE_SIGNAL: signals.ReasonSignal,
+    names.PUBLISH_SIGNAL: signals.PublishSignal,
+    names.WEBHOOK_SIGNAL: signals.WebhookSignal,
 }
 
 
@@ -51,14 +51,14 @@ def parse(name: str, value: RawValue | None) -> signals.Signal | Refusal:
         return invalid(error, f"{name} signal")
 
 
-class Inbox:
-    def __init__(self, live: "LiveTask", unread: Iterable[Message] = ()) -> None:
+class SignalDispatcher:
+    def __init__(self, runtime: "TaskRuntime", unread: Iterable[Message] = ()) -> None:
         self.unread = deque(unread)
         """Accepted for `receive()`, and not yet returned by it."""
-        self._live = live
+        self._runtime = runtime
         self._receivers = 0
         self._check: Callable[[Message], object] | None = None
-        self._held: deque[signals.Input] = deque()
+        self._held: deque[signals.InputSignal] = deque()
         self._holder: asyncio.Task[None] | None = None
         self._handlers: dict[str, Callable[[Any], None]] = {
             names.INPUT_SIGNAL: self._input,
@@ -67,19 +67,19 @@ class Inbox:
             names.PUBLISH_SIGNAL: self._publish,
             names.WEBHOOK_SIGNAL: self._webhook,
         }
-        self._publications = Publications(live)
+        self._publications = PublishedChunks(runtime)
 
     def take(self, name: str, request: signals.Signal | Refusal) -> None:
         if isinstance(request, Refusal):
-            self._live.record(e.Refused(cause=request.cause, reason=request.message, by=TEMPORAL.name))
+            self._runtime.record(e.Refused(cause=request.cause, reason=request.message, by=TEMPORAL.name))
         else:
             self._settle(self._handlers[name], request)
 
     async def receive(self, check: Callable[[Message], object] | None = None) -> Message:
         """`check` raises `Refusal` for a message that the agent could not read."""
         self._check = check
-        if not self._live.task.listens:
-            self._live.record(e.Listening())
+        if not self._runtime.task.listens:
+            self._runtime.record(e.Listening())
         self._receivers += 1
         try:
             while not self.unread:
@@ -88,17 +88,17 @@ class Inbox:
             self._receivers -= 1
         return self.unread.popleft()
 
-    def hand_over(self) -> list[signals.Input]:
+    def hand_over(self) -> list[signals.InputSignal]:
         """Messages that wait for a verdict, which the next run will give."""
         held, self._held = list(self._held), deque()
         return held
 
     def set_webhook(self, webhook: Webhook, by: Caller, key: str | None = None) -> None:
-        signals.judge_webhook(self._live.task, webhook)
-        self._live.record(e.WebhookSet(webhook=webhook, by=by.name, key=key))
+        signals.check_webhook(self._runtime.task, webhook)
+        self._runtime.record(e.WebhookSet(webhook=webhook, by=by.name, key=key))
 
     def _settle(self, handler: Callable[[Any], None], request: signals.Signal) -> None:
-        if self._live.task.ended or request.key in self._live.task.outcomes:
+        if self._runtime.task.ended or request.key in self._runtime.task.outcomes:
             return
         try:
             handler(request)
@@ -107,12 +107,12 @@ class Inbox:
             cause, reason = refusal.cause, refusal.message
         except ApplicationError as too_large:
             cause, reason = Cause.TOO_LARGE, too_large.message
-        self._live.record(e.Refused(cause=cause, reason=reason, by=request.by.name, key=request.key))
+        self._runtime.record(e.Refused(cause=cause, reason=reason, by=request.by.name, key=request.key))
 
-    def _input(self, request: signals.Input) -> None:
-        question = signals.judge_input(self._live.task, request)
+    def _input(self, request: signals.InputSignal) -> None:
+        question = signals.check_input(self._runtime.task, request)
         if request.webhook:
-            signals.judge_webhook(self._live.task, request.webhook)
+            signals.check_webhook(self._runtime.task, request.webhook)
         if not question:
             # The agent may be about to call `receive()` in this same workflow task, so it gets its turn first.
             self._held.append(request.model_copy(update={"unprompted": True}))
@@ -122,58 +122,58 @@ class Inbox:
         if question.purpose == "auth":
             message = {**message, "parts": signals.WITHHELD}
             message.pop("metadata", None)
-        self._live.questions.answer(message, request.by, request.key)
+        self._runtime.questions.answer(message, request.by, request.key)
         self._adopt_webhook(request)
 
     async def _release_held(self) -> None:
         while True:
-            await until(lambda: self._held and self._live.running)
+            await until(lambda: self._held and self._runtime.running)
             if self._held:
                 self._settle(self._deliver, self._held.popleft())
                 await until(lambda: not (self.unread and self._receivers))
 
-    def _deliver(self, request: signals.Input) -> None:
+    def _deliver(self, request: signals.InputSignal) -> None:
         if not self._receivers:
             raise signals.unexpected_message()
         message = self._message(request)
         if self._check:
             self._check(message)
-        self._live.record(e.Accepted(message=message, by=request.by.name, key=request.key))
+        self._runtime.record(e.Accepted(message=message, by=request.by.name, key=request.key))
         self.unread.append(message)
         self._adopt_webhook(request)
 
-    def _adopt_webhook(self, request: signals.Input) -> None:
+    def _adopt_webhook(self, request: signals.InputSignal) -> None:
         if request.webhook:
-            self._live.record(e.WebhookSet(webhook=request.webhook, by=request.by.name))
+            self._runtime.record(e.WebhookSet(webhook=request.webhook, by=request.by.name))
 
-    def _message(self, request: signals.Input) -> Message:
-        task = self._live.task
+    def _message(self, request: signals.InputSignal) -> Message:
+        task = self._runtime.task
         message: Message = request.message or {**agent_message(task, request.parts), "role": "ROLE_USER"}
-        return {**message, "taskId": task.id, "contextId": task.terms.context_id}
+        return {**message, "taskId": task.id, "contextId": task.origin.context_id}
 
-    def _cancel(self, request: signals.Reasoned) -> None:
-        signals.judge_cancel(self._live.task, request.by)
-        self._live.stopper.stop(e.CancelRequested(reason=request.reason, by=request.by.name, key=request.key))
+    def _cancel(self, request: signals.ReasonSignal) -> None:
+        signals.check_cancel(self._runtime.task, request.by)
+        self._runtime.cancellation.stop(e.CancelRequested(reason=request.reason, by=request.by.name, key=request.key))
 
-    def _escalate(self, request: signals.Reasoned) -> None:
-        task = self._live.task
-        signals.judge_escalate(task, request.by)
+    def _escalate(self, request: signals.ReasonSignal) -> None:
+        task = self._runtime.task
+        signals.check_escalate(task, request.by)
         # Judged before the move, which takes the task out of the old assignee's hands.
         moves = access.may_move_up(request.by, task)
-        self._live.record(e.Flagged(reason=request.reason, by=request.by.name, key=request.key))
+        self._runtime.record(e.Flagged(reason=request.reason, by=request.by.name, key=request.key))
         if moves:
-            self._live.questions.move_up(request.by.name)
+            self._runtime.questions.move_up(request.by.name)
 
-    def _publish(self, publication: signals.Publication) -> None:
+    def _publish(self, publication: signals.PublishSignal) -> None:
         try:
             self._publications.take(publication)
         except ApplicationError as limit:
-            self._live.stopper.stop(limit)
+            self._runtime.cancellation.stop(limit)
 
-    def _webhook(self, change: signals.WebhookChange) -> None:
+    def _webhook(self, change: signals.WebhookSignal) -> None:
         if change.set:
             self.set_webhook(change.set, change.by, change.key)
         elif change.delete:
-            self._live.record(e.WebhookDeleted(webhook_id=change.delete, by=change.by.name, key=change.key))
+            self._runtime.record(e.WebhookDeleted(webhook_id=change.delete, by=change.by.name, key=change.key))
         else:
             raise Refusal(Cause.INVALID_PARAMS, f"Invalid {names.WEBHOOK_SIGNAL} signal: give set or delete.")

@@ -7,11 +7,11 @@ from typing import Any
 
 from temporalio import workflow
 
-from ...contracts.memo import Mark
+from ...contracts.memo import TaskMemo
 from ...exceptions import limit_reached
 from ...journal import entries as e
 from ...journal.callers import Caller
-from ...journal.decisions import Choice, choice_schema, read_choice
+from ...journal.decisions import DecisionAnswer, decision_schema, read_decision
 from ...journal.fold import Task
 from ...journal.views import agent_message
 from ...protocol.answers import read
@@ -19,12 +19,12 @@ from ...protocol.modes import as_accepted
 from ...protocol.parts import Message, text_of
 from ...protocol.states import State
 from ...protocol.values import to_parts
-from ...telemetry.tasks import Transitions
-from .cancellation import Stopper
-from .journal_writer import Recorder
-from .outbox_notifier import Nudges
-from .questions import Answer, Asking, Questions
-from .signal_dispatcher import Inbox
+from ...telemetry.tasks import TransitionReporter
+from .cancellation import Cancellation
+from .journal_writer import JournalWriter
+from .outbox_notifier import OutboxNotifier
+from .questions import Answer, QuestionOptions, QuestionQueue
+from .signal_dispatcher import SignalDispatcher
 
 MAX_BURST = 20_000
 
@@ -32,24 +32,24 @@ MAX_BURST = 20_000
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
-class LiveTask:
-    def __init__(self, start: e.Opened | Task, mark: Mark | None, unread: Iterable[Message] = ()) -> None:
-        self.recorder = Recorder(start, mark)
-        self.task = self.recorder.task
-        self.terms = self.task.terms
-        self.mark = mark
+class TaskRuntime:
+    def __init__(self, start: e.Opened | Task, memo: TaskMemo | None, unread: Iterable[Message] = ()) -> None:
+        self.journal = JournalWriter(start, memo)
+        self.task = self.journal.task
+        self.origin = self.task.origin
+        self.memo = memo
         self.running = False
         """The agent's code has started and not yet finished."""
         self._burst = 0
-        self.questions = Questions(self.recorder)
-        self.nudges = Nudges(self.recorder, mark)
-        self.stopper = Stopper(self.recorder)
-        self.inbox = Inbox(self, unread)
+        self.questions = QuestionQueue(self.journal)
+        self.outbox = OutboxNotifier(self.journal, memo)
+        self.cancellation = Cancellation(self.journal)
+        self.dispatcher = SignalDispatcher(self, unread)
         # If the journal cannot be written, the run must fail its workflow task instead of going on unseen.
-        self.recorder.writer.add_done_callback(lambda _: self.stopper.interrupt())
-        transitions = Transitions(self.task)
-        self.recorder.on_entry.append(transitions.note)
-        self.recorder.on_flush += [Details(self.task).show, transitions.report]
+        self.journal.writer.add_done_callback(lambda _: self.cancellation.interrupt())
+        transitions = TransitionReporter(self.task)
+        self.journal.on_entry.append(transitions.note)
+        self.journal.on_flush += [CurrentDetails(self.task).show, transitions.report]
         # If a signal handler continued as new, the code that had these open was left behind.
         if self.task.question:
             self.record(e.Withdrawn(question_id=self.task.question.id))
@@ -57,40 +57,40 @@ class LiveTask:
             self.record(e.Guarded(uncancelable=False))
 
     def start(self) -> None:
-        self.running = self.recorder.writing = True
+        self.running = self.journal.writing = True
         if self.task.state is State.SUBMITTED:
             self.record(e.Working())
 
     def record(self, entry: e.Entry) -> None:
-        self.recorder.record(entry)
+        self.journal.record(entry)
 
     def publish(self, entry: e.Working | e.Chunk, *, urgent: bool = False) -> None:
         """Records progress or a chunk, unless the history is too full for it."""
-        if reason := self.recorder.full() or (not urgent and self._too_long_a_burst()):
+        if reason := self.journal.full() or (not urgent and self._too_long_a_burst()):
             if isinstance(entry, e.Working) and self.task.uncancelable:
                 return  # A progress report is not worth breaking off a payment for.
             raise limit_reached(reason)
         if isinstance(entry, e.Chunk):
-            entry.artifact["parts"] = as_accepted(entry.artifact["parts"], self.terms.accepted_output_modes)
+            entry.artifact["parts"] = as_accepted(entry.artifact["parts"], self.origin.accepted_output_modes)
         elif entry.message:
             entry.message = agent_message(self.task, entry.message["parts"])
-        self.recorder.record(entry, urgent=urgent)
+        self.journal.record(entry, urgent=urgent)
 
     def _too_long_a_burst(self) -> str | None:
         """Temporal takes two seconds with no wait for a deadlock, and would retry the same loop for ever."""
         if not self._burst:
             asyncio.get_running_loop().call_soon(setattr, self, "_burst", 0)
         self._burst += 1
-        if self.mark and self._burst > MAX_BURST:
+        if self.memo and self._burst > MAX_BURST:
             return f"The agent reached the limit of {MAX_BURST:,} chunks and progress reports with no await between."
         return None
 
 
-async def decide(live: LiveTask, escalation: e.Escalation, returns: Any = Any) -> Answer[Choice]:
+async def decide(runtime: TaskRuntime, escalation: e.Escalation, returns: Any = Any) -> Answer[DecisionAnswer]:
     """Asks for the decision on an escalation. A supplied result comes back as a `returns`."""
 
-    def read_decision(message: Message, by: Caller) -> Choice:
-        choice = read_choice(live.task, escalation, message["parts"], by)
+    def read_answer(message: Message, by: Caller) -> DecisionAnswer:
+        choice = read_decision(runtime.task, escalation, message["parts"], by)
         if choice.action == "result" and returns is not Any:
             choice.result = read(to_parts(choice.result), returns, "result")
         return choice
@@ -98,18 +98,18 @@ async def decide(live: LiveTask, escalation: e.Escalation, returns: Any = Any) -
     escalation.last_error = escalation.last_error[:2_000]
     tried = f" after {escalation.attempts} of {escalation.cap} attempts" if escalation.cap else ""
     prompt = f"Step '{escalation.decision_id}' needs a decision{tried}: retry, fail, reassign or result."
-    return await live.questions.ask(
-        Asking(
+    return await runtime.questions.ask(
+        QuestionOptions(
             parts=[{"text": prompt}],
-            read=read_decision,
+            read=read_answer,
             purpose="decision",
-            schema=choice_schema(escalation),
+            schema=decision_schema(escalation),
             escalation=escalation,
         )
     )
 
 
-class Details:
+class CurrentDetails:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._shown = ""

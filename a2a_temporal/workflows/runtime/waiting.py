@@ -32,12 +32,12 @@ async def until(condition: Callable[[], object], timeout: float | None = None) -
             raise
 
 
-def discarded() -> bool:
+def being_collected() -> bool:
     """In a `finally`: the garbage collector is closing a stopped worker's coroutine, perhaps amid another workflow."""
     return isinstance(sys.exception(), GeneratorExit)
 
 
-async def regardless(work: Awaitable[T]) -> T:
+async def shielded(work: Awaitable[T]) -> T:
     """Finishes the work even if the waiter is cancelled. An eviction still ends it: Temporal then refuses to wait."""
     future = asyncio.ensure_future(work)
     while not future.done():
