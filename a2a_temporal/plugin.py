@@ -12,14 +12,24 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from . import side
+from .activities.adopted import watch_child
+from .activities.earlier import find_remote_ids, read_earlier
+from .activities.executors import ExecutorActivities
 from .activities.local import LOCAL_ACTIVITIES
+from .activities.locks import join
 from .activities.remote.activities import RemoteActivities
+from .activities.webhooks.activities import WebhookActivities
 from .contracts.names import side_queue_of
 from .converter import PayloadConverter
 from .settings import Settings
 from .settings.remotes import Remote
 from .storage import with_blob_store
+from .workflows.builtin.adopted import AdoptingWorkflow
+from .workflows.builtin.executor import ExecutorWorkflow
+from .workflows.builtin.late_cancel import LateCancelWorkflow
+from .workflows.builtin.locks import ClaimWorkflow, LockWorkflow
+from .workflows.builtin.outbox import OUTBOX_WORKFLOWS
+from .workflows.builtin.proxy import ProxyWorkflow
 from .workflows.runtime.interceptor import TaskInterceptor
 
 # Deterministic, and either slow to import again for every run or, with protobuf, unable to be.
@@ -32,6 +42,17 @@ _PASSTHROUGH = (
     "annotated_types",
     "typing_extensions",
 )
+
+
+SIDE_WORKFLOWS: list[type] = [
+    ClaimWorkflow,
+    ExecutorWorkflow,
+    LateCancelWorkflow,
+    LockWorkflow,
+    ProxyWorkflow,
+    AdoptingWorkflow,
+    *OUTBOX_WORKFLOWS,
+]
 
 
 class A2APlugin(SimplePlugin):
@@ -70,7 +91,7 @@ class A2APlugin(SimplePlugin):
     def configure_replayer(self, config: workers.ReplayerConfig) -> workers.ReplayerConfig:
         """See base class."""
         config = super().configure_replayer(config)
-        config["workflows"] = [*config.get("workflows", ()), *side.WORKFLOWS]
+        config["workflows"] = [*config.get("workflows", ()), *SIDE_WORKFLOWS]
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
@@ -100,8 +121,8 @@ class A2APlugin(SimplePlugin):
         return Worker(
             client,
             task_queue=side_queue_of(task_queue),
-            workflows=side.WORKFLOWS,
-            activities=[*side.activities(self._settings), *self._calls.activities],
+            workflows=SIDE_WORKFLOWS,
+            activities=[*_side_activities(self._settings), *self._calls.activities],
             plugins=[] if self in client.config()["plugins"] else [self],
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             # A cancel reaches an activity only in the reply to a heartbeat, and each one is a write in Temporal.
@@ -133,3 +154,14 @@ def _with_passthrough(runner: WorkflowRunner | None) -> WorkflowRunner:
     if not isinstance(runner, SandboxedWorkflowRunner):
         return runner
     return dataclasses.replace(runner, restrictions=runner.restrictions.with_passthrough_modules(*_PASSTHROUGH))
+
+
+def _side_activities(settings: Settings) -> list[Callable[..., Any]]:
+    return [
+        join,
+        read_earlier,
+        find_remote_ids,
+        watch_child,
+        *ExecutorActivities(settings.executors).activities(),
+        *WebhookActivities(settings).activities,
+    ]

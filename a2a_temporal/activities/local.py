@@ -10,7 +10,7 @@ from temporalio.common import RawValue
 from ..contracts import names
 from ..contracts.limits import check_inline
 from ..exceptions import limit_reached
-from ..history import carried
+from ..history import continuation
 from ..protocol.errors import Refusal
 
 
@@ -22,7 +22,7 @@ async def flush(batch: RawValue) -> RawValue:
 
 @activity.defn(name=names.PACK_ACTIVITY)
 async def pack(task: Any) -> str:
-    packed = base64.b64encode(await carried.pack(activity.client(), _workflow_id(), task)).decode()
+    packed = base64.b64encode(await continuation.pack(activity.client(), _workflow_id(), task)).decode()
     try:
         check_inline("The task, to continue as new,", len(packed))
     except Refusal as refusal:
@@ -32,7 +32,7 @@ async def pack(task: Any) -> str:
 
 @activity.defn(name=names.UNPACK_ACTIVITY)
 async def unpack(packed: str) -> Any:
-    return await carried.unpack(activity.client(), _workflow_id(), base64.b64decode(packed))
+    return await continuation.unpack(activity.client(), _workflow_id(), base64.b64decode(packed))
 
 
 @activity.defn(name=names.CANCEL_RUN_ACTIVITY)

@@ -15,12 +15,11 @@ from ..settings import Settings
 from ..settings.edge import Cards
 from ..workflows.api.agent import AgentDefinition
 from . import addresses
-from .gateway import TemporalGateway
+from .gateway import TemporalGateway, logger
 from .security.callers import Authenticate, Authenticator
 from .security.limits import Limiter
 from .security.origins import check_origin
 from .tasks.handler import AgentHandler
-from .transports.refusals import logger
 
 if TYPE_CHECKING:
     from .security.signing import Signer

@@ -16,6 +16,7 @@ from ..history import attributes
 from ..history.cache import TaskCache
 from ..history.events import NotATask
 from ..history.stream import TaskEventStream
+from ..internals.temporal import is_connect_failure
 from ..journal.fold import Task
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
@@ -66,7 +67,7 @@ class TemporalGateway:
                 raise
             raise self._unavailable(str(error) or "it does not answer") from None
         except RuntimeError as error:
-            if "Failed client connect" not in str(error):  # How a lazy client says that it could not connect.
+            if not is_connect_failure(error):
                 raise
             raise self._unavailable("it cannot be connected to") from None
         finally:

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from ..cli.runtime.running import CommandError
-
 VERSION = "1.7.0"
 _PROGRAM = "temporal.exe" if sys.platform == "win32" else "temporal"
+
+
+class ServerError(Exception):
+    """The server did not start. The message says why."""
 
 
 async def temporal_executable() -> Path:
@@ -33,7 +35,7 @@ async def _from_conda_forge(staging: Path) -> Path | None:
         import rattler
         from rattler.exceptions import SolverError
     except ImportError:
-        raise CommandError(
+        raise ServerError(
             "No `temporal` program is on PATH. Install Temporal's CLI, or the extra a2a-temporal[dev-server]."
         ) from None
     with contextlib.suppress(SolverError):

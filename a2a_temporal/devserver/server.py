@@ -16,8 +16,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from ..cli.runtime.running import CommandError
-from .executable import temporal_executable
+from .executable import ServerError, temporal_executable
 from .tether import tether
 
 logger = logging.getLogger("a2a_temporal")
@@ -30,10 +29,6 @@ _DYNAMIC_CONFIG = (
     "history.transferProcessorMaxPollRPS=1000",  # The default adds steps of 50 ms.
     "system.forceSearchAttributesCacheRefreshOnRead=true",  # Otherwise new attributes are unusable for a minute.
 )
-
-
-class ServerError(CommandError):
-    """The server did not start. The message says why."""
 
 
 class TemporalServer:

@@ -4,11 +4,9 @@ Most steps are the journal's own entries. The rest are what a workflow cannot wr
 cancel waits for it, and that it was closed from outside.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from pydantic import ValidationError
 from temporalio.api.common.v1 import Payload
@@ -24,12 +22,13 @@ from temporalio.converter import ActivitySerializationContext
 
 from ..contracts import names, signals
 from ..contracts.memo import ContinuedTask
+from ..internals.temporal import local_activity_result
 from ..journal import entries as e
 from ..journal.fold import Task
 from ..journal.states import FailureKind
 from ..journal.views import agent_message
 from ..protocol.states import State
-from .carried import converter_for, unpack
+from .continuation import converter_for, unpack
 
 
 class NotATask(Exception):
@@ -163,21 +162,19 @@ class EventReader:
         return [opened, e.WebhookSet(sequence=2, at=opened.at, by=opened.by, webhook=first.webhook)]
 
     async def _entries(self, marker: MarkerRecordedEventAttributes) -> list[e.Entry]:
-        if marker.marker_name != "core_local_activity" or "result" not in marker.details:
-            return []
-        about: dict[str, Any] = json.loads(marker.details["data"].payloads[0].data)
-        if about["activity_type"] != names.FLUSH_ACTIVITY:
+        result = local_activity_result(marker)
+        if not result or result.activity_type != names.FLUSH_ACTIVITY:
             return []
         context = ActivitySerializationContext(
             namespace=self._client.namespace,
-            activity_id=about["activity_id"],
+            activity_id=result.activity_id,
             activity_type=names.FLUSH_ACTIVITY,
             activity_task_queue=self.task_queue,
             workflow_id=self._id,
             workflow_type=self._workflow_type,
             is_local=True,
         )
-        [batch] = await self._client.data_converter.with_context(context).decode(marker.details["result"].payloads)
+        [batch] = await self._client.data_converter.with_context(context).decode(result.payloads)
         return e.Batch.model_validate(batch).entries
 
 
@@ -190,8 +187,8 @@ def run_id_of(first_page: Sequence[HistoryEvent]) -> str:
 
 
 def offloaded_bytes(events: Sequence[HistoryEvent]) -> int:
-    markers = (event.marker_recorded_event_attributes.details for event in events)
-    payloads = (payload for details in markers if "result" in details for payload in details["result"].payloads)
+    results = (local_activity_result(event.marker_recorded_event_attributes) for event in events)
+    payloads = (payload for result in results if result for payload in result.payloads)
     return sum(external.size_bytes for payload in payloads for external in payload.external_payloads)
 
 

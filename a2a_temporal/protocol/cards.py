@@ -1,5 +1,7 @@
 """One card that clients of every version can read."""
 
+from collections.abc import Mapping
+
 from .dialects.fields import present
 from .parts import Json
 
@@ -35,3 +37,8 @@ def for_every_version(card: Json) -> Json:
 def _flat(scheme: Json) -> Json:
     [(kind, fields)] = scheme.items()
     return {"type": _TYPES[kind]} | {"in" if name == "location" else name: value for name, value in fields.items()}
+
+
+def version_text(headers: Mapping[str, str], query: Mapping[str, str]) -> str:
+    stated = headers.get("a2a-version") or query.get("A2A-Version") or query.get("a2a-version") or ""
+    return stated.partition(",")[0].strip()  # A gateway that adds its own leaves two.

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from temporalio import activity, workflow
 from temporalio.client import Client
 
-from a2a_temporal import A2APlugin, Rejected, RemoteTaskFailed, side
+from a2a_temporal import A2APlugin, Rejected, RemoteTaskFailed
 from a2a_temporal.activities.local import LOCAL_ACTIVITIES
 from a2a_temporal.activities.remote.following import FollowHeartbeat
 from a2a_temporal.activities.webhooks import sealing
@@ -38,6 +38,7 @@ from a2a_temporal.journal.fold import Task
 from a2a_temporal.journal.search import keyword
 from a2a_temporal.journal.states import FailureKind
 from a2a_temporal.journal.webhooks import Webhook
+from a2a_temporal.plugin import SIDE_WORKFLOWS
 from a2a_temporal.protocol.digests import digest
 from a2a_temporal.protocol.parts import EXTENSION, Artifact, Message, Part
 from a2a_temporal.storage import FolderDriver
@@ -132,7 +133,7 @@ def stored_keys():
 
 
 def stored_names(side_worker):
-    for each in side.WORKFLOWS:
+    for each in SIDE_WORKFLOWS:
         definition = workflow._Definition.must_from_class(each)
         yield f"workflow {definition.name}"
         yield from (f"signal {name} of {definition.name}" for name in definition.signals)

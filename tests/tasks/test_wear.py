@@ -4,7 +4,7 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from a2a_temporal import Settings
-from a2a_temporal.workflows.runtime import task_runtime as live
+from a2a_temporal.workflows.runtime import journal_writer
 
 from ..contract.agents import Counter, Echo, Survey
 from ..support.rpc import message, refusal, said, state, text
@@ -47,7 +47,7 @@ async def test_a_worker_without_the_plugin_is_named_in_place_of_the_result(tempo
 
 
 async def test_a_loop_that_never_waits_fails_with_a_reason(serve, rpc, monkeypatch):
-    monkeypatch.setattr(live, "MAX_BURST", 5)
+    monkeypatch.setattr(journal_writer, "MAX_BURST", 5)
     counter = rpc((await serve(Counter)).url)
     assert state(await counter.send({"chunks": 6, "pause": 0.001})) == "completed"
     task = await counter.send({"chunks": 10**9})

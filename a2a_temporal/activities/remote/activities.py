@@ -30,8 +30,9 @@ from ...protocol.parts import Json
 from ...protocol.states import ENDINGS, State
 from ...settings import Settings
 from . import sending
+from .cards import Endpoint
 from .client import RemoteClient, fault_of
-from .connections import Endpoint, RemoteRegistry
+from .connections import RemoteRegistry
 from .faults import RemoteFault
 from .following import FollowAttempt
 from .replies import CallError

@@ -20,7 +20,8 @@ from ...protocol.errors import Refusal
 from ...protocol.parts import EXTENSION, Json
 from ...protocol.states import State
 from . import replies
-from .connections import Connection, Endpoint
+from .cards import Endpoint
+from .connections import Connection
 from .faults import RemoteFault
 from .replies import CallError
 

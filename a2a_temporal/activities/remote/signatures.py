@@ -1,7 +1,6 @@
 """Checks a card's signature against a pinned key (A2A section 8.4)."""
 
 import base64
-import copy
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,13 +9,12 @@ from typing import Any
 
 import jwt
 import rfc8785
-from a2a.client.card_resolver import parse_agent_card
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from google.protobuf.json_format import Error as ProtobufError
-from google.protobuf.json_format import MessageToDict
 
+from ...internals.a2a import card_as_parsed
 from ...journal.states import FailureKind
 from ...protocol.parts import Json
 from .faults import RemoteFault
@@ -47,7 +45,7 @@ def _forms(card: Json) -> Iterator[Json]:
     yield card
     yield without_empty(card)
     try:
-        message = MessageToDict(parse_agent_card(copy.deepcopy(card)))
+        message = card_as_parsed(card)
     except (ProtobufError, ValueError, OverflowError):
         return
     yield without_empty(message)

@@ -10,13 +10,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from ...protocol.cards import for_every_version
+from ...protocol.cards import for_every_version, version_text
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
 from .. import addresses
 from ..bridge import Bridge
 from ..tasks.handler import AgentHandler
-from ..transports import negotiation
 from .building import card_of, url_of
 
 CARD_PATH = "/.well-known/agent-card.json"
@@ -51,7 +50,7 @@ class CardRoutes:
         bridge = self._bridge
         card = await card_of(bridge, bridge.handler(request.path_params.get("agent")), bridge.card_url(request))
         # A 0.3 client needs keys that a strict 1.0 client refuses, and no client has to say which it is.
-        version = negotiation.version_text(request.headers, request.query_params).removeprefix("v")
+        version = version_text(request.headers, request.query_params).removeprefix("v")
         older = older or (version.startswith("0") if version else bridge.settings.cards.older_keys)
         body, validators = self._published(to_json(for_every_version(card) if older else card))
         headers = _CORS | validators | {"Cache-Control": f"max-age={bridge.settings.cards.max_age}", "Vary": _VARY}

@@ -4,7 +4,6 @@ A client verifies what it has parsed, not what was sent, and clients parse diffe
 for each form that a client is known to canonicalize; a verifier accepts the card if any of them holds.
 """
 
-import copy
 import hashlib
 import json
 from collections.abc import Iterator
@@ -14,14 +13,12 @@ from typing import Any
 
 import jwt
 import rfc8785
-from a2a.client.card_resolver import parse_agent_card
-from a2a.compat.v0_3 import types as v03
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-from google.protobuf.json_format import MessageToDict
 
 from ...activities.remote.signatures import without_empty
+from ...internals.a2a import card_as_parsed, card_as_parsed_by_v03
 from ...protocol.parts import Json
 
 _CURVES = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
@@ -46,13 +43,13 @@ class Signer:
 
 
 def _payloads(card: Json) -> Iterator[bytes]:
-    parsed = MessageToDict(parse_agent_card(copy.deepcopy(card)))
+    parsed = card_as_parsed(card)
     yield rfc8785.dumps(without_empty(parsed))  # The official SDKs of 1.0.
     yield rfc8785.dumps(parsed)  # The specification.
     with suppress(rfc8785.IntegerDomainError):  # A schema's bound can be more than RFC 8785 can write.
         yield rfc8785.dumps(card)
     if "url" in card:
-        older = v03.AgentCard.model_validate(card).model_dump(exclude_defaults=True, exclude_none=True, by_alias=True)
+        older = card_as_parsed_by_v03(card)
         yield json.dumps(without_empty(older), separators=(",", ":"), sort_keys=True).encode()  # The 0.3 Python SDK.
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from starlette.datastructures import Headers
 
+from ...protocol.cards import version_text
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import EXTENSION
 from .refusals import UnreadableBody
@@ -13,11 +14,6 @@ VERSIONS = ("1.0", "0.3", "0.2", "0.1")
 
 _VERSION = re.compile(r"v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.\d+)?")
 _EXTENSION_HEADERS = ("A2A-Extensions", "X-A2A-Extensions")
-
-
-def version_text(headers: Mapping[str, str], query: Mapping[str, str]) -> str:
-    stated = headers.get("a2a-version") or query.get("A2A-Version") or query.get("a2a-version") or ""
-    return stated.partition(",")[0].strip()  # A gateway that adds its own leaves two.
 
 
 def stated_version(headers: Mapping[str, str], query: Mapping[str, str]) -> str | None:

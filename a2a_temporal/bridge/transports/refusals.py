@@ -1,6 +1,5 @@
 """A refusal as each binding says it."""
 
-import logging
 import math
 from typing import Any, NamedTuple
 
@@ -8,8 +7,7 @@ from starlette.responses import JSONResponse, Response
 
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json
-
-logger = logging.getLogger("a2a_temporal.bridge")
+from ..gateway import logger
 
 
 class Codes(NamedTuple):

@@ -12,7 +12,8 @@ from ...history.stream import EventBatches, StreamEvent
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
 from ...settings.edge import Limits
-from .refusals import as_refusal, logger, too_slow
+from ..gateway import logger
+from .refusals import as_refusal, too_slow
 
 # With no blank line after it: once httpx-sse has seen an id, it takes any blank line for an event.
 _KEEP_ALIVE = b": keep-alive\n"

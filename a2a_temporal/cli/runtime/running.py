@@ -43,6 +43,7 @@ def run(
     else:
         from uvloop import run as run_loop
 
+    from ...devserver.executable import ServerError
     from ...imports import BrokenPath
     from ...settings.loading import SettingsError
     from ...storage.buckets import MissingExtra
@@ -56,7 +57,7 @@ def run(
     logging.getLogger("httpx").setLevel(logging.WARNING)
     try:
         run_loop(_until_stopped(command))
-    except (CommandError, BrokenPath, SettingsError, MissingExtra) as error:
+    except (CommandError, ServerError, BrokenPath, SettingsError, MissingExtra) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(1) from None
     except asyncio.CancelledError:

@@ -10,9 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from temporalio import activity, workflow
-
 from ...imports import BrokenPath, load_module
+from ...internals.temporal import is_activity, workflow_type_of
 from ...settings import Settings
 from ...workflows.api.agent import definition_of
 from .running import CommandError
@@ -37,7 +36,7 @@ def load_targets(targets: Sequence[str]) -> LoadedTargets:
     for target in targets:
         values = list(vars(_import_or_explain(target)).values())
         its_classes = [value for value in values if inspect.isclass(value)]
-        its_workflows = [cls for cls in its_classes if _is_agent(cls) or workflow._Definition.from_class(cls)]
+        its_workflows = [cls for cls in its_classes if _is_agent(cls) or workflow_type_of(cls)]
         its_activities = [each for value in values for each in _activities_of(value)]
         if not its_workflows and not its_activities:
             raise CommandError(f"{target} has no @agent, @workflow.defn or @activity.defn at its top level.")
@@ -105,10 +104,10 @@ def _activities_of(value: Any) -> Iterator[Callable[..., Any]]:
     if inspect.isclass(value) or inspect.ismodule(value):
         return
     if inspect.isroutine(value):
-        if activity._Definition.from_callable(value):
+        if is_activity(value):
             yield value
         return
-    if activity._Definition.from_callable(type(value)):
+    if is_activity(type(value)):
         yield value
     for name in _activity_methods(type(value)):
         yield getattr(value, name)
@@ -116,7 +115,7 @@ def _activities_of(value: Any) -> Iterator[Callable[..., Any]]:
 
 def _activity_methods(cls: type) -> list[str]:
     members = inspect.getmembers_static(cls, inspect.isfunction)
-    return [name for name, member in members if activity._Definition.from_callable(member)]
+    return [name for name, member in members if is_activity(member)]
 
 
 def _warn_of_unbound_methods(classes: list[type], activities: list[Callable[..., Any]]) -> None:

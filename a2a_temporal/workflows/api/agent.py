@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from a2a import types as sdk
 from pydantic import PydanticUserError, TypeAdapter
-from temporalio import workflow
 
+from ...internals.temporal import workflow_type_of
 from ...protocol.modes import JSON, TEXT
 from ...protocol.parts import Json, Message
 from ...protocol.values import from_message, from_sdk
@@ -117,13 +117,13 @@ def definition_of(cls: object) -> AgentDefinition | None:
         return None
     options = dict(getattr(cls, _OPTIONS))
     name = options["name"]
-    definition = workflow._Definition.from_class(cls)
-    if not definition or not definition.name:
+    workflow_type, run_method = workflow_type_of(cls) or (None, None)
+    if not (workflow_type and run_method):
         raise TypeError(f"Agent '{name}': {cls.__name__} needs @workflow.defn, and cannot be dynamic.")
-    parameters = list(inspect.signature(definition.run_fn).parameters.values())[1:]
+    parameters = list(inspect.signature(run_method).parameters.values())[1:]
     if any(parameter.default is parameter.empty for parameter in parameters[1:]):
         raise TypeError(f"Agent '{name}': a message fills one argument of run(), so the others need defaults.")
-    hints = typing.get_type_hints(definition.run_fn, include_extras=True)
+    hints = typing.get_type_hints(run_method, include_extras=True)
     takes = hints.get(parameters[0].name, str) if parameters else sdk.Message
     gives = hints.get("return", Any)
     adapter = None if takes is sdk.Message else TypeAdapter(takes)
@@ -149,7 +149,7 @@ def definition_of(cls: object) -> AgentDefinition | None:
     )
     return AgentDefinition(
         **options,
-        workflow=definition.name,
+        workflow=workflow_type,
         arguments=arguments,
         may_reply=sdk.Message in (gives, *typing.get_args(gives)),
         strict_input=states_modes,

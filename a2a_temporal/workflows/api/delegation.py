@@ -174,7 +174,9 @@ class Delegation(Generic[T]):
             if (
                 runtime and controller.options.relay and self._returns is None
             ):  # Relayed artifacts are all the result there is.
-                runtime.publish(e.Chunk(artifact=to_artifact(controller.supplied[0], "result"), last_chunk=True))
+                runtime.journal.publish(
+                    e.Chunk(artifact=to_artifact(controller.supplied[0], "result"), last_chunk=True)
+                )
             return cast(T, None if self._returns is None else controller.supplied[0])
         reply = self.message or self.task
         assert reply

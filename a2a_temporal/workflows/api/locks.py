@@ -82,9 +82,9 @@ class _LockRequests:
         if text == shown or self._runtime.journal.full():
             return
         if text:
-            self._runtime.publish(progress_entry(text, "lock", None, None))
+            self._runtime.journal.publish(progress_entry(text, "lock", None, None))
         elif self._runtime.task.question or (status and text_of(status["parts"]) == shown):
-            self._runtime.publish(e.Working())
+            self._runtime.journal.publish(e.Working())
 
 
 def hold(run: WorkflowRun, resource: str) -> contextlib.AbstractAsyncContextManager[None]:

@@ -22,7 +22,7 @@ from ...protocol.parts import Json
 from ...protocol.values import from_message, to_parts, to_sdk
 from ..runtime.questions import Answer, QuestionOptions
 from ..runtime.run import WorkflowRun, current_run, side_queue
-from ..runtime.task_runtime import TaskRuntime, decide
+from ..runtime.task_runtime import TaskRuntime
 from . import locks
 
 T = TypeVar("T")
@@ -89,7 +89,7 @@ class AgentTask:
         self, text: str, *, step: str | None = None, percent: float | None = None, remaining: timedelta | None = None
     ) -> None:
         """Sets the task's status message."""
-        self._runtime.publish(progress_entry(text, step, percent, remaining))
+        self._runtime.journal.publish(progress_entry(text, step, percent, remaining))
 
     def add_artifact(
         self,
@@ -115,7 +115,7 @@ class AgentTask:
             previous_id=next(reversed(runtime.task.artifacts), None),
             fresh_id=f"artifact-{runtime.task.sequence + 1}",
         )
-        runtime.publish(entry)
+        runtime.journal.publish(entry)
         return entry.artifact["artifactId"]
 
     def attest(
@@ -244,7 +244,7 @@ class AgentTask:
             suggested_handoff=suggested_handoff,
             undelivered=undelivered,
         )
-        answer = await decide(self._runtime, escalation, returns)
+        answer = await self._runtime.questions.decide(escalation, returns)
         choice = answer.value
         if choice.action == "fail":
             public = f"Step '{decision_id}' was given up by {answer.by}."

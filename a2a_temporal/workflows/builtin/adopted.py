@@ -89,7 +89,7 @@ class AdoptingWorkflow:
                 return
             if not self._runtime.journal.full():
                 note = notes.get(condition)
-                self._runtime.publish(progress_entry(note, condition, None, None) if note else e.Working())
+                self._runtime.journal.publish(progress_entry(note, condition, None, None) if note else e.Working())
         await until(lambda: False)
 
     def _end_like(self, error: exceptions.ChildWorkflowError) -> NoReturn:

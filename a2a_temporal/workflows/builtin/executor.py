@@ -21,7 +21,6 @@ from ...protocol.values import from_message
 from ..api.task import current_task
 from ..runtime.questions import QuestionOptions
 from ..runtime.run import current_run
-from ..runtime.task_runtime import decide
 
 _UNFINISHED = "the executor's task"
 _PROMPTS = {State.INPUT_REQUIRED: "The agent needs more input.", State.AUTH_REQUIRED: "The agent needs authorization."}
@@ -124,7 +123,7 @@ class ExecutorWorkflow:
         history = self._runtime.task.history
         before = len(history)
         try:
-            answer = await decide(self._runtime, escalation)
+            answer = await self._runtime.questions.decide(escalation)
         finally:
             self._turn.hidden += range(before, len(history))
         if answer.value.action == "result":

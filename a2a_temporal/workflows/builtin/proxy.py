@@ -105,7 +105,9 @@ async def _recall(runtime: TaskRuntime, order: ProxyInput) -> RemoteIds:
 def _complete(runtime: TaskRuntime, call: Delegation[None]) -> None:
     """Recorded here, because a result would pass through the SDK's types, which round large integers."""
     if call.message:
-        runtime.publish(e.Chunk(artifact={"artifactId": "result", "parts": call.message["parts"]}, last_chunk=True))
+        runtime.journal.publish(
+            e.Chunk(artifact={"artifactId": "result", "parts": call.message["parts"]}, last_chunk=True)
+        )
     said = (call.task or {}).get("status", {}).get("message")
     if said and call.state is State.COMPLETED:
         message = agent_message(runtime.task, said["parts"])

@@ -19,7 +19,6 @@ from ...protocol.parts import Json, Part, text_of
 from ...protocol.states import State
 from ..runtime.questions import Answer, QuestionOptions
 from ..runtime.run import current_run
-from ..runtime.task_runtime import decide
 from ..runtime.waiting import until
 from . import steps
 from .messages import RawMessage, RemoteQuestion, content_of, question_of
@@ -217,7 +216,7 @@ class DelegationController:
             undelivered=undelivered,
             remotes=configured,
         )
-        return await decide(runtime, escalation, Any if self._returns is None else self._returns)
+        return await runtime.questions.decide(escalation, Any if self._returns is None else self._returns)
 
     async def _move(self, remote: str, why: FailureKind) -> None:
         """Offers the work anew, from its first message."""

@@ -20,9 +20,11 @@ def relay(
         key = chunk["artifact"]["artifactId"]
         own = artifact_ids.setdefault(key, f"{key}@{call.id}" if key in runtime.task.artifacts else key)
         artifact = chunk["artifact"] | {"artifactId": own}
-        runtime.publish(e.Chunk.model_validate(chunk | {"artifact": artifact, "producer": call.remote}), urgent=True)
+        runtime.journal.publish(
+            e.Chunk.model_validate(chunk | {"artifact": artifact, "producer": call.remote}), urgent=True
+        )
     if news.status:
-        runtime.publish(e.Working(message=task["status"]["message"], progress=_progress(task)), urgent=True)
+        runtime.journal.publish(e.Working(message=task["status"]["message"], progress=_progress(task)), urgent=True)
 
 
 def retract(runtime: TaskRuntime, artifact_ids: dict[str, str]) -> None:

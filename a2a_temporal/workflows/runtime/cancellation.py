@@ -9,6 +9,7 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from ...exceptions import TaskFailure
+from ...internals.temporal import intercept_cancel
 from ...journal import entries as e
 from ...journal.callers import TEMPORAL
 from ...journal.model import timestamp
@@ -43,12 +44,7 @@ class Cancellation:
         """
         self._main = main
         self._note_native_cancel(delivered=True)
-
-        def cancel(msg: object = None) -> bool:
-            # An eviction cancels from outside the workflow, and `asyncio.timeout` with no native cancel behind it.
-            return (workflow.in_workflow() and self._note_native_cancel()) or asyncio.Task.cancel(main, msg)
-
-        main.cancel = cancel  # type: ignore[method-assign]
+        intercept_cancel(main, self._note_native_cancel)
 
     def release(self) -> None:
         """The agent's code has finished, and there is nothing left to interrupt."""

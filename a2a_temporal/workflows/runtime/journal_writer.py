@@ -21,10 +21,13 @@ from ...exceptions import limit_reached
 from ...journal import entries as e
 from ...journal.fold import Task, apply, begin
 from ...journal.model import to_millisecond
+from ...journal.views import agent_message
 from ...protocol.errors import Refusal
+from ...protocol.modes import as_accepted
 from ...protocol.parts import Json
 from .waiting import until
 
+MAX_BURST = 20_000
 _QUIET_HISTORY = 2_000
 
 
@@ -41,6 +44,7 @@ class JournalWriter:
         self._memo = memo
         self._pending: deque[tuple[Json, int]] = deque()
         self._pending_bytes = 0
+        self._burst = 0
         self._urgent = False
         self._flushing = False
         self._spent = (0, 0)  # The current workflow task, by its history length, and the bytes flushed in it.
@@ -69,6 +73,27 @@ class JournalWriter:
         self._queue(plain, size, urgent=urgent)
         for listener in self.on_entry:
             listener(entry)
+
+    def publish(self, entry: e.Working | e.Chunk, *, urgent: bool = False) -> None:
+        """Records progress or a chunk, unless the history is too full for it."""
+        if reason := self.full() or (not urgent and self._too_long_a_burst()):
+            if isinstance(entry, e.Working) and self.task.uncancelable:
+                return  # A progress report is not worth breaking off a payment for.
+            raise limit_reached(reason)
+        if isinstance(entry, e.Chunk):
+            entry.artifact["parts"] = as_accepted(entry.artifact["parts"], self.task.origin.accepted_output_modes)
+        elif entry.message:
+            entry.message = agent_message(self.task, entry.message["parts"])
+        self.record(entry, urgent=urgent)
+
+    def _too_long_a_burst(self) -> str | None:
+        """Temporal takes two seconds with no wait for a deadlock, and would retry the same loop for ever."""
+        if not self._burst:
+            asyncio.get_running_loop().call_soon(setattr, self, "_burst", 0)
+        self._burst += 1
+        if self._memo and self._burst > MAX_BURST:
+            return f"The agent reached the limit of {MAX_BURST:,} chunks and progress reports with no await between."
+        return None
 
     def full(self) -> str | None:
         """Why the history has no room left for progress and chunks, if it has none."""

@@ -1,14 +1,11 @@
 """Takes in what activities publish. A retried attempt replaces what the failed one published."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from ...contracts.signals import PublishSignal
 from ...journal import entries as e
 from ...protocol.parts import Part
-
-if TYPE_CHECKING:
-    from .task_runtime import TaskRuntime
+from .journal_writer import JournalWriter
 
 
 @dataclass
@@ -19,8 +16,8 @@ class _Attempt:
 
 
 class PublishedChunks:
-    def __init__(self, runtime: "TaskRuntime") -> None:
-        self._runtime = runtime
+    def __init__(self, journal: JournalWriter) -> None:
+        self._journal = journal
         self._attempts: dict[str, _Attempt] = {}
 
     def take(self, publication: PublishSignal) -> None:
@@ -32,19 +29,19 @@ class PublishedChunks:
             attempt = self._attempts[publication.activity_id] = _Attempt(publication.attempt)
         for entry in publication.entries:
             # The activity has batched already, and its signal cost a workflow task whether or not we flush.
-            self._runtime.publish(entry, urgent=True)
+            self._journal.publish(entry, urgent=True)
             if isinstance(entry, e.Chunk):
                 attempt.parts.setdefault(entry.artifact["artifactId"], []).extend(entry.artifact["parts"])
 
     def _retract(self, attempt: _Attempt) -> None:
         for artifact_id, parts in attempt.parts.items():
-            if not (artifact := self._runtime.task.artifacts.get(artifact_id)):
+            if not (artifact := self._journal.task.artifacts.get(artifact_id)):
                 continue
             # By identity: the workflow or another activity may have added equal parts to the same artifact.
             failed = set(map(id, parts))
             kept = [part for part in artifact["parts"] if id(part) not in failed]
             if not kept:
-                self._runtime.record(e.Retracted(artifact_id=artifact_id))
+                self._journal.record(e.Retracted(artifact_id=artifact_id))
             elif len(kept) < len(artifact["parts"]):
                 rest = e.Chunk.model_construct(artifact={**artifact, "parts": kept})  # Validating would copy the parts.
-                self._runtime.record(rest)
+                self._journal.record(rest)

@@ -10,9 +10,12 @@ from temporalio import workflow
 
 from ...journal import entries as e
 from ...journal.callers import Caller
+from ...journal.decisions import DecisionAnswer, decision_schema, read_decision
 from ...journal.views import agent_message
+from ...protocol.answers import read
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json, Message, Part
+from ...protocol.values import to_parts
 from .journal_writer import JournalWriter
 from .waiting import until
 
@@ -89,6 +92,28 @@ class QuestionQueue:
                 raise
             finally:
                 self._open = None
+
+    async def decide(self, escalation: e.Escalation, returns: Any = Any) -> Answer[DecisionAnswer]:
+        """Asks for the decision on an escalation. A supplied result comes back as a `returns`."""
+
+        def read_answer(message: Message, by: Caller) -> DecisionAnswer:
+            choice = read_decision(self._journal.task, escalation, message["parts"], by)
+            if choice.action == "result" and returns is not Any:
+                choice.result = read(to_parts(choice.result), returns, "result")
+            return choice
+
+        escalation.last_error = escalation.last_error[:2_000]
+        tried = f" after {escalation.attempts} of {escalation.cap} attempts" if escalation.cap else ""
+        prompt = f"Step '{escalation.decision_id}' needs a decision{tried}: retry, fail, reassign or result."
+        return await self.ask(
+            QuestionOptions(
+                parts=[{"text": prompt}],
+                read=read_answer,
+                purpose="decision",
+                schema=decision_schema(escalation),
+                escalation=escalation,
+            )
+        )
 
     def answer(self, message: Message, by: Caller, key: str | None) -> None:
         current = self._open

@@ -209,7 +209,7 @@ class WorkflowRun:
             await shielded(until(lambda: False))
         self._finishing = bool(self.task or self.unfinished)
         if self.task:
-            self.task.running = False
+            self.task.dispatcher.agent_running = False
             self.task.cancellation.release()
         while self.unfinished:
             calls, self.unfinished = list(self.unfinished.values()), {}

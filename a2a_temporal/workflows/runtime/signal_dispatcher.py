@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
@@ -19,11 +19,11 @@ from ...journal.views import agent_message
 from ...journal.webhooks import Webhook
 from ...protocol.errors import Cause, Refusal, invalid
 from ...protocol.parts import Message
+from .cancellation import Cancellation
+from .journal_writer import JournalWriter
 from .publications import PublishedChunks
+from .questions import QuestionQueue
 from .waiting import until
-
-if TYPE_CHECKING:
-    from .task_runtime import TaskRuntime
 
 SIGNALS: dict[str, type[signals.Signal]] = {
     names.INPUT_SIGNAL: signals.InputSignal,
@@ -52,10 +52,20 @@ def parse(name: str, value: RawValue | None) -> signals.Signal | Refusal:
 
 
 class SignalDispatcher:
-    def __init__(self, runtime: "TaskRuntime", unread: Iterable[Message] = ()) -> None:
+    def __init__(
+        self,
+        journal: JournalWriter,
+        questions: QuestionQueue,
+        cancellation: Cancellation,
+        unread: Iterable[Message] = (),
+    ) -> None:
         self.unread = deque(unread)
         """Accepted for `receive()`, and not yet returned by it."""
-        self._runtime = runtime
+        self.agent_running = False
+        """The agent's code has started and not yet finished."""
+        self._journal = journal
+        self._questions = questions
+        self._cancellation = cancellation
         self._receivers = 0
         self._check: Callable[[Message], object] | None = None
         self._held: deque[signals.InputSignal] = deque()
@@ -67,19 +77,19 @@ class SignalDispatcher:
             names.PUBLISH_SIGNAL: self._publish,
             names.WEBHOOK_SIGNAL: self._webhook,
         }
-        self._publications = PublishedChunks(runtime)
+        self._publications = PublishedChunks(journal)
 
     def take(self, name: str, request: signals.Signal | Refusal) -> None:
         if isinstance(request, Refusal):
-            self._runtime.record(e.Refused(cause=request.cause, reason=request.message, by=TEMPORAL.name))
+            self._journal.record(e.Refused(cause=request.cause, reason=request.message, by=TEMPORAL.name))
         else:
             self._settle(self._handlers[name], request)
 
     async def receive(self, check: Callable[[Message], object] | None = None) -> Message:
         """`check` raises `Refusal` for a message that the agent could not read."""
         self._check = check
-        if not self._runtime.task.listens:
-            self._runtime.record(e.Listening())
+        if not self._journal.task.listens:
+            self._journal.record(e.Listening())
         self._receivers += 1
         try:
             while not self.unread:
@@ -94,11 +104,11 @@ class SignalDispatcher:
         return held
 
     def set_webhook(self, webhook: Webhook, by: Caller, key: str | None = None) -> None:
-        signals.check_webhook(self._runtime.task, webhook)
-        self._runtime.record(e.WebhookSet(webhook=webhook, by=by.name, key=key))
+        signals.check_webhook(self._journal.task, webhook)
+        self._journal.record(e.WebhookSet(webhook=webhook, by=by.name, key=key))
 
     def _settle(self, handler: Callable[[Any], None], request: signals.Signal) -> None:
-        if self._runtime.task.ended or request.key in self._runtime.task.outcomes:
+        if self._journal.task.ended or request.key in self._journal.task.outcomes:
             return
         try:
             handler(request)
@@ -107,12 +117,12 @@ class SignalDispatcher:
             cause, reason = refusal.cause, refusal.message
         except ApplicationError as too_large:
             cause, reason = Cause.TOO_LARGE, too_large.message
-        self._runtime.record(e.Refused(cause=cause, reason=reason, by=request.by.name, key=request.key))
+        self._journal.record(e.Refused(cause=cause, reason=reason, by=request.by.name, key=request.key))
 
     def _input(self, request: signals.InputSignal) -> None:
-        question = signals.check_input(self._runtime.task, request)
+        question = signals.check_input(self._journal.task, request)
         if request.webhook:
-            signals.check_webhook(self._runtime.task, request.webhook)
+            signals.check_webhook(self._journal.task, request.webhook)
         if not question:
             # The agent may be about to call `receive()` in this same workflow task, so it gets its turn first.
             self._held.append(request.model_copy(update={"unprompted": True}))
@@ -122,12 +132,12 @@ class SignalDispatcher:
         if question.purpose == "auth":
             message = {**message, "parts": signals.WITHHELD}
             message.pop("metadata", None)
-        self._runtime.questions.answer(message, request.by, request.key)
+        self._questions.answer(message, request.by, request.key)
         self._adopt_webhook(request)
 
     async def _release_held(self) -> None:
         while True:
-            await until(lambda: self._held and self._runtime.running)
+            await until(lambda: self._held and self.agent_running)
             if self._held:
                 self._settle(self._deliver, self._held.popleft())
                 await until(lambda: not (self.unread and self._receivers))
@@ -138,42 +148,42 @@ class SignalDispatcher:
         message = self._message(request)
         if self._check:
             self._check(message)
-        self._runtime.record(e.Accepted(message=message, by=request.by.name, key=request.key))
+        self._journal.record(e.Accepted(message=message, by=request.by.name, key=request.key))
         self.unread.append(message)
         self._adopt_webhook(request)
 
     def _adopt_webhook(self, request: signals.InputSignal) -> None:
         if request.webhook:
-            self._runtime.record(e.WebhookSet(webhook=request.webhook, by=request.by.name))
+            self._journal.record(e.WebhookSet(webhook=request.webhook, by=request.by.name))
 
     def _message(self, request: signals.InputSignal) -> Message:
-        task = self._runtime.task
+        task = self._journal.task
         message: Message = request.message or {**agent_message(task, request.parts), "role": "ROLE_USER"}
         return {**message, "taskId": task.id, "contextId": task.origin.context_id}
 
     def _cancel(self, request: signals.ReasonSignal) -> None:
-        signals.check_cancel(self._runtime.task, request.by)
-        self._runtime.cancellation.stop(e.CancelRequested(reason=request.reason, by=request.by.name, key=request.key))
+        signals.check_cancel(self._journal.task, request.by)
+        self._cancellation.stop(e.CancelRequested(reason=request.reason, by=request.by.name, key=request.key))
 
     def _escalate(self, request: signals.ReasonSignal) -> None:
-        task = self._runtime.task
+        task = self._journal.task
         signals.check_escalate(task, request.by)
         # Judged before the move, which takes the task out of the old assignee's hands.
         moves = access.may_move_up(request.by, task)
-        self._runtime.record(e.Flagged(reason=request.reason, by=request.by.name, key=request.key))
+        self._journal.record(e.Flagged(reason=request.reason, by=request.by.name, key=request.key))
         if moves:
-            self._runtime.questions.move_up(request.by.name)
+            self._questions.move_up(request.by.name)
 
     def _publish(self, publication: signals.PublishSignal) -> None:
         try:
             self._publications.take(publication)
         except ApplicationError as limit:
-            self._runtime.cancellation.stop(limit)
+            self._cancellation.stop(limit)
 
     def _webhook(self, change: signals.WebhookSignal) -> None:
         if change.set:
             self.set_webhook(change.set, change.by, change.key)
         elif change.delete:
-            self._runtime.record(e.WebhookDeleted(webhook_id=change.delete, by=change.by.name, key=change.key))
+            self._journal.record(e.WebhookDeleted(webhook_id=change.delete, by=change.by.name, key=change.key))
         else:
             raise Refusal(Cause.INVALID_PARAMS, f"Invalid {names.WEBHOOK_SIGNAL} signal: give set or delete.")

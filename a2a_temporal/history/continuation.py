@@ -11,6 +11,8 @@ from temporalio.converter import (
     WorkflowSerializationContext,
 )
 
+from ..internals.temporal import storing_for
+
 
 def converter_for(client: Client, workflow_id: str) -> DataConverter:
     """The client's converter as the workflow uses it: a codec may be keyed on the workflow id."""
@@ -18,9 +20,8 @@ def converter_for(client: Client, workflow_id: str) -> DataConverter:
 
 
 async def pack(client: Client, workflow_id: str, carried: Any) -> bytes:
-    # Temporal has no public way to say whose blob this is, and one filed under no workflow would never be cleared.
     owner = StorageDriverStoreContext(target=StorageDriverWorkflowInfo(namespace=client.namespace, id=workflow_id))
-    [payload] = await converter_for(client, workflow_id)._with_store_context(owner).encode([carried])
+    [payload] = await storing_for(converter_for(client, workflow_id), owner).encode([carried])
     return payload.SerializeToString()
 
 
