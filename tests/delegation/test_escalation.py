@@ -60,7 +60,7 @@ async def test_a_decision_fails_the_call_reassigns_it_or_supplies_its_result(des
 async def test_outside_a_task_the_cap_raises(desk, scripted):
     remote = await scripted()
     remote.fault("send", status=429, times=None)
-    assert "429" in (await (await desk(remote)).to_dict(max_attempts=2))["reason"]
+    assert "429" in (await (await desk(remote)).plain(max_attempts=2))["reason"]
     assert len(remote.received("send")) == 2
 
 
@@ -180,7 +180,7 @@ async def test_a_lease_moves_the_work_to_the_fallback_and_a_late_result_is_recor
 async def test_a_remote_that_does_not_take_the_work_within_the_lease_loses_it_to_the_fallback(desk, scripted):
     remote, spare = await scripted(), await scripted("fresh")
     remote.fault("send", status=429, retry_after=3600)
-    assert await (await desk(remote, spare=spare)).to_dict(lease=1, fallback="spare") == {"result": "fresh"}
+    assert await (await desk(remote, spare=spare)).plain(lease=1, fallback="spare") == {"result": "fresh"}
     assert not remote.tasks
 
 

@@ -48,7 +48,7 @@ async def test_a_send_in_doubt_escalates_and_is_not_repeated(desk, scripted):
     assert (escalation["attempts"], escalation["undelivered"]) == (1, False)
     assert "may have arrived" in escalation["lastError"]
     assert len(remote.received("send")) == 1
-    assert "may have arrived" in (await caller.to_dict())["reason"]
+    assert "may have arrived" in (await caller.plain())["reason"]
     assert len(remote.received("send")) == 2
 
 

@@ -33,7 +33,7 @@ async def test_values_that_cannot_be_stored_end_the_call_with_their_cause(desk, 
     for remote, value in zip(remotes.values(), causes, strict=True):
         remote.fault("send", body=completed(value))
     caller = await desk(**remotes)
-    outcomes = await asyncio.gather(*map(caller.to_dict, remotes))
+    outcomes = await asyncio.gather(*map(caller.plain, remotes))
     for outcome, cause in zip(outcomes, causes.values(), strict=True):
         assert (outcome.get("kind"), cause in outcome.get("reason", "")) == ("invalid-result", True), outcome
     assert {len(each.received("send")) for each in remotes.values()} == {1}
@@ -48,7 +48,7 @@ async def test_a_task_id_cannot_steer_a_request_or_stall_the_call(desk, scripted
     remote = await scripted(rename, binding="HTTP+JSON", lists=False)
     caller = await desk(remote)
     *odd, long = await asyncio.gather(
-        *(caller.to_dict(input=each) for each in ("..", "a/../b?c#d", "ü %2F", "x" * 70_000))
+        *(caller.plain(input=each) for each in ("..", "a/../b?c#d", "ü %2F", "x" * 70_000))
     )
     assert odd == [{"result": "42"}] * 3
     assert (long["kind"], "longer than" in long["reason"]) == ("invalid-result", True)
@@ -65,7 +65,7 @@ async def test_a_compressed_reply_is_read_only_as_far_as_the_cap(desk, stack):
     site = await stack.enter_async_context(serving(Site))
     site.guard = lambda seen: next((each for word, each in replies.items() if word in seen.body), None)
     caller = await desk(site, configured={"max_response_bytes": 100_000})
-    plain, bomb, layers = await asyncio.gather(*(caller.to_dict(input=word.decode()) for word in replies))
+    plain, bomb, layers = await asyncio.gather(*(caller.plain(input=word.decode()) for word in replies))
     assert plain == {"result": "42" * 40_000}
     assert "max_response_bytes" in bomb["reason"]
     assert "Content-Encoding" in layers["reason"]
@@ -86,7 +86,7 @@ async def test_a_refusal_from_a_remote_that_began_the_work_is_not_taken_for_a_re
     caller = await desk(remote)
     for code, words in [(-32602, "The maximum context length is 8192 tokens"), (-32600, "Bad"), (-32601, "No tool")]:
         remote.fault("send", handled=True, body=json.dumps({"error": {"code": code, "message": words}}).encode())
-        outcome = await caller.to_dict()
+        outcome = await caller.plain()
         assert (outcome.get("kind"), words in outcome.get("reason", "")) == ("rejected", True), outcome
     assert (len(remote.tasks), remote.received(None)) == (3, [])
 
@@ -123,4 +123,4 @@ async def test_a_reply_that_the_sdks_types_cannot_hold_is_an_invalid_result(desk
     caller = await desk(remote)
     remote.fault("send", body=reply('{"id": "t", "status": {"state": "completed", "timestamp": "2031-01-02 12:00"}}'))
     remote.fault("send", body=completed("[" * 55 + "]" * 55))
-    assert [(await caller.to_dict(returns=each))["kind"] for each in ("task", "message")] == ["invalid-result"] * 2
+    assert [(await caller.plain(returns=each))["kind"] for each in ("task", "message")] == ["invalid-result"] * 2

@@ -49,10 +49,8 @@ async def test_a_callback_answers_instead_and_without_one_a_plain_workflow_cance
     remote = await scripted(survey)
     caller = await desk(remote)
     answers = {"Which colour?": "red", "Which size?": "large"}
-    assert (
-        await caller.call(on_question=answers) == await caller.to_dict(on_question=answers) == {"result": "red, large"}
-    )
-    outcome = await caller.to_dict()
+    assert await caller.call(on_question=answers) == await caller.plain(on_question=answers) == {"result": "red, large"}
+    outcome = await caller.plain()
     assert "on_question" in outcome["reason"]
     assert outcome["state"] == remote.tasks[-1].state == "canceled"
 

@@ -46,7 +46,7 @@ async def test_the_answer_is_found_wherever_the_remote_puts_it(desk, scripted, d
     caller = await desk(remote)
     ways = ["message", "status", "artifact", "chunks", "data"]
     as_text = [caller.call(input=way) for way in ways]
-    as_number = [caller.to_dict(input=way, returns="int") for way in ways]
+    as_number = [caller.plain(input=way, returns="int") for way in ways]
     assert await asyncio.gather(*as_text, *as_number) == [{"result": "42"}] * 5 + [{"result": 42}] * 5
     assert len(remote.received("send")) == 10
 
@@ -59,7 +59,7 @@ async def test_data_crosses_both_ways_exactly(desk, scripted):
     value = {"ref": 2**53 + 1, "qty": 3, "note": None, "text": "a\u2028b"}
     assert await caller.call(input=value, returns="dict") == {"result": value}
     risk = {"score": 0.5, "reference": 2**63}
-    assert await caller.to_dict(input=risk, returns="risk") == {"result": risk}
+    assert await caller.plain(input=risk, returns="risk") == {"result": risk}
 
 
 async def test_a_file_comes_back_as_bytes_and_never_passes_for_text(desk, scripted):
@@ -162,7 +162,7 @@ async def test_a_result_too_large_for_a_history_needs_the_blob_store_and_says_so
 
 async def test_a_large_data_result_does_not_stall_the_workflow(desk, scripted):
     rows = {str(row): [row, 0.5] for row in range(30_000)}
-    assert await (await desk(await scripted(rows))).to_dict(returns="dict") == {"result": rows}
+    assert await (await desk(await scripted(rows))).plain(returns="dict") == {"result": rows}
 
 
 async def test_only_the_input_and_the_tasks_terms_are_sent(desk, scripted):

@@ -92,7 +92,7 @@ async def test_one_failure_in_a_fan_out_cancels_the_other_calls(desk, scripted):
 
 async def test_a_timeout_is_passed_on_as_the_deadline_and_cancels_the_remote(desk, scripted):
     remote = await scripted(Gated())
-    outcome = await (await desk(remote)).to_dict(timeout=1)
+    outcome = await (await desk(remote)).plain(timeout=1)
     assert (outcome["kind"], outcome["state"], remote.tasks[0].state) == ("timeout", "canceled", "canceled")
     assert datetime.fromisoformat(remote.tasks[0].metadata["deadline"]) <= datetime.now(UTC)
 
