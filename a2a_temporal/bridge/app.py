@@ -32,12 +32,26 @@ def create_app(
 ) -> FastAPI:
     """An app that serves each agent at `/agents/NAME`. It needs no lifespan, so it can be mounted in another.
 
+    The app also serves the agents' cards, the console at `/console`, `/records`, `/metrics`, `/healthz` and `/readyz`.
+    Making it does not call Temporal.
+
     Args:
-        client: Connected with `A2APlugin`, and with the same data converter as the workers.
-        agents: Classes marked with `@agent`. Those that the settings describe are served too.
-        task_queue: Where their workers poll. Default: the settings'.
-        settings: Everything that a settings file can say.
-        authenticate: The host app's own way to tell the caller from a request's headers; None refuses it.
+        client: A Temporal client that was connected with `A2APlugin`, and has the same data converter as the workers.
+        agents: Workflow classes marked with `@agent`. The proxies, workflows and executors that the settings describe
+            are served too.
+        task_queue: The task queue that the agents' workers poll. Default: the settings' `task_queue`.
+        settings: Everything that a settings file can say. Default: `Settings()`.
+        authenticate: The host app's own way to identify callers: an async function that takes a request's headers,
+            and returns a `Caller`, or None to refuse the request. The settings' API keys and tokens are tried first.
+            With none of the three, every request is anonymous.
+
+    Returns:
+        A FastAPI app, to give to an ASGI server or to mount in another app.
+
+    Raises:
+        TypeError: A class in `agents` is not marked with `@agent`.
+        ValueError: There is no agent, two agents have the same name, or a setting such as `public_url`,
+            `default_agent`, `grpc.port` or `cards.signing_key` cannot be used. The message names the setting.
     """
     settings = settings or Settings()
     definitions = [_declared(each) for each in agents]
