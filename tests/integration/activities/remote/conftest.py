@@ -1,0 +1,2 @@
+# ruff: noqa: F401
+from tests.support.fixtures.remotes import other_site, site

@@ -1,0 +1,3 @@
+# ruff: noqa: F401
+from tests.support.fixtures.resolver import names
+from tests.support.fixtures.webhooks import head_start, linger, receiver

@@ -1,0 +1,140 @@
+import uuid
+
+import pytest
+from temporalio.client import WorkflowExecutionStatus
+
+from a2a_temporal import testing
+from a2a_temporal.contracts.names import lock_id_of
+from a2a_temporal.devserver import server
+from tests.support.agents.api import Crowd, Holder, Impatient
+from tests.support.rpc import eventually, extension, said, state, text
+
+
+@pytest.fixture
+async def served(serve):
+    return await serve(Holder, Impatient, Crowd)
+
+
+@pytest.fixture
+def holders(served, rpc):
+    return rpc(served.url_of("holder"))
+
+
+@pytest.fixture
+def resource():
+    return f"account/{uuid.uuid4()}"
+
+
+async def queue(holders, resource):
+    task = await holders.send(resource, wait=False)
+    return await holders.until(task, lambda now: resource in said(now))
+
+
+async def holding(holders, task):
+    return await holders.until(task, lambda now: said(now) == "Holding.")
+
+
+async def test_tasks_take_turns_in_order_and_say_what_they_wait_for(served, holders, resource):
+    line = [await holders.send(resource), *[await queue(holders, resource) for _ in range(3)]]
+    assert said(line[1]) == f"Waiting for '{resource}', which another task holds."
+    assert extension(line[1])["progress"] == {"step": "lock"}
+    assert said(await holders.send(f"{resource}/other")) == "Holding."
+
+    while line:
+        holder = await holding(holders, line.pop(0))
+        assert "progress" not in extension(holder)
+        assert [state(await holders.get(each)) for each in line] == ["working"] * len(line)
+        assert said(await holders.answer(holder, "release")) == "Released."
+
+    assert await served.client.get_workflow_handle(lock_id_of(resource)).result() is None
+
+
+async def test_a_lock_is_shared_across_queues_and_outlives_the_one_it_began_on(serve, served, rpc, holders, resource):
+    retired = await serve(Holder, start_worker=False)
+    elsewhere = rpc(retired.url_of("holder"))
+    async with retired.worker():
+        first = await elsewhere.until(await elsewhere.send(resource, wait=False), "input-required")
+        second = await queue(holders, resource)
+        await elsewhere.answer(first, "release", wait=False)
+        await holding(holders, second)
+
+        async def moved():
+            lock = await served.client.get_workflow_handle(lock_id_of(resource)).describe()
+            return lock.task_queue == f"{served.task_queue}.a2a"
+
+        await eventually(moved)
+    third = await queue(holders, resource)
+    await holders.answer(second, "release")
+    await holding(holders, third)
+
+
+@pytest.mark.parametrize("how", ["cancel", "native cancel", "terminate"])
+async def test_a_stopped_holder_frees_the_lock_and_a_stopped_waiter_leaves_the_line(served, holders, resource, how):
+    holder = await holders.send(resource)
+    waiter, last = await queue(holders, resource), await queue(holders, resource)
+
+    for task in (waiter, holder):
+        assert state(await holders.get(last)) == "working"
+        handle = served.client.get_workflow_handle(task["id"])
+        await {"cancel": lambda t=task: holders.cancel(t), "native cancel": handle.cancel}.get(how, handle.terminate)()
+        await holders.until(task, "failed" if how == "terminate" else "canceled")
+
+    await holding(holders, last)
+
+
+async def test_a_wait_that_is_given_up_leaves_nothing_in_the_line(served, rpc, holders, resource):
+    holder = await holders.send(resource)
+    assert said(await rpc(served.url_of("impatient")).send(resource)) == "Gave up."
+    waiter = await queue(holders, resource)
+    await holders.answer(holder, "release")
+    await holding(holders, waiter)
+
+
+async def test_a_stalled_holder_keeps_the_lock(served, holders, resource):
+    holder, waiter = await holders.send(resource), await queue(holders, resource)
+    await holders.answer(holder, "bug")
+    await holders.until(holder, lambda now: extension(now).get("stalled"))
+
+    history = await served.client.get_workflow_handle(holder["id"]).fetch_history()
+    asks_to_cancel = "request_cancel_external_workflow_execution_initiated_event_attributes"
+    assert not any(event.HasField(asks_to_cancel) for event in history.events)
+    await served.client.get_workflow_handle(holder["id"]).terminate()
+    await holding(holders, waiter)
+
+
+async def test_a_terminated_claim_does_not_block_the_line(served, holders, resource):
+    holder = await holders.send(resource)
+    waiter, last = await queue(holders, resource), await queue(holders, resource)
+    for task in (waiter, holder):
+        [claim] = (await served.client.get_workflow_handle(task["id"]).describe()).raw_description.pending_children
+        await served.client.get_workflow_handle(claim.workflow_id).terminate()
+
+    assert "broken off" in said(await holders.until(waiter, "failed"))
+    assert state(await holders.get(last)) == "working"
+    await holders.answer(holder, "release")
+    await holding(holders, last)
+
+
+async def test_the_line_outlives_its_workers(serve, rpc, resource):
+    served = await serve(Holder, start_worker=False)
+    holders = rpc(served.url_of("holder"))
+    async with served.worker():
+        holder, waiter = await holders.send(resource), await queue(holders, resource)
+    await served.client.get_workflow_handle(holder["id"]).terminate()
+    async with served.worker():
+        await holding(holders, waiter)
+
+
+async def test_a_busy_lock_starts_new_histories_and_still_excludes(monkeypatch, stack, rpc, resource):
+    early = "limit.historyCount.suggestContinueAsNew=30"
+    monkeypatch.setattr(server, "_DYNAMIC_CONFIG", (*server._DYNAMIC_CONFIG, early))
+    own = await stack.enter_async_context(testing.TemporalServer())
+    served = await stack.enter_async_context(testing.serve(own.address, Crowd))
+
+    assert text(await rpc(served.url_of("crowd")).send(resource)) == "1 of 4"
+
+    async def continued():
+        runs = served.client.list_workflows(f"WorkflowId = '{lock_id_of(resource)}'")
+        return [run async for run in runs if run.status is WorkflowExecutionStatus.CONTINUED_AS_NEW]
+
+    assert await eventually(continued)

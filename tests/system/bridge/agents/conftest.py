@@ -1,0 +1,3 @@
+# ruff: noqa: F401
+from tests.support.fixtures.adopted import queue
+from tests.support.fixtures.proxy import remote

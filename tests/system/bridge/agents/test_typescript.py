@@ -1,0 +1,40 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from a2a_temporal.settings import Settings
+from tests.support.environments import node_environment, with_node_modules
+from tests.support.fixtures.adopted import ORDER, child_of
+from tests.support.rpc import data, eventually, said
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.needs("npm")
+async def test_a_typescript_workflow_is_served_from_settings_alone(serve, rpc, stack, temporal, queue, tmp_path):
+    packages = await asyncio.to_thread(node_environment, "@temporalio/worker@1.28.0", "@temporalio/workflow@1.28.0")
+    folder = with_node_modules(packages, tmp_path / "orders", HERE / "workflows.ts", HERE / "worker.cjs")
+    with (log := tmp_path / "node.log").open("w") as output:
+        node = await asyncio.create_subprocess_exec(
+            "node", "worker.cjs", temporal, "default", queue, cwd=folder, stdout=output, stderr=output
+        )
+    stack.push_async_callback(node.wait)
+    stack.callback(node.kill)
+    await eventually(lambda: "\nready\n" in log.read_text() or node.returncode is not None, 180)
+    assert node.returncode is None, log.read_text()
+    shipping = {"type": "shipOrder", "task_queue": queue, "signal": "addNote", "input_schema": ORDER}
+    served = await serve(settings=Settings(workflows={"ship": shipping, "typo": shipping | {"type": "shipOrders"}}))
+    ship, typo = rpc(served.url_of("ship")), rpc(served.url_of("typo"))
+    unknown = await typo.send({"order": 1}, wait=False)
+
+    task = await ship.send({"order": 7}, wait=False)
+    await ship.answer(task, "fragile", wait=False)
+    assert data(await ship.answer(task, "ship it")) == {"order": 7, "notes": ["fragile", "ship it"]}
+
+    assert said(await ship.send({"order": 0})) == "There is no order 0."
+    waiting = await ship.send({"order": 8}, wait=False)
+    await child_of(served.client, waiting)
+    await ship.cancel(waiting)
+    await ship.until(waiting, "canceled")
+    assert "'shipOrders'" in said(await typo.until(unknown, "failed"))
