@@ -32,11 +32,13 @@ _DYNAMIC_CONFIG = (
 
 
 class TemporalServer:
-    """An async context manager. Between `stop()` and `start()` it keeps its address, and with `data_dir` its state.
+    """Temporal's development server as a child process. Use it with `async with`, or call `start` and `stop`.
+
+    Between `stop()` and `start()` it keeps its address, and with `data_dir` its state.
 
     Args:
         data_dir: Where the database is kept. Default: in memory.
-        port: Default: a free one.
+        port: The port for clients. Default: a free one.
         ui_port: Where Temporal's UI is served. Default: nowhere.
         executable: The `temporal` program. Default: the one on PATH, or else a pinned build in the user's cache.
     """
@@ -50,12 +52,14 @@ class TemporalServer:
         executable: Path | None = None,
     ) -> None:
         self.port = port or steady_port()
+        """The port for clients."""
         self.address = f"127.0.0.1:{self.port}"
+        """`HOST:PORT`, for `Client.connect`."""
         self._data_dir = data_dir
         self._ui_port = ui_port
         self._executable = executable
         self._process: asyncio.subprocess.Process | None = None
-        self._held = contextlib.ExitStack()
+        self._cleanup = contextlib.ExitStack()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -66,30 +70,37 @@ class TemporalServer:
 
     @property
     def pid(self) -> int:
+        """The id of the server's process, while it is started."""
         assert self._process, "start() comes first"
         return self._process.pid
 
     async def start(self) -> None:
-        """Returns once the `default` namespace can be used."""
+        """Starts the server, and returns once the `default` namespace can be used.
+
+        Raises:
+            ServerError: There is no program to run, a port is taken, or the server exited. The message says which.
+        """
         if self._executable and not shutil.which(self._executable.expanduser()):
             raise ServerError(f"temporal_executable: {self._executable} is not a program that can be run.")
         program = shutil.which(self._executable.expanduser() if self._executable else "temporal")
         program = program or str(await temporal_executable())
         # Otherwise whichever server holds the port would answer, and pass for ours.
-        if taken := next((port for port in (self.port, self._ui_port) if port and free_port(port) != port), None):
-            raise ServerError(f"Temporal's server cannot start: port {taken} is taken.")
+        for port in (self.port, self._ui_port):
+            if port and free_port(port) != port:
+                raise ServerError(f"Temporal's server cannot start: port {port} is taken.")
         for _ in range(_START_ATTEMPTS):
-            if (said := await self._launch(program)) is None:
+            output = await self._launch(program)
+            if output is None:
                 return
             # It picks ports for its own services and binds them a moment later, when another program may have them.
-            if "address already in use" not in said:
+            if "address already in use" not in output:
                 break
-        raise ServerError(f"Temporal's server did not start on {self.address}: {said}")
+        raise ServerError(f"Temporal's server did not start on {self.address}: {output}")
 
     async def _launch(self, program: str) -> str | None:
-        """What the server said, if it did not come up."""
-        with contextlib.ExitStack() as held:
-            log = held.enter_context(tempfile.TemporaryFile())
+        """Starts the process. Returns its output if it did not become ready, and None if it did."""
+        with contextlib.ExitStack() as cleanup:
+            log = cleanup.enter_context(tempfile.TemporaryFile())
             self._process = process = await asyncio.create_subprocess_exec(
                 program,
                 *self._arguments(),
@@ -101,31 +112,37 @@ class TemporalServer:
                 # Ctrl-C must reach only its owner, who stops the server after whatever still needs it.
                 start_new_session=True,
             )
-            held.enter_context(tether(process.pid))
-            self._held = held.pop_all()
+            cleanup.enter_context(tether(process.pid))
+            self._cleanup = cleanup.pop_all()
         try:
             ready = await self._ready(process)
         except BaseException:
             await self.stop(kill=True)
             raise
         if ready:
-            self._held.callback(asyncio.create_task(self._report_exit(process, log)).cancel)
+            self._cleanup.callback(asyncio.create_task(self._report_exit(process, log)).cancel)
             return None
-        said = _last_words(log)
+        output = _end_of(log)
         await self.stop(kill=True)
-        return said
+        return output
 
     async def _report_exit(self, process: asyncio.subprocess.Process, log: IO[bytes]) -> None:
         """Otherwise all that anyone sees of a crash is refused connections."""
         status = await process.wait()
         if self._process is process:
-            logger.critical("Temporal's server on %s exited with status %s. %s", self.address, status, _last_words(log))
+            logger.critical("Temporal's server on %s exited with status %s. %s", self.address, status, _end_of(log))
 
     async def stop(self, *, kill: bool = False) -> None:
-        process, self._process = self._process, None
+        """Stops the server, and waits for it to exit. It does nothing to one that is not started.
+
+        Args:
+            kill: Whether to kill it at once, as a crash would. A server with no `data_dir` is always killed.
+        """
+        process = self._process
+        self._process = None
         if not process:
             return
-        with self._held, contextlib.suppress(ProcessLookupError):
+        with self._cleanup, contextlib.suppress(ProcessLookupError):
             try:
                 if self._data_dir and not kill:
                     process.terminate()
@@ -160,19 +177,21 @@ class TemporalServer:
         return False
 
 
-def _last_words(log: IO[bytes]) -> str:
+def _end_of(log: IO[bytes]) -> str:
     log.seek(0)
     return log.read().decode(errors="replace").strip()[-4000:]
 
 
 def steady_port() -> int:
     """A free port below those that outgoing connections take, so that it is still free after a restart."""
-    while free_port(port := random.SystemRandom().randrange(12_000, 30_000)) != port:
-        pass
-    return port
+    while True:
+        port = random.SystemRandom().randrange(12_000, 30_000)
+        if free_port(port) == port:
+            return port
 
 
 def free_port(preferred: int = 0) -> int:
+    """`preferred` if it is free, and otherwise any free port."""
     with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", preferred)) as taken:
         return int(taken.getsockname()[1])
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -13,21 +13,29 @@ _Seconds = Annotated[float, Field(ge=1, le=365 * 86_400)]
 
 
 class _Adopted(Section):
+    """The keys that adopted workflows and executors share."""
+
     description: str | None = None
+    """For the agent's card."""
     role: str | None = None
     """Only callers with this role may start a task."""
 
 
 class AdoptedWorkflow(_Adopted):
+    """`[workflows.NAME]`: an existing workflow that is served as an agent."""
+
     type: _Name
+    """The workflow type."""
     task_queue: _Name
+    """The queue that its worker polls."""
     input_schema: dict[str, Any] | None = None
     """A JSON Schema, as a table or as JSON text."""
     arguments: list[_Name] | None = None
     """Fields of the input to pass as separate arguments, in order. Absent: the whole input is the one argument."""
     signal: _Name | None = None
-    """Takes the caller's follow-up messages."""
+    """The signal that receives the caller's follow-up messages. Without it, they are refused."""
     version: str = "1.0.0"
+    """For the agent's card."""
 
     @field_validator("input_schema", mode="before")
     @classmethod
@@ -63,6 +71,8 @@ class AdoptedWorkflow(_Adopted):
 
 
 class AdoptedExecutor(_Adopted):
+    """`[executors.NAME]`: an existing A2A executor that is served as an agent."""
+
     executor: _Name
     """`module:name` of an `AgentExecutor`, of its class, or of a function that makes one."""
     card: _Name | None = None
@@ -70,14 +80,18 @@ class AdoptedExecutor(_Adopted):
     idempotent: bool = False
     """A turn that a crash cut short is safe to run again."""
     max_attempts: PositiveInt = 3
+    """Tries of an idempotent turn before an operator is asked to decide."""
     turn_timeout: _Seconds = 3_600
+    """Seconds that a turn may take."""
     heartbeat_timeout: _Seconds = 15
+    """Seconds of silence after which the worker counts as lost."""
     resume_by_context: bool = False
+    """Whether a message with a context id and no task id answers the caller's one waiting task there."""
 
 
 def _references(schema: Any) -> Iterator[str]:
     if isinstance(schema, dict) and isinstance(schema.get("$ref"), str):
         yield schema["$ref"]
     if isinstance(schema, dict | list):
-        for each in schema.values() if isinstance(schema, dict) else schema:
-            yield from _references(each)
+        for child in schema.values() if isinstance(schema, dict) else schema:
+            yield from _references(child)

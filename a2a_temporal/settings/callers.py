@@ -20,9 +20,14 @@ def _web_address(url: str) -> str:
 
 
 class ApiKey(Section):
+    """`[callers.NAME]`: a caller who authenticates with an API key."""
+
     api_key: SecretStr
+    """The key. No two callers share one."""
     roles: list[str] = Field(default_factory=list)
+    """`operators` is built in. The others are those that your agents name."""
     tenant: str = ""
+    """A caller never sees another tenant's tasks."""
 
     @field_validator("api_key")
     @classmethod
@@ -38,7 +43,8 @@ def _distinct(callers: dict[str, ApiKey]) -> dict[str, ApiKey]:
         raise ValueError(f"the name '{TEMPORAL.name}' is kept for direct signals; choose another")
     holders: dict[str, str] = {}
     for name, caller in callers.items():
-        if (first := holders.setdefault(caller.api_key.get_secret_value(), name)) != name:
+        first = holders.setdefault(caller.api_key.get_secret_value(), name)
+        if first != name:
             raise ValueError(f"{first} and {name} have the same api_key; each caller needs their own")
     return callers
 
@@ -47,25 +53,36 @@ Callers = Annotated[dict[str, ApiKey], AfterValidator(_distinct)]
 
 
 class Oidc(Section):
+    """`[oidc]`: the issuer whose bearer tokens are accepted, and how their claims are read."""
+
     issuer: Annotated[str, AfterValidator(_web_address)]
     """Exactly as the tokens' `iss` claim writes it."""
     audience: str = Field(min_length=1)
+    """Must be among the token's `aud`."""
     jwks_url: Annotated[str, AfterValidator(_web_address)] | None = None
-    """Default: what the issuer's discovery document names."""
+    """Where the signing keys are. Default: what the issuer's discovery document names."""
     algorithms: list[Algorithm] = Field(default=["RS256", "ES256"], min_length=1)
+    """The signature algorithms that are accepted."""
     name_claim: str = "sub"
+    """The claim with the caller's name. Choose one that users cannot edit."""
     roles_claim: str = "roles"
+    """The claim with the caller's roles."""
     tenant_claim: str | None = None
+    """The claim with the caller's tenant. If set, a token without it is refused."""
     leeway: NonNegativeFloat = 10
     """Seconds by which the issuer's clock may differ from ours."""
     jwks_max_age: PositiveFloat = 300
+    """Seconds until the signing keys are fetched again."""
 
     @property
     def discovery_url(self) -> str:
+        """The address of the issuer's discovery document."""
         return f"{self.issuer.rstrip('/')}/.well-known/openid-configuration"
 
 
 class Access(Section):
+    """`[access]`: settings for a bridge that does not authenticate callers itself."""
+
     allow_hosts: list[str] = Field(default_factory=list)
     """Names besides loopback and `public_url` that an open bridge accepts in Host and Origin."""
     schemes: dict[str, dict[str, Any]] = Field(default_factory=dict)

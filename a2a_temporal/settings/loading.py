@@ -1,4 +1,4 @@
-"""Reads the settings file and lays the environment over it."""
+"""Reads the settings from a TOML file and the environment, and explains what is wrong with them."""
 
 import difflib
 import os
@@ -6,13 +6,13 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 import pydantic_settings
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from . import Settings
+SettingsT = TypeVar("SettingsT", bound=BaseModel)
 
 PREFIX = "A2A_TEMPORAL_"
 
@@ -21,29 +21,31 @@ _NOT_SETTINGS = re.compile(r"CONFIG|URL|KEY|TOKEN|([A-Z0-9]+_)*(PORT|PORT_\d+_\w
 
 
 class SettingsError(ValueError):
-    """The message names the file or the key, and never quotes a value, which may be a secret."""
+    """The settings cannot be used. The message names the file or key, and quotes no value, which may be a secret."""
 
 
-class _Environment(Settings, pydantic_settings.BaseSettings):
-    model_config = pydantic_settings.SettingsConfigDict(
-        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True
-    )
-
-
-def load_settings(path: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+def load_settings(
+    model: type[SettingsT], path: str | os.PathLike[str] | None, overrides: Mapping[str, Any] | None = None
+) -> SettingsT:
     """The file, then the `A2A_TEMPORAL_*` variables, then `overrides`; a later one wins, key by key."""
     values = _read_file(Path(path).expanduser()) if path else {}
-    try:
-        variables = pydantic_settings.EnvSettingsSource(_Environment)()
-    except pydantic_settings.SettingsError as error:
-        raise SettingsError(f'A list or table in a {PREFIX}* variable is JSON, such as ["a"]: {error}.') from None
-    variables |= _stray_variables({*_named_variables(values), *_named_variables(variables)})
+    variables = _read_variables(model)
+    variables |= _stray_variables(model, {*_named_variables(values), *_named_variables(variables)})
     values = _overlay(values, variables)
     try:
-        return Settings.model_validate(_overlay(values, overrides or {}))
+        return model.model_validate(_overlay(values, overrides or {}))
     except ValidationError as error:
-        faults = "".join(f"\n  {_describe(each)}" for each in error.errors())
+        faults = "".join(f"\n  {_describe(model, fault)}" for fault in error.errors())
         raise SettingsError(f"The settings{f' in {path}' if path else ''} are not valid:{faults}") from None
+
+
+def _read_variables(model: type[BaseModel]) -> dict[str, Any]:
+    config = pydantic_settings.SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True)
+    environment = type("Environment", (model, pydantic_settings.BaseSettings), {"model_config": config})
+    try:
+        return pydantic_settings.EnvSettingsSource(environment)()
+    except pydantic_settings.SettingsError as error:
+        raise SettingsError(f'A list or table in a {PREFIX}* variable is JSON, such as ["a"]: {error}.') from None
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -77,17 +79,18 @@ def _hint(line: str) -> str:
     return " Text goes in quotes, and true and false are in lower case." if "=" in line else ""
 
 
-def _stray_variables(named: set[str]) -> dict[str, str]:
+def _stray_variables(model: type[BaseModel], named: set[str]) -> dict[str, str]:
     """pydantic-settings passes over these. A misspelt CALLERS would leave a bridge open, so they must be refused."""
     keys = {
         name[len(PREFIX) :].lower(): value
         for name, value in os.environ.items()
         if name.startswith(PREFIX) and value and name not in named and not _NOT_SETTINGS.fullmatch(name[len(PREFIX) :])
     }
-    return {key: value for key, value in keys.items() if key.partition("__")[0] not in Settings.model_fields}
+    return {key: value for key, value in keys.items() if key.partition("__")[0] not in model.model_fields}
 
 
 def _named_variables(values: Mapping[str, Any]) -> Iterator[str]:
+    """The environment variables that `NAME_env` keys refer to."""
     for key, value in values.items():
         if isinstance(value, Mapping):
             yield from _named_variables(value)
@@ -111,22 +114,22 @@ def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any
     return merged
 
 
-def _describe(fault: ErrorDetails) -> str:
+def _describe(model: type[BaseModel], fault: ErrorDetails) -> str:
     location = [str(part) for part in fault["loc"]]
     name = ".".join(location)
     if fault["type"] == "extra_forbidden":
         variable = PREFIX + "__".join(location).upper()
-        return f"{variable if variable in os.environ else name}: unknown key.{_suggestion(location)}"
-    said = {"missing": "is required", "model_type": "must be a table", "dict_type": "must be a table"}
-    message = said.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        return f"{variable if variable in os.environ else name}: unknown key.{_suggestion(model, location)}"
+    plainer = {"missing": "is required", "model_type": "must be a table", "dict_type": "must be a table"}
+    message = plainer.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     return f"{name}: {message}" if name else message
 
 
-def _suggestion(location: list[str]) -> str:
+def _suggestion(model: type[BaseModel], location: list[str]) -> str:
     *tables, key = location
-    if tables and key in Settings.model_fields:
+    if tables and key in model.model_fields:
         return " It is a top-level key: move it above the first [table]."
-    close = difflib.get_close_matches(key.lower().partition("__")[0], _keys_of(Settings, tables), n=1)
+    close = difflib.get_close_matches(key.lower().partition("__")[0], _keys_of(model, tables), n=1)
     return f" Did you mean {close[0]}?" if close else ""
 
 

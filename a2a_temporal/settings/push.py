@@ -5,7 +5,7 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, SecretStr, field_validator
+from pydantic import AfterValidator, Field, PositiveFloat, SecretStr
 
 from ..journal.webhooks import Events
 from .section import Section
@@ -38,28 +38,31 @@ def header_value(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _optional_token(value: SecretStr | None) -> SecretStr | None:
+    return header_value(value) if value else None
+
+
 class TeamWebhook(Section):
-    """Told of every task's questions, reminders and escalations."""
+    """`[push.team]`: a webhook that is told of every task's questions, reminders, flags and requests for a decision."""
 
-    url: SecretStr
+    url: Annotated[SecretStr, AfterValidator(_url)]
     """A secret, because that is all the protection a chat service's hook has."""
-    bearer_token: SecretStr | None = None
-
-    _check_url = field_validator("url")(_url)
-
-    @field_validator("bearer_token")
-    @classmethod
-    def _check_token(cls, value: SecretStr | None) -> SecretStr | None:
-        return header_value(value) if value else None
+    bearer_token: Annotated[SecretStr | None, AfterValidator(_optional_token)] = None
+    """Sent in the Authorization header."""
 
 
 class Push(Section):
+    """`[push]`: how webhooks are delivered."""
+
     enabled: bool = True
+    """Whether callers may register webhooks."""
     allow_hosts: list[Annotated[str, AfterValidator(_host)]] = Field(default_factory=list)
     """Private, loopback and link-local targets are refused unless they are listed here."""
     events: Events = "all"
+    """Which events a caller's webhook gets: `all`, `status` or `decisions`."""
     timeout: float = Field(default=10, gt=0, le=60)
     """Seconds for one post, from looking up the host to the reply."""
     retry_for: PositiveFloat = 12 * 3600
     """Seconds for which a webhook may fail without a break before it is given up."""
     team: TeamWebhook | None = None
+    """One webhook for all tasks."""

@@ -7,16 +7,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import httpx
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    InstanceOf,
-    PositiveFloat,
-    PositiveInt,
-    SecretStr,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, SecretStr, model_validator
 
 from .section import Section
 
@@ -54,7 +45,9 @@ def _header_name(text: str) -> str:
     return text.strip()
 
 
-def _header_value(secret: SecretStr) -> SecretStr:
+def _header_value(secret: SecretStr | None) -> SecretStr | None:
+    if not secret:  # An empty one is refused later, by name.
+        return secret
     value = secret.get_secret_value().strip()  # a secret kept in a file ends with a line break
     if not fits_header(value):
         raise ValueError("must be one line of ASCII characters, and not empty")
@@ -68,44 +61,63 @@ _File = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class OAuth2(Section):
-    """The client credentials grant."""
+    """`[remotes.NAME.oauth2]`: gets tokens by the client credentials grant."""
 
     token_url: _Address = Field(repr=False)
+    """The token endpoint."""
     client_id: str
+    """The client's id."""
     client_secret: SecretStr
+    """The client's secret."""
     scopes: _Words = Field(default_factory=list)
+    """The scopes to ask for, as a list or separated by spaces."""
     audience: str | None = None
+    """Sent as `audience`, for issuers that need it."""
     client_auth: Literal["basic", "post"] = "basic"
     """Where the token endpoint wants the client's id and secret: in a Basic header or in the form."""
 
 
 class Remote(Section):
+    """An A2A agent that workflows may call, and the credentials for it: `[remotes.NAME]` in the settings.
+
+    Only `url` is required. Give at most one of `bearer_token`, `oauth2` and `auth`; `api_key` can accompany any of
+    them. Any secret `NAME` can be given as `NAME_env`, the environment variable that holds it. An unknown key or an
+    invalid value raises pydantic's `ValidationError`.
+    """
+
     url: _Address = Field(repr=False)
     """The agent's address or its card's. Every call goes to this origin, with this query, whatever the card says."""
     card_url: _Address | None = Field(None, repr=False)
     """Where the card is, if not under `url`. Another origin gets no credentials."""
     card_key: _File | None = None
-    """A public key (PEM, JWK or JWK set). A card that it did not sign is not used."""
+    """A file with a public key (PEM, JWK or JWK set). A card that it did not sign is not used."""
     skills: list[str] | None = None
     """The ids of the skills that workflows may see and ask for. Default: all on the card."""
     dedupe: bool | None = None
     """Whether it takes a repeated messageId only once, so that a send may be repeated. Default: as its card says."""
     session_header: _HeaderName | None = None
-    """A header that gets one value for the whole of a delegation."""
-    max_response_bytes: PositiveInt = 16 * 1024 * 1024
-    quiet_after: PositiveFloat = 60
+    """The name of a header that gets one value for the whole of a delegation."""
+    max_response_bytes: int = Field(default=16 * 1024 * 1024, gt=0)
+    """The largest response that is read, counted after decompression."""
+    quiet_after: float = Field(default=60, gt=0)
     """Seconds of silence after which a call stops holding a stream and an activity slot, and polls."""
 
-    bearer_token: Annotated[SecretStr | None, AfterValidator(lambda given: given and _header_value(given))] = None
-    api_key: Annotated[SecretStr | None, AfterValidator(lambda given: given and _header_value(given))] = None
+    bearer_token: Annotated[SecretStr | None, AfterValidator(_header_value)] = None
+    """Sent as `Authorization: Bearer TOKEN`."""
+    api_key: Annotated[SecretStr | None, AfterValidator(_header_value)] = None
+    """Sent in the header that `api_key_header` names."""
     api_key_header: _HeaderName = "X-API-Key"
+    """The header for `api_key`."""
     oauth2: OAuth2 | None = None
+    """The client credentials grant: `token_url`, `client_id`, `client_secret`, `scopes`, `audience`, `client_auth`."""
     auth: InstanceOf[httpx.Auth] | str | None = Field(None, repr=False)
-    """The team's own `httpx.Auth`, or `module:name` of one or of a function that returns one."""
+    """Your own `httpx.Auth`, or `module:name` of one or of a function that returns one."""
     client_cert: _File | None = None
+    """A PEM file with the certificate for mutual TLS."""
     client_key: _File | None = None
-    """Default: the key is in `client_cert`."""
+    """A PEM file with the certificate's key. Default: the key is in `client_cert`."""
     ca_cert: _File | None = None
+    """A PEM file of the authorities to trust instead of the public ones."""
     allow_plain_http: bool = False
     """Lets credentials travel without TLS beyond loopback, as inside a service mesh."""
 
@@ -113,17 +125,17 @@ class Remote(Section):
     def _check_credentials(self) -> Self:
         given = [name for name in ("bearer_token", "oauth2", "auth", "api_key") if getattr(self, name) is not None]
         for name in given:
-            if isinstance(secret := getattr(self, name), SecretStr) and not secret.get_secret_value():
+            if getattr(self, name) == SecretStr(""):
                 raise ValueError(f"{name} is empty")
-        rivals = [name for name in given if name != "api_key" or self.api_key_header.lower() == "authorization"]
-        if len(rivals) > 1:
-            raise ValueError(f"give only one of {' and '.join(rivals)}")
+        conflicting = [name for name in given if name != "api_key" or self.api_key_header.lower() == "authorization"]
+        if len(conflicting) > 1:
+            raise ValueError(f"give only one of {' and '.join(conflicting)}")
         if self.client_key and not self.client_cert:
             raise ValueError("client_key needs client_cert")
         if self.client_cert and httpx.URL(self.url).scheme != "https":
             raise ValueError("client_cert needs an https:// url")
-        carriers = {"url": self.url} | ({"oauth2.token_url": self.oauth2.token_url} if self.oauth2 else {})
-        for name, address in carriers.items():
+        addresses = {"url": self.url} | ({"oauth2.token_url": self.oauth2.token_url} if self.oauth2 else {})
+        for name, address in addresses.items():
             url = httpx.URL(address)
             if given and url.scheme == "http" and not is_loopback(url) and not self.allow_plain_http:
                 raise ValueError(
@@ -134,11 +146,12 @@ class Remote(Section):
 
 
 class Proxy(Remote):
-    """A remote that the bridge serves under its own name."""
+    """`[proxies.NAME]`: a remote that the bridge serves under its own name."""
 
     role: str | None = None
     """Only callers with this role may start a task."""
     resume_by_context: bool = False
+    """Whether a message with a context id and no task id answers the caller's one waiting task there."""
 
 
 def by_name(remotes: Mapping[str, Remote], proxies: Mapping[str, Proxy]) -> dict[str, Remote]:

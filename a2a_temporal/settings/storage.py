@@ -20,9 +20,14 @@ _Bucket = Annotated[str, AfterValidator(_bucket)]
 
 
 class BlobStore(Section):
+    """`[blob_store]`: where large payloads are kept. Give exactly one of the three places."""
+
     folder: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
+    """A folder that every bridge and worker can reach."""
     s3_bucket: _Bucket | None = None
+    """An S3 bucket. Needs the extra `s3`."""
     gcs_bucket: _Bucket | None = None
+    """A Google Cloud Storage bucket. Needs the extra `gcs`."""
     threshold: int = Field(default=256 * 1024, ge=0, le=INLINE_BYTES)
     """Payloads of this many bytes or more go to the store."""
 

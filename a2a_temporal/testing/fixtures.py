@@ -11,7 +11,6 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from ..contracts import names
-from ..contracts.names import side_queue_of
 from ..devserver.server import TemporalServer
 from ..history import attributes
 from .serving import Served, serve
@@ -19,7 +18,11 @@ from .serving import Served, serve
 
 @pytest.fixture(scope="session")
 def a2a_server() -> Iterator[str]:
-    """The address of an embedded Temporal server, which the tests of one process share."""
+    """Runs an embedded Temporal server, which all the tests of one process share.
+
+    Yields:
+        Its address, as `HOST:PORT`. The search attributes are registered.
+    """
     server = TemporalServer()
 
     async def start() -> None:
@@ -37,17 +40,30 @@ def a2a_server() -> Iterator[str]:
 
 @pytest_asyncio.fixture
 async def a2a_stack() -> AsyncIterator[contextlib.AsyncExitStack]:
-    """Holds what `a2a_serve` starts. Enter clients and scripted remotes on it, and all close in order."""
+    """Holds what `a2a_serve` starts, and closes it when the test ends.
+
+    Yields:
+        The stack. Enter clients and scripted remotes on it, and all close in reverse order.
+    """
     async with contextlib.AsyncExitStack() as stack:
         yield stack
 
 
 @pytest.fixture
 def a2a_serve(a2a_server: str, a2a_stack: contextlib.AsyncExitStack) -> Callable[..., Awaitable[Served]]:
-    """`await a2a_serve(*agents, **options)` serves them until the test ends. The options are those of `serve`."""
+    """Serves agents until the test ends.
+
+    Args:
+        a2a_server: The fixture with the Temporal server's address.
+        a2a_stack: The fixture that closes what is started.
+
+    Returns:
+        A function: `await a2a_serve(*agents, **options)` takes the options of `serve`, and gives a `Served`.
+    """
 
     async def start(*agents: type, **options: Any) -> Served:
-        a2a_stack.push_async_callback(_free_locks, started := list[Served]())
+        started: list[Served] = []
+        a2a_stack.push_async_callback(_free_locks, started)  # Pushed first, so that it runs after the worker stops.
         started.append(await a2a_stack.enter_async_context(serve(a2a_server, *agents, **options)))
         return started[0]
 
@@ -57,10 +73,9 @@ def a2a_serve(a2a_server: str, a2a_stack: contextlib.AsyncExitStack) -> Callable
 async def _free_locks(started: list[Served]) -> None:
     """A lock's name is shared by the whole server, so one that a test leaves held would block the next test."""
     for served in started:
-        queue = side_queue_of(served.task_queue)
-        async for run in served.client.list_workflows(
-            f"WorkflowType = '{names.LOCK_WORKFLOW}' AND ExecutionStatus = 'Running'"
-        ):
+        queue = names.side_queue_of(served.task_queue)
+        running_locks = f"WorkflowType = '{names.LOCK_WORKFLOW}' AND ExecutionStatus = 'Running'"
+        async for run in served.client.list_workflows(running_locks):
             if run.task_queue == queue:
                 with contextlib.suppress(RPCError):  # It has just ended by itself.
                     await served.client.get_workflow_handle(run.id).terminate(reason="The test ended.")

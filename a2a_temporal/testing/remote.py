@@ -1,4 +1,4 @@
-"""A remote agent that follows a script, fails on demand, and keeps a ledger of what it received."""
+"""A remote agent that follows a script, fails on demand, and records the requests that it receives."""
 
 import asyncio
 import contextlib
@@ -14,8 +14,6 @@ from ..protocol.parts import EXTENSION, Json
 from ..protocol.states import ENDINGS, WAITING, State
 from .remote_http import Exchange
 from .remote_tasks import ScriptedTask
-
-__all__ = ["Received", "ScriptedRemote", "ScriptedTask"]
 
 Operation = Literal["card", "send", "get", "list", "cancel", "subscribe"]
 
@@ -41,20 +39,24 @@ _HTTP_STATUS = {-32001: 404, -32601: 404, -32603: 500}
 
 @dataclass(frozen=True)
 class Received:
-    """One line of the ledger."""
+    """One request that a `ScriptedRemote` received."""
 
     operation: Operation | None
-    """None for a method that this remote does not have."""
+    """`card`, `send`, `get`, `list`, `cancel` or `subscribe`. None for a method that this remote does not have."""
     params: Json
+    """The request's parameters."""
     headers: dict[str, str]
-    """Names are in lower case."""
+    """The HTTP headers, with names in lower case."""
     query: dict[str, str]
+    """The parameters in the address."""
     at: float
-    """By `time.monotonic()`."""
+    """When it arrived, by `time.monotonic()`."""
 
 
 @dataclass
 class _Fault:
+    """The arguments of one call of `ScriptedRemote.fault`. `times` counts down."""
+
     operation: Operation
     times: int | None = None
     status: int | None = None
@@ -68,8 +70,11 @@ class _Fault:
 
 
 class _Refused(Exception):
+    """A request that is answered with a JSON-RPC error code."""
+
     def __init__(self, code: int, message: str) -> None:
-        self.code, self.message = code, message
+        self.code = code
+        self.message = message
 
 
 class ScriptedRemote:
@@ -80,13 +85,16 @@ class ScriptedRemote:
             `result`, and the task completes. If it raises, the task fails and leaving the block raises too. Any other
             value is the result of every task. Default: the task's text.
         version: The A2A version that it speaks.
-        binding: HTTP+JSON is for version 1.0.
-        streams: It offers subscriptions.
-        lists: It answers ListTasks, which only version 1.0 has.
-        dedupes: It takes a repeated messageId once, and its card says so.
-        blocks: It ignores a request not to block.
+        binding: The transport that it serves. HTTP+JSON is only for version 1.0.
+        streams: Whether it offers subscriptions.
+        lists: Whether it answers ListTasks, which only version 1.0 has.
+        dedupes: Whether it takes a repeated messageId once, and its card says so.
+        blocks: Whether it ignores a request not to block.
         card: Fields that replace those of its card. They can be changed later, in `card`.
-        port: Default: a free one.
+        port: Where it listens. Default: a free port.
+
+    Raises:
+        ValueError: It cannot speak that version over that binding.
     """
 
     def __init__(
@@ -105,11 +113,21 @@ class ScriptedRemote:
         if version not in _METHODS or (version, binding) == ("0.3", "HTTP+JSON"):
             raise ValueError("The scripted remote speaks 1.0 over JSONRPC or HTTP+JSON, and 0.3 over JSONRPC.")
         self.url = ""
+        """Its address, once the block is entered."""
         self.card: Json = dict(card or {})
+        """The card that it serves. A test may change it."""
         self.tasks: list[ScriptedTask] = []
+        """Its tasks, oldest first."""
         self.ledger: list[Received] = []
-        self._script, self._version, self._binding, self._port = script, version, binding, port
-        self._streams, self._lists, self._dedupes, self._blocks = streams, lists, dedupes, blocks
+        """Every request that it has received, oldest first."""
+        self._script = script
+        self._version = version
+        self._binding = binding
+        self._port = port
+        self._streams = streams
+        self._lists = lists
+        self._dedupes = dedupes
+        self._blocks = blocks
         self._faults: list[_Fault] = []
         self._scripts: dict[str, asyncio.Task[None]] = {}
         self._connections: list[asyncio.Task[None]] = []
@@ -123,14 +141,22 @@ class ScriptedRemote:
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
         running = [*self._scripts.values(), *self._connections]
-        for each in running:
-            each.cancel()
+        for coroutine in running:
+            coroutine.cancel()
         for outcome in await asyncio.gather(*running, return_exceptions=True):
             if isinstance(outcome, Exception):
                 raise outcome
 
     def received(self, operation: Operation) -> list[Received]:
-        return [each for each in self.ledger if each.operation == operation]
+        """The requests of one kind.
+
+        Args:
+            operation: card, send, get, list, cancel or subscribe.
+
+        Returns:
+            Those requests, oldest first.
+        """
+        return [request for request in self.ledger if request.operation == operation]
 
     def fault(
         self,
@@ -146,7 +172,7 @@ class ScriptedRemote:
         cut: int | None = None,
         handled: bool = False,
     ) -> None:
-        """Spoils the next requests of one kind. Faults take effect in the order in which they were added.
+        """Makes the next requests of one kind fail or wait. Faults take effect in the order in which they were added.
 
         Args:
             operation: card, send, get, list, cancel or subscribe.
@@ -158,7 +184,10 @@ class ScriptedRemote:
             drop: Hangs up with no answer.
             hold: Holds the answer back for these seconds, or until this event is set.
             cut: Breaks off a subscription after this many events.
-            handled: Does what was asked before it spoils the answer, so that a send makes its task.
+            handled: Does what was asked before it fails, so that a send makes its task.
+
+        Raises:
+            ValueError: `operation` is none of those.
         """
         if operation not in get_args(Operation):
             raise ValueError(f"operation must be one of {', '.join(get_args(Operation))}, not {operation!r}.")
@@ -183,22 +212,23 @@ class ScriptedRemote:
         } | ({"supportedInterfaces": [interface]} if self._version == "1.0" else old_interface)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        async def converse() -> None:
+        async def serve_connection() -> None:
             with contextlib.closing(writer), contextlib.suppress(ConnectionError, asyncio.IncompleteReadError):
                 while True:
                     await self._handle(await Exchange.read(reader, writer))
 
-        self._connections.append(asyncio.create_task(converse()))
+        self._connections.append(asyncio.create_task(serve_connection()))
 
     async def _handle(self, exchange: Exchange) -> None:
         operation, params = self._route(exchange)
         self.ledger.append(Received(operation, params, exchange.headers, exchange.query, time.monotonic()))
         fault = next((each for each in self._faults if each.operation == operation and each.times != 0), _Fault("get"))
-        fault.times = fault.times and fault.times - 1
-        spoiled = fault.drop or fault.status or fault.error or fault.body is not None
+        if fault.times:
+            fault.times -= 1
+        replaced = any([fault.drop, fault.status, fault.error, fault.body is not None])
         result: Any = None
         try:
-            if fault.handled or not spoiled:
+            if fault.handled or not replaced:
                 result = await self._perform(operation, params)
         except _Refused as refused:
             result = refused
@@ -207,7 +237,7 @@ class ScriptedRemote:
             raise ConnectionAbortedError
         if fault.error:
             await self._refuse(exchange, _Refused(fault.error, "A scripted fault."))
-        elif spoiled:
+        elif replaced:
             headers = {} if fault.retry_after is None else {"Retry-After": str(fault.retry_after)}
             await exchange.respond(fault.status or 200, fault.body or b"", headers)
         elif isinstance(result, _Refused):
@@ -215,7 +245,7 @@ class ScriptedRemote:
         elif isinstance(result, ScriptedTask):
             await self._stream(exchange, result, fault.cut)
         else:
-            await exchange.respond(200, result if operation == "card" else self._wrapped(exchange, result))
+            await exchange.respond(200, result if operation == "card" else self._in_envelope(exchange, result))
 
     def _route(self, exchange: Exchange) -> tuple[Operation | None, Json]:
         if exchange.path == "/.well-known/agent-card.json":
@@ -223,7 +253,8 @@ class ScriptedRemote:
         if self._binding == "JSONRPC":
             return _METHODS[self._version].get(exchange.body.get("method")), exchange.body.get("params", {})
         for operation, pattern in _PATHS.items():
-            if found := re.fullmatch(pattern, exchange.path):
+            found = re.fullmatch(pattern, exchange.path)
+            if found:
                 return operation, exchange.query | exchange.body | found.groupdict()
         return None, {}
 
@@ -233,7 +264,7 @@ class ScriptedRemote:
         if operation == "card":
             return self.card
         if operation == "send":
-            return self._written(await self._send(params))
+            return self._in_own_version(await self._send(params))
         if operation == "list":
             tasks = [task._view() for task in self.tasks if params.get("contextId") in (None, task.context_id)]
             return {"tasks": tasks, "nextPageToken": "", "pageSize": len(tasks), "totalSize": len(tasks)}
@@ -251,7 +282,7 @@ class ScriptedRemote:
 
     async def _send(self, params: Json) -> Json:
         message = dict(read_message(params["message"]))
-        seen = [task for task in self.tasks for each in task.history if each["messageId"] == message["messageId"]]
+        seen = [task for task in self.tasks for sent in task.history if sent["messageId"] == message["messageId"]]
         if seen and self._dedupes:
             task = seen[0]
         elif "taskId" in message:
@@ -259,10 +290,11 @@ class ScriptedRemote:
             if task.state in ENDINGS:
                 raise _Refused(-32004, "The task has ended.")
             task.history.append(message)
-            task._inbox.put_nowait(message)
+            task._follow_ups.put_nowait(message)
         else:
-            self.tasks.append(task := ScriptedTask(message, params.get("metadata", {})))
-            self._scripts[task.id] = asyncio.create_task(self._play(task))
+            task = ScriptedTask(message, params.get("metadata", {}))
+            self.tasks.append(task)
+            self._scripts[task.id] = asyncio.create_task(self._run_script(task))
         await asyncio.sleep(0)  # The script runs until it first waits.
         configuration = params.get("configuration", {})
         blocks = self._blocks or not (configuration.get("returnImmediately") or configuration.get("blocking") is False)
@@ -270,7 +302,7 @@ class ScriptedRemote:
             await asyncio.sleep(0.02)
         return {"message": task._reply} if task._reply else {"task": task._view()}
 
-    async def _play(self, task: ScriptedTask) -> None:
+    async def _run_script(self, task: ScriptedTask) -> None:
         script = task.text if self._script is None else self._script
         try:
             result = await script(task) if callable(script) else script
@@ -284,13 +316,13 @@ class ScriptedRemote:
     async def _stream(self, exchange: Exchange, task: ScriptedTask, cut: int | None) -> None:
         events: asyncio.Queue[Json] = asyncio.Queue()
         events.put_nowait({"task": task._view()})
-        task._listeners.append(events)
+        task._subscribers.append(events)
         try:
             exchange.begin_stream()
             sent = 0
             while sent != cut:
                 event = await events.get()
-                await exchange.event(self._wrapped(exchange, self._written(event)))
+                await exchange.event(self._in_envelope(exchange, self._in_own_version(event)))
                 sent += 1
                 [body] = event.values()
                 if "status" in body and State.from_wire(body["status"]["state"]) in ENDINGS:
@@ -298,7 +330,7 @@ class ScriptedRemote:
                     return
             raise ConnectionAbortedError
         finally:
-            task._listeners.remove(events)
+            task._subscribers.remove(events)
 
     async def _refuse(self, exchange: Exchange, refused: _Refused) -> None:
         error = {"code": refused.code, "message": refused.message}
@@ -315,9 +347,9 @@ class ScriptedRemote:
                 return task
         raise _Refused(-32001, "Task not found.")
 
-    def _written(self, event: Json) -> Json:
+    def _in_own_version(self, event: Json) -> Json:
         return event if self._version == "1.0" else v03.write_event(event)
 
-    def _wrapped(self, exchange: Exchange, result: Json) -> Json:
+    def _in_envelope(self, exchange: Exchange, result: Json) -> Json:
         rpc = self._binding == "JSONRPC"
         return {"jsonrpc": "2.0", "id": exchange.body.get("id"), "result": result} if rpc else result

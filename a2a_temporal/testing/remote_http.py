@@ -10,7 +10,8 @@ from urllib.parse import parse_qsl, unquote
 
 @dataclass(frozen=True)
 class Exchange:
-    verb: str
+    """One HTTP request, and the means to answer it."""
+
     path: str
     query: dict[str, str]
     headers: dict[str, str]
@@ -20,11 +21,11 @@ class Exchange:
     @classmethod
     async def read(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> "Exchange":
         first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
-        verb, target, _ = first.split(" ")
+        _, target, _ = first.split(" ")
         path, _, query = target.partition("?")
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         body = await reader.readexactly(int(headers.get("content-length", 0)))
-        return cls(verb, unquote(path), dict(parse_qsl(query)), headers, json.loads(body or "{}"), writer)
+        return cls(unquote(path), dict(parse_qsl(query)), headers, json.loads(body or "{}"), writer)
 
     async def respond(self, status: int, body: Any, headers: Mapping[str, str] | None = None) -> None:
         content = body if isinstance(body, bytes) else json.dumps(body).encode()

@@ -12,36 +12,55 @@ from ..protocol.values import to_parts
 
 
 class ScriptedTask:
-    """Messages and artifacts are A2A 1.0 JSON, whichever version the remote speaks."""
+    """A task of a `ScriptedRemote`. Its script drives it, and a test finds it in `ScriptedRemote.tasks`.
+
+    Messages and artifacts are A2A 1.0 JSON, whichever version the remote speaks.
+
+    Args:
+        message: The message that starts the task.
+        metadata: The metadata of the request that carried it.
+    """
 
     def __init__(self, message: Json, metadata: Json) -> None:
         self.id = str(uuid.uuid4())
+        """The task's id."""
         self.context_id: str = message.get("contextId") or str(uuid.uuid4())
+        """The first message's context id, or else a new one."""
         self.message = message
-        """The first."""
+        """The first message."""
         self.metadata = metadata
-        """Of the first request."""
+        """The metadata of the first request."""
         self.state = State.SUBMITTED
+        """The current state. It equals a string such as `working`."""
         self.history = [message]
+        """The messages that the task has received, oldest first."""
         self._status: Json = {"state": self.state.wire}
         self._artifacts: dict[str, Json] = {}
         self._reply: Json | None = None
-        self._inbox: asyncio.Queue[Json] = asyncio.Queue()
-        self._listeners: list[asyncio.Queue[Json]] = []
+        self._follow_ups: asyncio.Queue[Json] = asyncio.Queue()
+        self._subscribers: list[asyncio.Queue[Json]] = []
 
     @property
     def text(self) -> str:
-        """Of the first message."""
+        """The text of the first message."""
         return text_of(self.message["parts"])
 
     def status(self, state: str, message: Any = None) -> None:
-        """Moves to a state such as "working" or "failed". An ending is final."""
+        """Changes the task's state. A task that has ended stays as it is.
+
+        Args:
+            state: A state such as `working`, `input-required` or `failed`.
+            message: The status message: text, bytes, or a value for a data part.
+
+        Raises:
+            ValueError: A2A has no such state.
+        """
         if self.state in ENDINGS:
             return
         self.state = State(state)
         self._status = {"state": self.state.wire, "timestamp": datetime.now(UTC).isoformat().replace("+00:00", "Z")}
         if message is not None:
-            self._status["message"] = self._say(message) | {"taskId": self.id}
+            self._status["message"] = self._agent_message(message) | {"taskId": self.id}
         self._emit("statusUpdate", {"status": self._status})
 
     def add_artifact(
@@ -53,6 +72,15 @@ class ScriptedTask:
         append: bool = False,
         last_chunk: bool = False,
     ) -> None:
+        """Adds, replaces or extends an artifact, and tells the task's subscribers.
+
+        Args:
+            value: Text, bytes, or a value for a data part.
+            artifact_id: Which artifact.
+            metadata: The artifact's metadata.
+            append: Whether to add to the artifact's parts instead of replacing them.
+            last_chunk: Whether to tell subscribers that the artifact is complete.
+        """
         artifact: Json = {"artifactId": artifact_id, "parts": to_parts(value)}
         artifact |= {"metadata": dict(metadata)} if metadata else {}
         old = self._artifacts.get(artifact_id, {}) if append else {}
@@ -60,21 +88,37 @@ class ScriptedTask:
         self._emit("artifactUpdate", {"artifact": artifact, "append": append, "lastChunk": last_chunk})
 
     def reply(self, value: Any) -> None:
-        """Answers with a bare message and no task. Call it before the script first waits."""
-        self._reply = self._say(value)
+        """Answers with a bare message and no task. Call it before the script first waits.
+
+        Args:
+            value: Text, bytes, or a value for a data part.
+        """
+        self._reply = self._agent_message(value)
 
     async def ask(self, prompt: Any, *, state: str = "input-required") -> Json:
-        """Asks, and returns the message that answers."""
+        """Asks the caller a question, waits for the answer, and goes back to `working`.
+
+        Args:
+            prompt: The question: text, bytes, or a value for a data part.
+            state: The state to wait in: `input-required` or `auth-required`.
+
+        Returns:
+            The message that answers.
+        """
         self.status(state, prompt)
         answer = await self.receive()
         self.status("working")
         return answer
 
     async def receive(self) -> Json:
-        """The next message after the first."""
-        return await self._inbox.get()
+        """Waits for a follow-up message, without changing the state.
 
-    def _say(self, value: Any) -> Json:
+        Returns:
+            The oldest message after the first that the script has not yet taken.
+        """
+        return await self._follow_ups.get()
+
+    def _agent_message(self, value: Any) -> Json:
         ids = {"messageId": str(uuid.uuid4()), "contextId": self.context_id}
         return ids | {"role": "ROLE_AGENT", "parts": to_parts(value)}
 
@@ -83,5 +127,5 @@ class ScriptedTask:
         return view | ({"artifacts": list(self._artifacts.values())} if self._artifacts else {})
 
     def _emit(self, kind: str, body: Json) -> None:
-        for listener in self._listeners:
-            listener.put_nowait({kind: {"taskId": self.id, "contextId": self.context_id} | body})
+        for subscriber in self._subscribers:
+            subscriber.put_nowait({kind: {"taskId": self.id, "contextId": self.context_id} | body})

@@ -1,4 +1,4 @@
-"""The check to run before a deploy: can the new code take over what is in flight?"""
+"""Replays running workflows under new code, to check before a deploy that it can take them over."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -14,12 +14,18 @@ _SHOWN = 20
 
 
 class ReplayError(AssertionError):
-    """Some runs would stall under this code. `failures` has the reason for each, by workflow id."""
+    """Some runs would stall under this code.
+
+    Args:
+        failures: Why each run does not replay, by workflow id.
+        replayed: How many runs were replayed in all.
+    """
 
     def __init__(self, failures: dict[str, str], replayed: int) -> None:
         lines = [f"  {workflow_id}: {reason}" for workflow_id, reason in list(failures.items())[:_SHOWN]]
         super().__init__("\n".join([f"{len(failures)} of {replayed} runs do not replay under this code:", *lines]))
         self.failures = failures
+        """Why each run does not replay, by workflow id."""
 
 
 async def check_replay(
@@ -30,21 +36,26 @@ async def check_replay(
     query: str = "ExecutionStatus = 'Running'",
     **options: Any,
 ) -> int:
-    """Replays a task queue's runs, and ours on its side queue, and returns how many. It only reads.
+    """Replays a task queue's runs, and the built-in workflows on its side queue. It changes nothing in Temporal.
 
     Args:
         client: Connected as the workers are, with their plugins and data converter.
         workflows: All that the new worker will hold. A run of a type that is missing here is a failure.
         task_queue: The workers' queue.
         query: Which runs, in Temporal's list filter syntax.
-        options: Passed to Temporal's `Replayer`: whatever else the worker is given, such as `interceptors`.
+        **options: Passed to Temporal's `Replayer`: whatever else the worker is given, such as `interceptors`.
+
+    Returns:
+        How many runs were replayed.
 
     Raises:
+        ValueError: Neither the client nor `plugins` has an `A2APlugin`.
         ReplayError: Names each run that does not replay, and why.
     """
     config = client.config()
-    plugins = [each for each in config["plugins"] if isinstance(each, worker.Plugin)] + [*options.pop("plugins", ())]
-    if not any(isinstance(each, A2APlugin) for each in plugins):
+    plugins = [plugin for plugin in config["plugins"] if isinstance(plugin, worker.Plugin)]
+    plugins += options.pop("plugins", ())
+    if not any(isinstance(plugin, A2APlugin) for plugin in plugins):
         raise ValueError("Tasks replay only under A2APlugin. Pass plugins=[A2APlugin()] to Client.connect.")
     # A worker takes these from its client, and a replayer has none.
     shared = [each for each in config["interceptors"] if isinstance(each, worker.Interceptor)]

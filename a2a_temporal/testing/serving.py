@@ -20,14 +20,26 @@ from ..settings.remotes import Remote
 
 @dataclass(frozen=True)
 class Served:
+    """The bridge and worker that `serve` runs."""
+
     url: str
     """The bridge's address; empty if there are only plain workflows."""
     client: Client
+    """A Temporal client with the plugin installed."""
     task_queue: str
+    """The queue of the agents' workflows."""
     worker: Callable[[], Worker]
     """Makes another worker for the same queue. Run it with `async with`."""
 
     def url_of(self, agent: str) -> str:
+        """The address of one agent.
+
+        Args:
+            agent: The agent's name.
+
+        Returns:
+            The address to give to an A2A client.
+        """
         return f"{self.url}/agents/{agent}"
 
 
@@ -47,16 +59,22 @@ async def serve(
     """Serves the agents on a free loopback port for the length of the block.
 
     Args:
-        address: Of the Temporal server.
-        agents: Classes marked with `@agent`.
+        address: The Temporal server's address, as `HOST:PORT`.
+        *agents: Classes marked with `@agent`.
         workflows: Other workflows for the worker.
         activities: Async activities for the worker.
         remotes: The agents that workflows may call, by name.
         settings: For the worker and the bridge. Its `task_queue` is not used.
         task_queue: Default: a new one, so that tests can share a server.
-        data_converter: The team's own.
+        data_converter: Your own data converter.
         plugins: Other Temporal plugins for the client.
-        start_worker: False leaves that to `Served.worker`.
+        start_worker: Whether to run a worker. With False, the test starts one with `Served.worker`.
+
+    Yields:
+        The bridge's address, the client and the task queue.
+
+    Raises:
+        ValueError: The agents or the settings cannot be served, as when two agents have one name.
     """
     queue = task_queue or f"test-{uuid.uuid4().hex[:12]}"
     settings = (settings or Settings()).model_copy(update={"task_queue": queue})
@@ -74,7 +92,8 @@ async def serve(
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         )
 
-    bridged = agents or not workflows or settings.proxies or settings.workflows or settings.executors
-    bridge = listening(create_app(client, agents=agents, settings=settings)) if bridged else contextlib.nullcontext("")
+    bridge: contextlib.AbstractAsyncContextManager[str] = contextlib.nullcontext("")
+    if agents or not workflows or settings.proxies or settings.workflows or settings.executors:
+        bridge = listening(create_app(client, agents=agents, settings=settings))
     async with worker() if start_worker else contextlib.nullcontext(), bridge as url:
         yield Served(url, client, queue, worker)

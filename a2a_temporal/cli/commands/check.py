@@ -42,13 +42,14 @@ def check(
 def _remote(url: str, config: Path | None, options: dict[str, Any]) -> "Remote":
     from pydantic import ValidationError
 
-    from ...settings.loading import SettingsError, load_settings
+    from ...settings import Settings
+    from ...settings.loading import SettingsError
     from ...settings.remotes import Remote
 
     values: dict[str, Any] = {"url": url}
     if "://" not in url:
         try:
-            settings = load_settings(config)
+            settings = Settings.load(config)
         except SettingsError as error:
             raise typer.BadParameter(str(error), param_hint="--config") from None
         known = {**settings.remotes, **settings.proxies}

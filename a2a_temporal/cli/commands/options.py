@@ -53,12 +53,13 @@ def settings_from(
     remotes: Sequence[str] | None = None,
     proxies: Sequence[str] | None = None,
 ) -> "Settings":
+    from ...settings import Settings
     from ...settings.loading import load_settings
 
     overrides: dict[str, Any] = {"remotes": _urls("--remote", remotes), "proxies": _urls("--proxy", proxies)}
     if task_queue is not None:
         overrides["task_queue"] = task_queue
-    settings = load_settings(config, overrides)
+    settings = load_settings(Settings, config, overrides)
     if not settings.task_queue.strip():
         raise CommandError("The task queue's name is empty.")
     return settings

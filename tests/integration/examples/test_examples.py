@@ -26,7 +26,7 @@ async def test_an_expense_is_paid_once_and_only_with_a_managers_approval(serve, 
 
 async def test_the_executor_is_served_by_its_settings_file(serve, rpc, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES / "executor")
-    pizza = rpc((await serve(settings=load_settings(EXAMPLES / "executor/a2a-temporal.toml"))).url)
+    pizza = rpc((await serve(settings=load_settings(Settings, EXAMPLES / "executor/a2a-temporal.toml"))).url)
     assert text(await pizza.answer(await pizza.send("olive"), "small")) == "One small olive"
 
 
@@ -63,7 +63,7 @@ async def test_a_cancelled_trip_undoes_what_was_booked_and_cancels_what_was_not(
 async def test_the_proxy_files_a_repeated_message_once_and_keeps_the_record(serve, rpc):
     async with listening(clerk.app) as url:
         clerk.CARD.supported_interfaces[0].url = url
-        settings = load_settings(EXAMPLES / "proxy/a2a-temporal.toml", {"proxies": {"clerk": {"url": url}}})
+        settings = load_settings(Settings, EXAMPLES / "proxy/a2a-temporal.toml", {"proxies": {"clerk": {"url": url}}})
         proxy, message_id = rpc((await serve(settings=settings)).url_of("clerk")), str(uuid.uuid4())
         first, again = [await proxy.send("a deed", messageId=message_id) for _ in range(2)]
         other = await proxy.send("a will")

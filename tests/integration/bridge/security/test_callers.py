@@ -230,7 +230,7 @@ async def test_a_bridge_with_callers_takes_any_host(serve, rpc):
 
 async def test_the_contract_settings_file_works_unchanged(serve, rpc):
     served = await serve(
-        Payments, activities=[Bank().pay], settings=load_settings(ROOT / "tests/contract/a2a-temporal.toml")
+        Payments, activities=[Bank().pay], settings=load_settings(Settings, ROOT / "tests/contract/a2a-temporal.toml")
     )
     shop, approver, ops = (rpc(served.url, f"{name}-key") for name in ("shop", "approver", "ops"))
     task = await shop.send({"assignee": "managers"})

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from a2a_temporal import A2APlugin
+from a2a_temporal.settings import Settings
 from a2a_temporal.settings.loading import load_settings
 from a2a_temporal.settings.remotes import OAuth2, Proxy
 from tests.support.checking import run
@@ -26,7 +27,7 @@ def secrets(monkeypatch):
 
 def test_the_settings_examples_load(tmp_path):
     (tmp_path / "all.toml").write_text("\n".join(examples("toml")))
-    settings = load_settings(tmp_path / "all.toml")
+    settings = load_settings(Settings, tmp_path / "all.toml")
     assert (list(settings.remotes), list(settings.proxies)) == (["fraud", "ledger"], ["clerk"])
 
 
