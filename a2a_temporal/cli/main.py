@@ -2,17 +2,7 @@
 
 import typer
 
-from .commands.bridge import bridge
-from .commands.check import check
-from .commands.demo import demo
-from .commands.dev import dev
-from .commands.export import export
-from .commands.report import report
-from .commands.sending import answer, send
-from .commands.setup import setup
-from .commands.steering import cancel, escalate
-from .commands.viewing import show, tasks
-from .commands.worker import worker
+from .commands import check, export, processes, report, sending, viewing
 
 app = typer.Typer(
     help="Durable A2A agents: every task is a Temporal workflow.",
@@ -20,11 +10,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for process in (demo, dev, worker, bridge, setup):
+for process in (processes.demo, processes.dev, processes.worker, processes.bridge, processes.setup):
     app.command(rich_help_panel="Run")(process)
-for command in (send, tasks, show, answer, cancel, escalate, check):
+for command in (sending.send, viewing.tasks, viewing.show, sending.answer, sending.cancel, sending.escalate):
     app.command(rich_help_panel="Talk to a bridge")(command)
-for record in (export, report):
+app.command(rich_help_panel="Talk to a bridge")(check.check)
+for record in (export.export, report.report):
     app.command(rich_help_panel="Show what happened")(record)
 
 

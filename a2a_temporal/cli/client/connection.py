@@ -11,7 +11,7 @@ import httpx
 import typer
 
 from ...protocol.parts import Json
-from .output import note, print_json
+from ..output import note, print_json
 
 TASK_NOT_FOUND = -32001
 UNSUPPORTED_OPERATION = -32004

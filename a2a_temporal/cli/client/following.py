@@ -8,9 +8,9 @@ import typer
 
 from ...protocol.parts import Json
 from ...protocol.states import ENDINGS, State
-from . import prompts
+from ..output import note, print_json, say
 from .connection import TASK_NOT_FOUND, UNSUPPORTED_OPERATION, Bridge, BridgeError, Unreachable
-from .output import note, print_json, say
+from .messages import ask_terminal
 from .wording import content, extension, state_of, status_line, status_text
 
 _PATIENCE_SECONDS = 120
@@ -72,7 +72,7 @@ class Follower:
 
     def _answer(self, task: Json) -> bool:
         try:
-            answered = prompts.ask(self._bridge, self._agent, task)
+            answered = ask_terminal(self._bridge, self._agent, task)
         except BridgeError as error:
             if error.code != UNSUPPORTED_OPERATION:
                 raise

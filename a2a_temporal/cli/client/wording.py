@@ -5,7 +5,7 @@ from datetime import datetime
 
 from ...protocol.parts import EXTENSION, Json, Part, media_type
 from ...protocol.states import State
-from .output import one_line
+from ..output import one_line
 
 
 def state_of(task: Json) -> State:

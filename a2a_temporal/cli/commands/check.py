@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..client.options import AsJson
-from ..client.output import one_line, print_json, say
-from .options import Config
+from ..output import one_line, print_json, say
+from .options import AsJson, Config
 
 if TYPE_CHECKING:
     from ...activities.remote.inspection import CheckReport

@@ -9,9 +9,9 @@ from ...journal.records.disclosure import DisclosedJournal
 from ...protocol.parts import Json
 from ..client import exports as folders
 from ..client.connection import connect
-from ..client.options import DEFAULT_URL, AsJson, Key, Url
-from ..client.output import note, one_line, print_json, say
 from ..client.records import of_task
+from ..output import note, one_line, print_json, say
+from .options import DEFAULT_URL, AsJson, Key, Url
 
 
 def export(

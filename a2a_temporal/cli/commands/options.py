@@ -1,4 +1,4 @@
-"""The options that `dev`, `worker`, `bridge` and `setup` share, and the settings that they add up to."""
+"""The options that several commands share, and the settings that they add up to."""
 
 import enum
 from collections.abc import Sequence
@@ -8,6 +8,38 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..runtime.running import CommandError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+Url = Annotated[str, typer.Option("--url", envvar="A2A_TEMPORAL_URL", metavar="URL", help="The bridge's address.")]
+Key = Annotated[
+    str | None,
+    typer.Option(
+        "--key",
+        "--api-key",
+        "--token",
+        envvar=["A2A_TEMPORAL_KEY", "A2A_TEMPORAL_TOKEN"],
+        metavar="KEY",
+        help="Your API key or bearer token.",
+    ),
+]
+Agent = Annotated[
+    str | None, typer.Option("--agent", "-a", metavar="NAME", help="The agent, where it cannot be worked out.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
+Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. The task keeps it on record.")]
+Data = Annotated[
+    str | None,
+    typer.Option("--data", "-d", metavar="JSON", help="A data part: JSON, @FILE, or - for standard input."),
+]
+Files = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--file", "-f", exists=True, dir_okay=False, metavar="FILE", help="A file to attach. May be repeated."
+    ),
+]
+
 
 if TYPE_CHECKING:
     from ...settings import Settings

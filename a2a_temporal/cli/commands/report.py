@@ -10,9 +10,9 @@ import typer
 from ...journal.model import timestamp
 from ...journal.records.report import Report, duration
 from ..client.connection import connect
-from ..client.options import DEFAULT_URL, AsJson, Key, Url
-from ..client.output import note, one_line, print_json, print_table, say
 from ..client.records import fetch
+from ..output import note, one_line, print_json, print_table, say
+from .options import DEFAULT_URL, AsJson, Key, Url
 
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)(?: ago)?")
 _UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}

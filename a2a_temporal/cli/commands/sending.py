@@ -1,4 +1,4 @@
-"""`send` and `answer`."""
+"""`send`, `answer`, `cancel` and `escalate`: the commands that act on a task."""
 
 import sys
 from typing import Annotated
@@ -7,13 +7,12 @@ import typer
 
 from ...protocol.parts import Json
 from ...protocol.states import State
-from ..client import prompts
 from ..client.connection import UNSUPPORTED_OPERATION, BridgeError, connect
 from ..client.following import Follower
-from ..client.messages import deliver, parts_of, reply
-from ..client.options import DEFAULT_URL, Agent, AsJson, Data, Files, Key, TaskId, Url
-from ..client.output import note, print_json, say
-from ..client.wording import content, extension, state_of, status_line
+from ..client.messages import ask_terminal, deliver, parts_of, reply
+from ..client.wording import content, extension, standing, state_of, status_line
+from ..output import note, print_json, say
+from .options import DEFAULT_URL, Agent, AsJson, Data, Files, Key, Reason, TaskId, Url
 
 
 def send(
@@ -108,7 +107,7 @@ def answer(
             lack = f"Question {question} is not open" if question else "The task has no open question"
             raise BridgeError(f"{lack}. It is {status_line(before)}", UNSUPPORTED_OPERATION)
         note(status_line(before))
-        task = reply(bridge, agent, before["id"], open_id, parts) if parts else prompts.ask(bridge, agent, before)
+        task = reply(bridge, agent, before["id"], open_id, parts) if parts else ask_terminal(bridge, agent, before)
         if not task:
             raise BridgeError("No answer was given.")
         if wait:
@@ -126,3 +125,51 @@ def _print_at_once(result: Json, as_json: bool) -> None:
         print_json(result.get("task") or result["message"])
     else:
         say(result["task"]["id"] if "task" in result else content(result["message"]["parts"], "\n"))
+
+
+def cancel(
+    task_id: TaskId,
+    reason: Reason = "",
+    force: Annotated[
+        bool, typer.Option("--force", help="Operators only: terminate it. No clean-up runs, and no remote is told.")
+    ] = False,
+    agent: Agent = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel a task."""
+    with connect(url, key, agent, as_json=as_json) as bridge:
+        agent, task = bridge.find(task_id)
+        task = bridge.call(agent, "CancelTask", {"id": task["id"], "reason": reason, "force": force})
+        if force and state_of(task) is State.COMPLETED:
+            raise BridgeError("The task completed before it could be terminated.")
+        if as_json:
+            print_json(task)
+        elif state_of(task) is State.CANCELED:
+            say("Canceled.")
+        elif force:
+            say(f"Terminated. The task is {state_of(task)}.")
+        else:
+            say(f"The task is {standing(task)}. It ends once a worker has unwound it.")
+
+
+def escalate(
+    task_id: TaskId,
+    reason: Reason = "",
+    agent: Agent = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Flag a task. From an assignee or an operator, this also moves its question to the next role."""
+    with connect(url, key, agent, as_json=as_json) as bridge:
+        agent, before = bridge.find(task_id)
+        task = bridge.call(agent, "EscalateTask", {"id": before["id"], "reason": reason})
+        was, now = (extension(each).get("question", {}).get("assignee") for each in (before, task))
+        if as_json:
+            print_json(task)
+        elif extension(task).get("queued"):
+            say("No worker has taken the escalation yet. It is kept.")
+        else:
+            say(f"Flagged. The question moved to {now}." if now and now != was else "Flagged.")

@@ -12,10 +12,10 @@ from ...protocol.parts import Json
 from ...protocol.states import State
 from ..client.connection import connect
 from ..client.following import Follower
-from ..client.lineage import lineage_of, record_rows
-from ..client.options import DEFAULT_URL, Agent, AsJson, Key, TaskId, Url
-from ..client.output import note, one_line, print_json, print_table
+from ..client.records import lineage_of, record_rows
 from ..client.wording import content, delegation, expected, extension, local_time, standing, status_text
+from ..output import note, one_line, print_json, print_table
+from .options import DEFAULT_URL, Agent, AsJson, Key, TaskId, Url
 
 _MESSAGE_WIDTH = 24
 

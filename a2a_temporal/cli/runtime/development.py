@@ -17,9 +17,8 @@ from ...settings.remotes import Remote
 from ...settings.storage import BlobStore
 from .connecting import Connection, team_converter
 from .first_request import first_request
-from .polling import polling
 from .running import CommandError, StopRequest, say
-from .serving import bridge_app, serving
+from .serving import bridge_app, polling, serving
 from .targets import LoadedTargets, load_targets
 
 _GRACE_SECONDS = 3

@@ -1,18 +1,78 @@
-"""The bridge of one process."""
+"""Runs the workers and the bridge of one process."""
 
+import asyncio
 import contextlib
 import ipaddress
+import traceback
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 from fastapi import FastAPI
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import Worker
 
 from ...bridge import create_app
 from ...bridge.listening import listening
+from ...plugin import A2APlugin
 from ...protocol.errors import Refusal
 from ...settings import Settings
 from .running import CommandError
-from .targets import LoadedTargets
+from .targets import LoadedTargets, names_agents
+
+_THREADS = 200  # One for each of the SDK's default slots, for activities and for local activities.
+
+
+@contextlib.asynccontextmanager
+async def polling(
+    client: Client, plugin: A2APlugin, settings: Settings, served: LoadedTargets, *, grace: float
+) -> AsyncIterator[str]:
+    """Gives the name of the queue. Leaving the block lets running activities finish, for `grace` seconds."""
+    await _check_namespace(client)
+    graceful = timedelta(seconds=grace)
+    workers: list[Worker] = []
+    try:
+        if served.workflows or served.activities:
+            workers.append(
+                Worker(
+                    client,
+                    task_queue=settings.task_queue,
+                    workflows=served.workflows,
+                    activities=served.activities,
+                    activity_executor=ThreadPoolExecutor(_THREADS, thread_name_prefix="activity"),
+                    graceful_shutdown_timeout=graceful,
+                    # After a crash, another worker takes a parked workflow over in 1 s instead of 10.
+                    sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+                )
+            )
+        if names_agents(settings) and not served.workflows:  # With workflows, the plugin starts it.
+            workers.append(plugin.side_worker(client, settings.task_queue, graceful_shutdown_timeout=graceful))
+    except ValueError as error:
+        raise CommandError(f"The worker cannot start: {error}") from None
+    except RuntimeError as error:
+        # The SDK's own message names only the workflow that its sandbox refused.
+        if not (cause := error.__cause__):
+            raise
+        frames = traceback.extract_tb(cause.__traceback__)
+        where = "".join(traceback.format_list([each for each in frames if each.name == "<module>" and each.line]))
+        raise CommandError(f"The worker cannot start. {error}:\n{where}{type(cause).__name__}: {cause}") from None
+    async with contextlib.AsyncExitStack() as stack:
+        for worker in workers:
+            await stack.enter_async_context(worker)
+        while not all(worker.is_running for worker in workers):
+            await asyncio.sleep(0.01)
+        yield workers[0].task_queue
+
+
+async def _check_namespace(client: Client) -> None:
+    """A worker checks this too, but only after it counts as running, and it answers with a traceback."""
+    try:
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise CommandError(f"Temporal has no namespace {client.namespace}. TEMPORAL_NAMESPACE sets it.") from None
 
 
 def bridge_app(

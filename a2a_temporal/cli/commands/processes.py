@@ -1,0 +1,164 @@
+"""`demo`, `dev`, `worker`, `bridge` and `setup`: the commands that connect to Temporal."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
+from ..runtime.running import CommandError, StopRequest, run, say
+from . import options
+
+
+def demo() -> None:
+    """Send an expense claim, kill the worker and the bridge halfway, and check that it is paid once."""
+
+    async def command(stop: StopRequest) -> None:
+        from ..demo.story import demonstrate
+
+        await demonstrate()
+
+    run(command, "error")
+
+
+def dev(
+    targets: options.Targets = None,
+    config: options.Config = None,
+    task_queue: options.TaskQueue = None,
+    remote: options.Remotes = None,
+    proxy: options.Proxies = None,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
+    allow_anonymous: options.AllowAnonymous = False,
+    data_dir: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the state is kept.")] = Path(".a2a-temporal"),
+    temporal_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Default: 7233, or a free one if it is taken.")
+    ] = None,
+    ui_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Default: 8233, or a free one if it is taken.")
+    ] = None,
+    log_level: options.LogLevel = options.Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
+) -> None:
+    """Run Temporal, its UI, a worker and a bridge together. With no TARGET, serve the bundled example."""
+
+    async def command(stop: StopRequest) -> None:
+        from ..runtime.development import DevOptions, develop
+        from ..runtime.targets import load_targets, names_agents
+
+        served = load_targets(targets or ())
+        settings = options.settings_from(config, task_queue, remote, proxy)
+        places = DevOptions(data_dir.expanduser().absolute(), host, port, allow_anonymous, temporal_port, ui_port)
+        await develop(served if targets or names_agents(settings) else None, settings, places, stop)
+
+    run(command, log_level, log_format)
+
+
+def worker(
+    targets: options.Targets = None,
+    config: options.Config = None,
+    task_queue: options.TaskQueue = None,
+    remote: options.Remotes = None,
+    proxy: options.Proxies = None,
+    grace: Annotated[
+        float, typer.Option(min=0, max=86_400, metavar="SECONDS", help="How long activities may run on after SIGTERM.")
+    ] = 20,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Serve Prometheus metrics. 0 picks a free one.")
+    ] = None,
+    metrics_host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where they are served.")] = "127.0.0.1",
+    log_level: options.LogLevel = options.Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
+) -> None:
+    """Run the workflows and activities of each TARGET."""
+
+    async def command(stop: StopRequest) -> None:
+        from ..runtime.connecting import Connection, team_converter
+        from ..runtime.serving import polling
+        from ..runtime.targets import load_targets, names_agents
+
+        served = load_targets(targets or ())
+        settings = options.settings_from(config, task_queue, remote, proxy)
+        if not targets and not names_agents(settings):
+            raise CommandError("There is nothing to run. Give a TARGET, such as agents.py, or --proxy NAME=URL.")
+        if metrics_port is not None:
+            _serve_metrics(metrics_host, metrics_port)
+        connection = Connection(settings, await team_converter(settings))
+        client = await connection.open_when_reachable()
+        async with polling(client, connection.plugin, settings, served, grace=grace) as queue:
+            say(f"Polling {queue}")
+            await stop.requested()
+            say("Draining")
+
+    run(command, log_level, log_format)
+
+
+def _serve_metrics(host: str, port: int) -> None:
+    from prometheus_client import start_http_server
+
+    try:
+        server, _ = start_http_server(port, host)
+    except OSError as error:
+        reason = error.strerror or error
+        raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Give another --metrics-port.") from None
+    say(f"Metrics on http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics")
+
+
+def bridge(
+    targets: options.Targets = None,
+    config: options.Config = None,
+    task_queue: options.TaskQueue = None,
+    remote: options.Remotes = None,
+    proxy: options.Proxies = None,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
+    allow_anonymous: options.AllowAnonymous = False,
+    log_level: options.LogLevel = options.Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
+) -> None:
+    """Serve the agents of each TARGET over A2A."""
+
+    async def command(stop: StopRequest) -> None:
+        from ..runtime.connecting import Connection, team_converter
+        from ..runtime.serving import bridge_app, serving
+        from ..runtime.targets import load_targets, names_agents
+
+        served = load_targets(targets or ())
+        settings = options.settings_from(config, task_queue, remote, proxy)
+        if not served.agents and not names_agents(settings):
+            raise CommandError("There is no agent to serve. Give a TARGET with an @agent class, or --proxy NAME=URL.")
+        # Lazy, so that the bridge starts, and says 503, while Temporal is down.
+        client = await Connection(settings, await team_converter(settings)).open(lazy=True)
+        app = bridge_app(client, settings, served, host=host, allow_anonymous=allow_anonymous)
+        async with serving(app, host, port) as url:
+            say(f"Listening on {url}")
+            await stop.requested()
+            say("Draining")
+
+    run(command, log_level, log_format)
+
+
+def setup(config: options.Config = None) -> None:
+    """Register the search attributes that tasks need in the Temporal namespace."""
+
+    async def command(stop: StopRequest) -> None:
+        from temporalio.converter import DataConverter
+        from temporalio.service import RPCError
+
+        from ...history import attributes
+        from ...settings import Settings
+        from ..runtime.connecting import Connection
+
+        options.settings_from(config)  # Only checked: registering needs none of them.
+        connection = Connection(Settings(), DataConverter.default)
+        client = await connection.open()
+        try:
+            await attributes.register(client)
+        except attributes.NotRegistered as error:
+            raise CommandError(str(error)) from None
+        except RPCError as error:
+            raise CommandError(f"Temporal at {connection.address} did not answer: {error.message}") from None
+        names = f"{STATE.name}, {UPDATED.name} and {KEYWORDS.name}"
+        say(f"Namespace {client.namespace} at {connection.address} has the search attributes {names}.")
+
+    run(command)
