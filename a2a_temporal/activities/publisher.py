@@ -6,7 +6,6 @@ import uuid
 from collections import deque
 from collections.abc import Mapping
 from datetime import timedelta
-from types import TracebackType
 from typing import Any, Self
 
 from temporalio import activity
@@ -21,17 +20,21 @@ from ..contracts.limits import (
     stored_size,
     without_half_characters,
 )
-from ..contracts.publishing import chunk_entry, progress_entry
+from ..contracts.publishing import progress_entry
 from ..exceptions import limit_reached
 from ..journal import entries as e
 from ..protocol.errors import Refusal
 from ..protocol.parts import Json
+from ..protocol.values import own_id, to_artifact
 
 _BATCHES_BETWEEN_CHECKS = 20
 
 
 class TaskPublisher:
-    """Get it from `task_publisher()`. Leaving the block sends whatever is left, ahead of the activity's result."""
+    """Publishes progress and artifacts from an activity to its task. Get it from `task_publisher()`.
+
+    Leaving the `async with` block sends whatever is left, ahead of the activity's result.
+    """
 
     _merges_progress = True
 
@@ -57,9 +60,7 @@ class TaskPublisher:
         self._sender = asyncio.create_task(self._send_all())
         return self
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         assert self._sender
         self._closing.set()
         self._woken.set()
@@ -72,7 +73,19 @@ class TaskPublisher:
     def progress(
         self, text: str, *, step: str | None = None, percent: float | None = None, remaining: timedelta | None = None
     ) -> None:
-        """Sets the task's status message. Of several in a row within one batch, the last is kept."""
+        """Sets the task's status message. Of several in a row within one batch, the last is kept.
+
+        Args:
+            text: The message.
+            step: The name of the step that the work is at.
+            percent: How much is done, from 0 to 100.
+            remaining: How much longer the work is expected to take.
+
+        Raises:
+            ValueError: `percent` is out of range.
+            RuntimeError: It was called outside the `async with` block.
+            temporalio.exceptions.ApplicationError: The message is too large, or the task has had too many signals.
+        """
         self._publish(progress_entry(text, step, percent, remaining))
 
     def add_artifact(
@@ -86,31 +99,39 @@ class TaskPublisher:
         append: bool = False,
         last_chunk: bool = False,
     ) -> str:
-        """Adds text, bytes, data or A2A parts as an artifact or a chunk of one, and returns the artifact's id."""
-        entry = chunk_entry(
-            value,
-            artifact_id=artifact_id,
-            name=name,
-            media_type=media_type,
-            metadata=metadata,
-            append=append,
-            last_chunk=last_chunk,
-            previous_id=self._artifacts[-1] if self._artifacts else None,
-            fresh_id=f"{self._prefix}-{len(self._artifacts) + 1}",
-        )
-        self._publish(entry)
-        if self._artifacts[-1:] != [entry.artifact["artifactId"]]:
-            self._artifacts.append(entry.artifact["artifactId"])
-        return self._artifacts[-1]
+        """Adds an artifact to the task, or a chunk to one of its artifacts.
+
+        Args:
+            value: Text, bytes, data, A2A parts or an A2A artifact.
+            artifact_id: Default: an A2A artifact's own id; else with `append` the one last used here; else a new one.
+            name: The artifact's name.
+            media_type: The media type of its parts.
+            metadata: The artifact's metadata.
+            append: Adds the parts to the artifact with this id, instead of replacing it.
+            last_chunk: Tells readers that the artifact is complete.
+
+        Returns:
+            The artifact's id.
+
+        Raises:
+            RuntimeError: It was called outside the `async with` block.
+            temporalio.exceptions.ApplicationError: The value is too large, or the task has had too many signals.
+        """
+        previous_id = self._artifacts[-1] if append and self._artifacts else None
+        artifact_id = artifact_id or own_id(value) or previous_id or f"{self._prefix}-{len(self._artifacts) + 1}"
+        artifact = to_artifact(value, artifact_id, name, media_type, metadata)
+        self._publish(e.Chunk(artifact=artifact, append=append, last_chunk=last_chunk))
+        if self._artifacts[-1:] != [artifact_id]:
+            self._artifacts.append(artifact_id)
+        return artifact_id
 
     def _publish(self, entry: e.Working | e.Chunk) -> None:
         if not self._sender or self._closing.is_set():
             raise RuntimeError("Publish inside the block: async with task_publisher() as publisher.")
         if self._sender.done():
             self._sender.result()
-        plain = without_half_characters(
-            entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"})
-        )
+        dumped = entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"})
+        plain = without_half_characters(dumped)
         size = stored_size(plain)
         if not self._offloads:
             try:
@@ -130,12 +151,12 @@ class TaskPublisher:
             await self._woken.wait()
             self._woken.clear()
             while self._pending:
-                await self._send(self._take())
+                await self._send(self._next_batch())
                 if sum(size for _, size in self._pending) < INLINE_BYTES:
                     with contextlib.suppress(TimeoutError):
                         await asyncio.wait_for(self._closing.wait(), batch_seconds(self._history_length))
 
-    def _take(self) -> list[Json]:
+    def _next_batch(self) -> list[Json]:
         batch: list[Json] = []
         total = 0
         while self._pending and (not batch or total + self._pending[0][1] <= INLINE_BYTES):
@@ -146,12 +167,12 @@ class TaskPublisher:
 
     async def _send(self, entries: list[Json]) -> None:
         if self._batches % _BATCHES_BETWEEN_CHECKS == 0:
-            await self._check_room()
+            await self._check_signal_budget()
         self._batches += 1
         publication = {"activityId": self._info.activity_id, "attempt": self._info.attempt, "entries": entries}
         await self._workflow.signal(names.PUBLISH_SIGNAL, publication)
 
-    async def _check_room(self) -> None:
+    async def _check_signal_budget(self) -> None:
         self._history_length = (await self._workflow.describe()).history_length
         signals, counted_at = self._counted
         # Temporal does not say how many signals a run has had. At worst every new event is one: only then count them.
@@ -168,8 +189,14 @@ class TaskPublisher:
 
 
 def task_publisher() -> TaskPublisher:
-    """In an async activity: `async with task_publisher() as publisher`.
+    """Makes a publisher for the task of the running async activity: `async with task_publisher() as publisher`.
 
     If the activity is retried, the new attempt's artifacts replace those that the failed one published.
+
+    Returns:
+        The publisher, to enter with `async with`.
+
+    Raises:
+        RuntimeError: It was called outside an activity, in a local one, or in one that no workflow started.
     """
     return TaskPublisher()

@@ -23,6 +23,8 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 @dataclass(frozen=True, kw_only=True)
 class AgentDefinition:
+    """All that a bridge needs to serve one agent: the workflow to start, and the contents of its card."""
+
     name: str
     workflow: str
     """The workflow type that each task runs."""
@@ -39,7 +41,7 @@ class AgentDefinition:
     input_modes: list[str] = field(default_factory=lambda: ["*/*"])
     output_modes: list[str] = field(default_factory=lambda: ["*/*"])
     strict_input: bool = False
-    """Every part must fit `input_modes`. Otherwise one must, and the rest ride along in `task.message`."""
+    """Every part must fit `input_modes`. Otherwise one must, and the rest are only in `task.message`."""
     input_schema: Json | None = None
     output_schema: Json | None = None
     borrowed_card: Callable[[], Awaitable[Json]] | None = None
@@ -86,6 +88,12 @@ def agent(
         service_levels: Shown on the card as given.
         max_payload: The largest message it takes, in bytes of JSON.
         schema_version: The version of its input and output schemas, for the card.
+
+    Returns:
+        A class decorator, to use with `@workflow.defn`.
+
+    Raises:
+        ValueError: `name` is not 1 to 64 letters, digits, `.`, `_` and `-`, starting with a letter or a digit.
     """
     _check_name(name)
     options = {
@@ -104,7 +112,7 @@ def agent(
     }
 
     def mark(cls: Class) -> Class:
-        # The sandbox runs this for every workflow run, so the real work waits for `declaration_of`.
+        # The sandbox runs this for every workflow run, so the real work waits for `definition_of`.
         setattr(cls, _OPTIONS, options)
         return cls
 
@@ -124,37 +132,33 @@ def definition_of(cls: object) -> AgentDefinition | None:
     if any(parameter.default is parameter.empty for parameter in parameters[1:]):
         raise TypeError(f"Agent '{name}': a message fills one argument of run(), so the others need defaults.")
     hints = typing.get_type_hints(run_method, include_extras=True)
-    takes = hints.get(parameters[0].name, str) if parameters else sdk.Message
-    gives = hints.get("return", Any)
-    adapter = None if takes is sdk.Message else TypeAdapter(takes)
+    input_type = hints.get(parameters[0].name, str) if parameters else sdk.Message
+    result_type = hints.get("return", Any)
+    adapter = None if input_type is sdk.Message else TypeAdapter(input_type)
 
     def arguments(message: Message) -> list[Any]:
         if not parameters:
             return []
         # Temporal drops every type hint unless all the arguments are passed.
-        return [from_message(message, takes, "input", adapter), *(each.default for each in parameters[1:])]
+        return [from_message(message, input_type, "input", adapter), *(each.default for each in parameters[1:])]
 
     description = options["description"] or inspect.cleandoc(cls.__doc__ or "") or f"The {name} agent."
     skills = options["skills"] or [{"id": name}]
-    states_modes = bool(options["input_modes"])
-    options.update(
-        {
-            "description": description,
-            "skills": [
-                {"name": each["id"], "description": description, "tags": [each["id"]]} | each for each in skills
-            ],
-            "input_modes": options["input_modes"] or _input_modes(takes),
-            "output_modes": options["output_modes"] or _output_modes(gives),
-        }
-    )
+    strict_input = bool(options["input_modes"])
+    options["description"] = description
+    options["skills"] = [
+        {"name": skill["id"], "description": description, "tags": [skill["id"]]} | skill for skill in skills
+    ]
+    options["input_modes"] = options["input_modes"] or _input_modes(input_type)
+    options["output_modes"] = options["output_modes"] or _output_modes(result_type)
     return AgentDefinition(
         **options,
         workflow=workflow_type,
         arguments=arguments,
-        may_reply=sdk.Message in (gives, *typing.get_args(gives)),
-        strict_input=states_modes,
-        input_schema=_schema(takes, "validation"),
-        output_schema=_schema(gives, "serialization"),
+        may_reply=sdk.Message in (result_type, *typing.get_args(result_type)),
+        strict_input=strict_input,
+        input_schema=_schema(input_type, "validation"),
+        output_schema=_schema(result_type, "serialization"),
     )
 
 
@@ -167,16 +171,16 @@ def _as_json(value: sdk.AgentSkill | sdk.AgentProvider | Mapping[str, Any]) -> J
     return dict(value) if isinstance(value, Mapping) else from_sdk(value)
 
 
-def _input_modes(takes: Any) -> list[str]:
-    if takes is sdk.Message:
+def _input_modes(input_type: Any) -> list[str]:
+    if input_type is sdk.Message:
         return [TEXT, JSON, "*/*"]
-    return [TEXT] if takes is str else [JSON, TEXT]
+    return [TEXT] if input_type is str else [JSON, TEXT]
 
 
-def _output_modes(gives: Any) -> list[str]:
-    if gives is str:
+def _output_modes(result_type: Any) -> list[str]:
+    if result_type is str:
         return [TEXT]
-    return [JSON] if _schema(gives, "serialization") else [TEXT, JSON, "*/*"]
+    return [JSON] if _schema(result_type, "serialization") else [TEXT, JSON, "*/*"]
 
 
 def _schema(hint: Any, mode: typing.Literal["validation", "serialization"]) -> Json | None:

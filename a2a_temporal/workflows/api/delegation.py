@@ -29,13 +29,14 @@ Accept = Callable[[Any], bool | Awaitable[bool]]
 
 
 class Delegation(Generic[T]):
-    """Get it from `RemoteAgent.start`. If the workflow ends while the remote still works, the remote is cancelled.
+    """A call to a remote agent that is in progress. Get it from `RemoteAgent.start` or `RemoteAgent.attach`.
 
-    Cancelling a wait on one of these methods ends only that wait.
+    If the workflow ends while the remote still works, the remote is cancelled. Cancelling a wait on one of these
+    methods ends only that wait. Once the call has failed or was cancelled, each later wait raises the same error.
     """
 
     def __init__(self, course: DelegationController, returns: Any, accept: Accept | None) -> None:
-        controller = self._controller = course
+        self._controller = course
         self._returns = returns
         self._accept = accept
         self._run = current_run()
@@ -44,9 +45,9 @@ class Delegation(Generic[T]):
         self._sending = asyncio.Lock()
         self._closed: BaseException | None = None
         self._result: tuple[T] | None = None
-        self._key = f"the call to '{self.remote}' ({controller.remote_task.call.id})"
-        if not controller.over:
-            self._run.unfinished[self._key] = self._wind_up
+        self._key = f"the call to '{self.remote}' ({course.remote_task.call.id})"
+        if not course.over:
+            self._run.unfinished[self._key] = self._close_with_workflow
 
     @property
     def remote(self) -> str:
@@ -79,42 +80,78 @@ class Delegation(Generic[T]):
         return self._controller.remote_task.known.message
 
     async def wait(self) -> RemoteQuestion | None:
-        """Waits until the remote asks something, which `send` answers, or until it has ended, which gives None."""
+        """Waits until the remote asks something or has ended.
+
+        Returns:
+            The question, which `send` answers; None if the remote task has ended.
+
+        Raises:
+            RemoteTaskFailed: The call timed out, or the remote task could not be followed.
+        """
         return await self._step(self._wait)
 
     async def send(self, input: Any) -> None:
         """Sends an answer or another message to the remote task.
 
+        Args:
+            input: Text, bytes, a model or other data, A2A parts or an A2A message.
+
         Raises:
-            RemoteTaskFailed: The remote refused the message. Its task goes on.
+            RemoteTaskFailed: The call failed; or only this message did, because it is too large or was refused.
         """
         content = content_of(input)
         self._check_size(content)
-        if refusal := await self._step(lambda: self._send(content)):
+        refusal = await self._step(lambda: self._send(content))
+        if refusal:
             raise refusal
 
     async def finish(self, *, unless: Callable[[], bool] | None = None) -> bool:
-        """Waits until the remote has completed, with its questions answered as in `call`.
+        """Waits until the remote has completed, with its questions answered as in `RemoteAgent.call`.
 
-        Returns False instead if `unless` holds after some news and no question is open: a moment to `detach`.
+        Args:
+            unless: Checked after each change of the remote task, while no question is open. True ends the wait.
+
+        Returns:
+            True if the remote completed. False if `unless` ended the wait, which is a safe moment to `detach`.
+
+        Raises:
+            RemoteTaskFailed: The remote task ended in another way, or the call failed.
         """
         return await self._step(lambda: self._finish(unless))
 
     async def result(self) -> T:
-        """Waits as `finish` does, and returns the result once it has passed its checks."""
+        """Waits as `finish` does, and then checks the result.
+
+        Returns:
+            The result, as the `returns` of the call.
+
+        Raises:
+            RemoteTaskFailed: The call gave no result, or one that does not fit `returns`, its digest or `accept`.
+        """
         if not self._result:
             await self.finish()
-            self._result = (await self._step(self._accepted),)
+            self._result = (await self._step(self._checked_result),)
         return self._result[0]
 
     async def cancel(self) -> bool:
-        """Asks the remote to stop, and gives up its result. True if the remote task is now canceled."""
+        """Asks the remote to stop, and gives up its result.
+
+        Returns:
+            Whether the remote task is now canceled. A remote may refuse, be out of reach or have ended already.
+        """
         if not self._controller.over:
             await self._close(self._controller.failure(FailureKind.EXECUTION, "The workflow canceled the call."))
         return self.state is State.CANCELED
 
     def detach(self) -> Json:
-        """Lets go of the remote task without cancelling it. `RemoteAgent.attach` takes the JSON, in a later run too."""
+        """Lets go of the remote task without cancelling it.
+
+        Returns:
+            JSON for `RemoteAgent.attach`, in this run or a later one.
+
+        Raises:
+            RuntimeError: Something waits on the delegation, it is closed, or a person has supplied its result.
+        """
         controller = self._controller
         if self._steps or self._closed or controller.supplied:
             raise RuntimeError("Only an open delegation that nothing waits on can be detached.")
@@ -125,7 +162,7 @@ class Delegation(Generic[T]):
     async def _begin(self, *, to_the_end: bool) -> None:
         """Whoever stops waiting for this holds no delegation to cancel, so it is cancelled here."""
         try:
-            await self._step(self._offer)
+            await self._step(self._send_first)
             if to_the_end:
                 await self.result()
         except asyncio.CancelledError as error:
@@ -133,7 +170,7 @@ class Delegation(Generic[T]):
             await self._close(error)
             raise
 
-    async def _offer(self) -> None:
+    async def _send_first(self) -> None:
         options = self._controller.options
         if options.expires and options.expires <= workflow.now():
             raise self._controller.failure(FailureKind.TIMEOUT, "The call's timeout passed before anything was sent.")
@@ -159,7 +196,8 @@ class Delegation(Generic[T]):
         controller = self._controller
         async with self._following:
             while not controller.over:
-                if question := controller.question:
+                question = controller.question
+                if question:
                     await controller.answer(question)
                 else:
                     await controller.advance()
@@ -168,21 +206,19 @@ class Delegation(Generic[T]):
         controller.check_ending()
         return True
 
-    async def _accepted(self) -> T:
-        controller, runtime = self._controller, self._run.task
+    async def _checked_result(self) -> T:
+        controller = self._controller
         if controller.supplied:
-            if (
-                runtime and controller.options.relay and self._returns is None
-            ):  # Relayed artifacts are all the result there is.
-                runtime.journal.publish(
-                    e.Chunk(artifact=to_artifact(controller.supplied[0], "result"), last_chunk=True)
-                )
-            return cast(T, None if self._returns is None else controller.supplied[0])
+            [supplied] = controller.supplied
+            if self._run.task and controller.options.relay and self._returns is None:
+                # Relayed artifacts are all the result there is.
+                self._run.task.journal.publish(e.Chunk(artifact=to_artifact(supplied, "result"), last_chunk=True))
+            return cast(T, None if self._returns is None else supplied)
         reply = self.message or self.task
         assert reply
         try:
-            if flaw := controller.remote_task.known.flaw:
-                raise InvalidResult(flaw)
+            if controller.remote_task.known.flaw:
+                raise InvalidResult(controller.remote_task.known.flaw)
             value = read_result(reply, self._returns)
             verdict = self._accept(value) if self._accept else True
             if not (await verdict if inspect.isawaitable(verdict) else verdict):
@@ -193,7 +229,7 @@ class Delegation(Generic[T]):
         return cast(T, value)
 
     async def _step(self, work: Callable[[], Coroutine[Any, Any, R]]) -> R:
-        """Runs the work where the call's timeout and a cancel can stop it. A failure calls the remote off."""
+        """Runs the work where the call's timeout and a cancel can stop it. A failure cancels the remote task."""
         controller = self._controller
         if self._closed:
             raise self._closed
@@ -206,11 +242,12 @@ class Delegation(Generic[T]):
         finally:
             self._steps.remove(step)
             step.cancel()
+        error = None if timed_out or step.cancelled() else step.exception()
         if timed_out:
             await self._close(controller.failure(FailureKind.TIMEOUT, "It did not finish within the call's timeout."))
         elif step.cancelled():
             await self._close(asyncio.CancelledError("The call was stopped."))
-        elif (error := step.exception()) and workflow.is_failure_exception(error):
+        elif error and workflow.is_failure_exception(error):
             await self._close(error)
         else:
             if controller.over:
@@ -219,7 +256,7 @@ class Delegation(Generic[T]):
         assert self._closed
         raise self._closed
 
-    async def _wind_up(self) -> None:
+    async def _close_with_workflow(self) -> None:
         await self._close(asyncio.CancelledError("The workflow is ending."))
 
     async def _close(self, why: BaseException) -> None:
@@ -233,7 +270,8 @@ class Delegation(Generic[T]):
         await remote_task.call_off()
         self._run.unfinished.pop(self._key, None)
         if isinstance(self._closed, RemoteTaskFailed):
-            self._closed.state, self._closed.task_id = self.state, self.task_id
+            self._closed.state = self.state
+            self._closed.task_id = self.task_id
 
     def _check_size(self, content: Json) -> None:
         """Temporal would fail the workflow task over and over, and the task would stall."""

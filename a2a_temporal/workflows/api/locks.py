@@ -1,10 +1,4 @@
-"""`task.lock(resource)`: tasks take turns, in order, and nothing polls.
-
-- `Lock` is one workflow a resource. It keeps the line, and ends when the line is empty. It moves to its holder's task
-  queue, so that it needs no worker but the one that its holder needs anyway.
-- `Claim` is one place in that line, a child of the task. It leaves when it is cancelled: by the task at the end of the
-  block, or by Temporal's parent close policy when the task's run closes in any way, termination included.
-"""
+"""`task.lock(resource)`: the task's side of a lock. `builtin/locks.py` explains the whole mechanism."""
 
 import asyncio
 import contextlib
@@ -28,10 +22,12 @@ from ..runtime.waiting import being_collected, shielded, signal_workflow, until
 
 @dataclass
 class _LockRequest:
+    """One `async with task.lock(...)`. `owner` is the coroutine inside it, until the block ends."""
+
     resource: str
     owner: asyncio.Task[Any] | None
     holds: bool | None = None
-    """None until the claim is in the line."""
+    """None until the claim is in the lock's queue."""
 
 
 class _LockRequests:
@@ -40,42 +36,45 @@ class _LockRequests:
     def __init__(self, run: WorkflowRun) -> None:
         self._run = run
         self._runtime = run.require_task()
-        self._places: dict[str, _LockRequest] = {}
+        self._requests: dict[str, _LockRequest] = {}
         self._shown = ""
 
-    def turn(self, claim: str, holds: bool) -> None:
-        if place := self._places.get(claim):
-            place.holds = holds
-            self._show()
+    def on_turn(self, claim: str, holds: bool) -> None:
+        request = self._requests.get(claim)
+        if request:
+            request.holds = holds
+            self._show_waiting()
 
     @contextlib.asynccontextmanager
     async def hold(self, resource: str) -> AsyncIterator[None]:
-        place = _LockRequest(resource, asyncio.current_task())
-        if any((each.resource, each.owner) == (resource, place.owner) for each in self._places.values()):
+        request = _LockRequest(resource, asyncio.current_task())
+        if any((other.resource, other.owner) == (resource, request.owner) for other in self._requests.values()):
             yield  # It would wait for itself for ever.
             return
         claim_id = f"{names.CLAIM_WORKFLOW}/{workflow.uuid4()}"
         description = f"the lock on '{resource}' ({claim_id})"
-        self._places[claim_id] = place
+        self._requests[claim_id] = request
         self._run.unfinished[description] = _freed_on_close
-        claim = asyncio.create_task(_claim(claim_id, resource, place))
+        claim = asyncio.create_task(_claim(claim_id, resource, request))
         try:
-            await until(lambda: place.holds or claim.done())
-            if not place.holds:
+            await until(lambda: request.holds or claim.done())
+            if not request.holds:
                 reason = f"The wait for '{resource}' was broken off in Temporal."
                 raise TaskFailure(reason, FailureKind.TERMINATED, public=reason)
             yield
         finally:
             # Nothing is awaited here. A bug in the block must fail the workflow task with the lock still held.
-            del self._places[claim_id]
+            del self._requests[claim_id]
             self._run.unfinished.pop(description, None)
-            place.owner = None
+            request.owner = None
             claim.cancel()
-            if place.holds is False and not being_collected():
-                self._show()
+            if request.holds is False and not being_collected():
+                self._show_waiting()
 
-    def _show(self) -> None:
-        awaited = dict.fromkeys(f"'{each.resource[:200]}'" for each in self._places.values() if each.holds is False)
+    def _show_waiting(self) -> None:
+        awaited = dict.fromkeys(
+            f"'{other.resource[:200]}'" for other in self._requests.values() if other.holds is False
+        )
         text = f"Waiting for {', '.join(awaited)}, which another task holds." if awaited else ""
         shown, self._shown = self._shown, text
         status = self._runtime.task.status_message
@@ -91,14 +90,14 @@ def hold(run: WorkflowRun, resource: str) -> contextlib.AbstractAsyncContextMana
     if not isinstance(resource, str) or not resource:
         raise ValueError(f"A lock needs the name of a resource, not {resource!r}.")
     # The signal handler keeps them, so that a run with no locks pays nothing.
-    places = getattr(workflow.get_signal_handler(names.LOCK_TURN_SIGNAL), "__self__", None)
-    if not isinstance(places, _LockRequests):
-        places = _LockRequests(run)
-        workflow.set_signal_handler(names.LOCK_TURN_SIGNAL, places.turn)
-    return places.hold(resource)
+    requests = getattr(workflow.get_signal_handler(names.LOCK_TURN_SIGNAL), "__self__", None)
+    if not isinstance(requests, _LockRequests):
+        requests = _LockRequests(run)
+        workflow.set_signal_handler(names.LOCK_TURN_SIGNAL, requests.on_turn)
+    return requests.hold(resource)
 
 
-async def _claim(claim_id: str, resource: str, place: _LockRequest) -> None:
+async def _claim(claim_id: str, resource: str, request: _LockRequest) -> None:
     try:
         await workflow.execute_child_workflow(
             names.CLAIM_WORKFLOW,
@@ -108,9 +107,9 @@ async def _claim(claim_id: str, resource: str, place: _LockRequest) -> None:
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
         )
     except ChildWorkflowError:
-        # Someone terminated the claim, so it cannot leave the line. A holder still finishes its block first.
-        if place.holds:
-            await shielded(until(lambda: not place.owner))
+        # Someone terminated the claim, so it cannot leave the queue. A holder still finishes its block first.
+        if request.holds:
+            await shielded(until(lambda: not request.owner))
         await signal_workflow(lock_id_of(resource), None, names.LOCK_LEAVE_SIGNAL, claim_id)
 
 

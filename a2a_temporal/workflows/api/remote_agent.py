@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 
 class CallArguments(TypedDict, total=False):
+    """The options of `RemoteAgent.call` and `RemoteAgent.start`."""
+
     max_attempts: int
     timeout: timedelta | None
     idempotent: bool
@@ -44,6 +46,9 @@ class RemoteAgent:
         name: Its name in the settings. Without one, the first remote whose card has `skill` or `tag` is called.
         skill: A skill id. The call fails unless the remote's card and settings both allow it.
         tag: A tag of one of its skills.
+
+    Raises:
+        ValueError: None of the three was given, or both `name` and `tag` were.
     """
 
     def __init__(self, name: str | None = None, *, skill: str | None = None, tag: str | None = None) -> None:
@@ -51,15 +56,21 @@ class RemoteAgent:
             raise ValueError("RemoteAgent needs a name, a skill or a tag.")
         if name is not None and tag:
             raise ValueError("A tag chooses among remotes. Give either a name or a tag.")
-        self._name, self._wanted = name, ChooseInput(skill=skill, tag=tag)
+        self._name = name
+        self._wanted = ChooseInput(skill=skill, tag=tag)
 
     @staticmethod
     async def cards(*, skill: str | None = None, tag: str | None = None) -> dict[str, Json]:
-        """The cards of the remotes that can be reached, by name, in A2A 1.0 JSON: all, or those with a skill or tag."""
-        listed: list[tuple[str, Json]] = await steps.start(
-            names.CARDS_ACTIVITY, ChooseInput(skill=skill, tag=tag), "cards"
-        )
-        return dict(listed)
+        """Reads the cards of the remotes that can be reached.
+
+        Args:
+            skill: Only remotes with a skill of this id.
+            tag: Only remotes with a skill that has this tag.
+
+        Returns:
+            Each card in A2A 1.0 JSON, by the remote's name, in the order of the settings.
+        """
+        return dict(await steps.start(names.CARDS_ACTIVITY, ChooseInput(skill=skill, tag=tag), "cards"))
 
     @overload
     async def call(self, input: Any, **options: Unpack[CallArguments]) -> str: ...
@@ -74,21 +85,29 @@ class RemoteAgent:
         Args:
             input: Text, bytes, a model or other data, A2A parts or an A2A message. Nothing else is sent.
             returns: The type of the result; None if it is not wanted.
-            max_attempts: Failures in a row before the call escalates, or outside an A2A task raises. Default: 8.
-            timeout: For the whole call, waits for people included. The remote is told it as its deadline.
-            idempotent: Doing the work twice is harmless, so a message that may have arrived is sent again.
-            assignee: The role that answers the remote's questions. Default: the task's owner.
-            on_question: An async function that answers them instead.
-            accept: A function, async or not, that is given the result and returns whether it will do.
-            relay: Shows the remote's status messages and artifacts on this workflow's own task.
-            stale_after: The silence after which the delegation is shown as stale. Default: five minutes.
-            lease: The silence after which the call goes to `fallback`, or else escalates.
-            fallback: The remotes that get the work, in turn, when a lease runs out.
-            context_id: The remote's context to go on in.
-            reference_task_ids: The remote's earlier tasks that this one builds on.
+
+        Keyword Args:
+            max_attempts (int): Failures in a row before the call requests a decision, or outside an A2A task raises.
+                Default: 8.
+            timeout (timedelta): For the whole call, waits for people included. The remote is told it as its deadline.
+            idempotent (bool): Doing the work twice is harmless, so a message that may have arrived is sent again.
+            assignee (str): The role that answers the remote's questions. Default: the task's owner.
+            on_question (Callable): An async function that answers them instead.
+            accept (Callable): A function, async or not, that is given the result and returns whether it will do.
+            relay (bool): Shows the remote's status messages and artifacts on this workflow's own task.
+            stale_after (timedelta): The silence after which the delegation is shown as stale. Default: five minutes.
+            lease (timedelta): The silence after which the call goes to `fallback`, or else requests a decision.
+            fallback (str | Sequence[str]): The remotes that get the work, in turn, when a lease runs out.
+            context_id (str): The remote's context to go on in.
+            reference_task_ids (Sequence[str]): The remote's earlier tasks that this one builds on.
+
+        Returns:
+            The remote's result, as a `returns`.
 
         Raises:
             RemoteTaskFailed: The call gave no result.
+            ValueError: `fallback` was given without `lease`.
+            RuntimeError: It was called outside workflow code.
         """
         delegation = await self._prepare(input, returns, **options)
         await delegation._begin(to_the_end=True)
@@ -102,7 +121,21 @@ class RemoteAgent:
     async def start(self, input: Any, *, returns: Any, **options: Unpack[CallArguments]) -> Delegation[Any]: ...
 
     async def start(self, input: Any, *, returns: Any = str, **options: Unpack[CallArguments]) -> Delegation[Any]:
-        """Like `call`, but returns as soon as the remote has taken the work."""
+        """Like `call`, but returns as soon as the remote has taken the work.
+
+        Args:
+            input: As in `call`.
+            returns: The type that `Delegation.result` gives.
+            **options: Those of `call`.
+
+        Returns:
+            The call in progress.
+
+        Raises:
+            RemoteTaskFailed: The remote did not take the work.
+            ValueError: `fallback` was given without `lease`.
+            RuntimeError: It was called outside workflow code.
+        """
         delegation = await self._prepare(input, returns, **options)
         await delegation._begin(to_the_end=False)
         return delegation
@@ -115,7 +148,17 @@ class RemoteAgent:
         accept: Accept | None = None,
         on_question: OnQuestion | None = None,
     ) -> Delegation[Any]:
-        """Takes up what `Delegation.detach` returned, and sends nothing. The call's other options come with it."""
+        """Resumes a detached delegation, and sends nothing. Options other than these are kept from the first call.
+
+        Args:
+            detached: What `Delegation.detach` returned, in this run or an earlier one.
+            returns: As in `call`.
+            accept: As in `call`.
+            on_question: As in `call`.
+
+        Returns:
+            The call in progress.
+        """
         options = CallOptions.model_validate(detached["brief"])
         remote_task = RemoteTask(options, RemoteTaskState.model_validate(detached["placed"]))
         return Delegation(DelegationController(options, remote_task, returns, on_question), returns, accept)
@@ -181,9 +224,8 @@ class RemoteAgent:
         for attempt in range(options.max_attempts):
             if attempt:  # The card of the one that has it may be down.
                 await until(lambda: False, backoff(attempt, None, workflow.random().random()))
-            choice = ChooseResult.model_validate(
-                await steps.start(names.CHOOSE_ACTIVITY, self._wanted, f"find {wanted}")
-            )
+            chosen = await steps.start(names.CHOOSE_ACTIVITY, self._wanted, f"find {wanted}")
+            choice = ChooseResult.model_validate(chosen)
             if choice.names:
                 return choice.names
             if not choice.fault or (options.expires and options.expires <= workflow.now()):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from a2a import types as sdk
 from google.protobuf import json_format
@@ -13,13 +13,13 @@ from temporalio import workflow
 
 from ...contracts import names
 from ...contracts.conversations import EarlierTasksInput
-from ...contracts.publishing import chunk_entry, progress_entry
+from ...contracts.publishing import progress_entry
 from ...exceptions import TaskFailure
 from ...journal import entries as e
 from ...journal.states import FailureKind
 from ...protocol.digests import digest
 from ...protocol.parts import Json
-from ...protocol.values import from_message, to_parts, to_sdk
+from ...protocol.values import from_message, own_id, to_artifact, to_parts, to_sdk
 from ..runtime.questions import Answer, QuestionOptions
 from ..runtime.run import WorkflowRun, current_run, side_queue
 from ..runtime.task_runtime import TaskRuntime
@@ -33,15 +33,31 @@ MAX_EARLIER = 100
 
 @dataclass(frozen=True)
 class Decision:
-    """How someone settled an escalation. A decision to fail is raised instead."""
+    """How a person answered a request for a decision. A decision to fail is raised instead.
+
+    Attributes:
+        action: What to do next.
+        by: The name of the caller who decided.
+        at: When they decided.
+        remote: With `reassign`: who takes over.
+        result: With `result`: the value to go on with.
+    """
 
     action: Literal["retry", "reassign", "result"]
     by: str
     at: datetime
     remote: str | None = None
-    """With `reassign`: who takes over."""
     result: Any = None
-    """With `result`: the value to go on with."""
+
+
+class _AskArguments(TypedDict, total=False):
+    """The options that both overloads of `AgentTask.ask` take."""
+
+    assignee: str | None
+    escalate_after: timedelta | None
+    escalate_to: str | Sequence[str]
+    remind_every: timedelta | None
+    timeout: timedelta | None
 
 
 class AgentTask:
@@ -61,6 +77,7 @@ class AgentTask:
 
     @property
     def context_id(self) -> str:
+        """The id of the conversation that the task belongs to."""
         return self._runtime.origin.context_id
 
     @property
@@ -80,7 +97,14 @@ class AgentTask:
         return to_sdk(first) if first else sdk.Message(task_id=self.id, context_id=self.context_id)
 
     def idempotency_key(self, step: str) -> str:
-        """A key for one side effect, the same over retries, replays and continue-as-new. The receipt lists the step."""
+        """A key for one side effect, the same over retries, replays and continue-as-new. The receipt lists the step.
+
+        Args:
+            step: Names the side effect. Each name gives another key.
+
+        Returns:
+            32 hexadecimal digits, to pass to the system that has the effect.
+        """
         if not workflow.unsafe.is_read_only():
             self._begin_effect(step)
         return digest("idempotency", workflow.info().first_execution_run_id, step)[:32]
@@ -88,7 +112,17 @@ class AgentTask:
     def progress(
         self, text: str, *, step: str | None = None, percent: float | None = None, remaining: timedelta | None = None
     ) -> None:
-        """Sets the task's status message."""
+        """Sets the task's status message.
+
+        Args:
+            text: The message.
+            step: The name of the step that the work is at.
+            percent: How much is done, from 0 to 100.
+            remaining: How much longer the work is expected to take.
+
+        Raises:
+            ValueError: `percent` is out of range.
+        """
         self._runtime.journal.publish(progress_entry(text, step, percent, remaining))
 
     def add_artifact(
@@ -102,21 +136,26 @@ class AgentTask:
         append: bool = False,
         last_chunk: bool = False,
     ) -> str:
-        """Adds text, bytes, data or A2A parts as an artifact or a chunk of one, and returns the artifact's id."""
-        runtime = self._runtime
-        entry = chunk_entry(
-            value,
-            artifact_id=artifact_id,
-            name=name,
-            media_type=media_type,
-            metadata=metadata,
-            append=append,
-            last_chunk=last_chunk,
-            previous_id=next(reversed(runtime.task.artifacts), None),
-            fresh_id=f"artifact-{runtime.task.sequence + 1}",
-        )
-        runtime.journal.publish(entry)
-        return entry.artifact["artifactId"]
+        """Adds an artifact to the task, or a chunk to one of its artifacts.
+
+        Args:
+            value: Text, bytes, data, A2A parts or an A2A artifact.
+            artifact_id: Default: an A2A artifact's own id; else with `append` the latest artifact's; else a new one.
+            name: The artifact's name.
+            media_type: The media type of its parts.
+            metadata: The artifact's metadata.
+            append: Adds the parts to the artifact with this id, instead of replacing it.
+            last_chunk: Tells readers that the artifact is complete.
+
+        Returns:
+            The artifact's id.
+        """
+        task = self._runtime.task
+        previous_id = next(reversed(task.artifacts), None) if append else None
+        artifact_id = artifact_id or own_id(value) or previous_id or f"artifact-{task.sequence + 1}"
+        artifact = to_artifact(value, artifact_id, name, media_type, metadata)
+        self._runtime.journal.publish(e.Chunk(artifact=artifact, append=append, last_chunk=last_chunk))
+        return artifact_id
 
     def attest(
         self,
@@ -127,7 +166,15 @@ class AgentTask:
         verification: Literal["passed", "partial", "not-run"] | None = None,
         next_action: str | None = None,
     ) -> None:
-        """Adds the agent's own account to the receipt. A later call replaces the fields that it gives."""
+        """Adds the agent's own account to the receipt. A later call replaces the fields that it gives.
+
+        Args:
+            summary: What was done.
+            checks_made: What the agent checked.
+            checks_not_made: What it left unchecked.
+            verification: How far the result was verified.
+            next_action: What should happen next.
+        """
         attestation = e.Attestation(
             summary=summary,
             checks_made=None if checks_made is None else list(checks_made),
@@ -138,29 +185,9 @@ class AgentTask:
         self._runtime.record(e.Attested(attestation=attestation))
 
     @overload
-    async def ask(
-        self,
-        prompt: str,
-        *,
-        assignee: str | None = None,
-        escalate_after: timedelta | None = None,
-        escalate_to: str | Sequence[str] = (),
-        remind_every: timedelta | None = None,
-        timeout: timedelta | None = None,
-    ) -> Answer[str]: ...
-
+    async def ask(self, prompt: str, **options: Unpack[_AskArguments]) -> Answer[str]: ...
     @overload
-    async def ask(
-        self,
-        prompt: str,
-        *,
-        returns: type[T],
-        assignee: str | None = None,
-        escalate_after: timedelta | None = None,
-        escalate_to: str | Sequence[str] = (),
-        remind_every: timedelta | None = None,
-        timeout: timedelta | None = None,
-    ) -> Answer[T]: ...
+    async def ask(self, prompt: str, *, returns: type[T], **options: Unpack[_AskArguments]) -> Answer[T]: ...
 
     async def ask(
         self,
@@ -184,29 +211,42 @@ class AgentTask:
             remind_every: How often a reminder is recorded and sent to the team's webhook.
             timeout: How long the question stays open.
 
+        Returns:
+            The answer, with who gave it and when.
+
         Raises:
             TimeoutError: Nobody answered within `timeout`.
+            ValueError: `escalate_after` was given without `escalate_to`.
         """
         if escalate_after and not escalate_to:
             raise ValueError("escalate_after needs escalate_to: the role that the question moves to.")
-        return await self._runtime.questions.ask(
-            QuestionOptions(
-                parts=to_parts(prompt),
-                read=lambda message, _: from_message(message, returns, "answer"),
-                schema=_schema(returns),
-                assignee=assignee,
-                escalate_after=escalate_after,
-                escalate_to=[escalate_to] if isinstance(escalate_to, str) else escalate_to or (),
-                remind_every=remind_every,
-                timeout=timeout,
-            )
+        options = QuestionOptions(
+            parts=to_parts(prompt),
+            read=lambda message, _: from_message(message, returns, "answer"),
+            schema=_schema(returns),
+            assignee=assignee,
+            escalate_after=escalate_after,
+            escalate_to=[escalate_to] if isinstance(escalate_to, str) else escalate_to or (),
+            remind_every=remind_every,
+            timeout=timeout,
         )
+        return await self._runtime.questions.ask(options)
 
     async def require_auth(self, prompt: str, *, timeout: timedelta | None = None) -> Answer[None]:
         """Waits in AUTH_REQUIRED until the owner says, with any message, that they have authorized.
 
         The credential goes out of band, to where the agent's activities can read it. What the message holds is
         dropped before it reaches Temporal, and proves nothing: check in an activity, and ask again if need be.
+
+        Args:
+            prompt: Tells the owner how to authorize.
+            timeout: How long to wait.
+
+        Returns:
+            Who replied, and when. Its value is None.
+
+        Raises:
+            TimeoutError: Nobody replied within `timeout`.
         """
         options = QuestionOptions(parts=to_parts(prompt), read=lambda *_: None, purpose="auth", timeout=timeout)
         return await self._runtime.questions.ask(options)
@@ -222,7 +262,7 @@ class AgentTask:
         returns: Any = Any,
         undelivered: bool = False,
     ) -> Decision:
-        """Waits in INPUT_REQUIRED until someone decides: retry, reassign, a result, or fail.
+        """Requests a decision, and waits in INPUT_REQUIRED for it: retry, reassign, a result, or fail.
 
         Args:
             decision_id: Names the step that needs the decision. `report` groups by it.
@@ -232,6 +272,9 @@ class AgentTask:
             suggested_handoff: Who could take over.
             returns: The type that a supplied result must have.
             undelivered: The step had no effect, so the task's owner may retry it too.
+
+        Returns:
+            The decision, which the workflow then carries out.
 
         Raises:
             ApplicationError: The decision was to fail.
@@ -252,22 +295,61 @@ class AgentTask:
         return Decision(choice.action, answer.by, answer.at, choice.remote, choice.result)
 
     async def receive(self) -> sdk.Message:
-        """Waits for the owner's next message. One that arrives while nothing waits for it is refused."""
-        return to_sdk(
-            await self._runtime.dispatcher.receive(lambda message: from_message(message, sdk.Message, "message"))
-        )
+        """Waits for the owner's next message. One that arrives while nothing waits for it is refused.
+
+        Returns:
+            The message.
+        """
+        message = await self._runtime.dispatcher.receive(lambda sent: from_message(sent, sdk.Message, "message"))
+        return to_sdk(message)
 
     async def earlier_tasks(self, *, limit: int = 20) -> list[sdk.Task]:
-        """The latest tasks that this caller started with this agent in this context before this one, oldest first."""
-        return await earlier_tasks(self._runtime, limit)
+        """Reads the tasks that this caller started with this agent, in this context, before this one.
+
+        Args:
+            limit: How many of the latest to read, from 1 to 100.
+
+        Returns:
+            The tasks, oldest first. There are none in a run that no bridge started.
+
+        Raises:
+            ValueError: `limit` is out of range.
+            temporalio.exceptions.ActivityError: The tasks are too large for a history, and there is no blob store.
+        """
+        runtime = self._runtime
+        if not 1 <= limit <= MAX_EARLIER:
+            raise ValueError(f"limit must be from 1 to {MAX_EARLIER}, not {limit}.")
+        if not runtime.memo:  # No bridge started this run, so it is alone in its context.
+            return []
+        views = await workflow.execute_activity(
+            names.EARLIER_TASKS_ACTIVITY,
+            EarlierTasksInput.preceding(runtime.task, limit).to_dict(),
+            task_queue=side_queue(),
+            start_to_close_timeout=timedelta(seconds=30),
+        )
+        return [json_format.ParseDict(view, sdk.Task(), ignore_unknown_fields=True) for view in views]
 
     def lock(self, resource: str) -> AbstractAsyncContextManager[None]:
-        """`async with`: of all the namespace's tasks one at a time holds the resource, in the order that they asked."""
+        """Of all the namespace's tasks, one at a time holds a resource, in the order that they asked.
+
+        Args:
+            resource: Any name for what is shared, such as `"account:42"`.
+
+        Returns:
+            A context manager for `async with`, which waits for the lock and holds it until the block ends.
+
+        Raises:
+            ValueError: `resource` is empty or not a string.
+            ApplicationError: On entering, if the wait was terminated in Temporal.
+        """
         return locks.hold(self._run, resource)
 
     @contextmanager
     def uncancelable(self, step: str = "uncancelable") -> Iterator[None]:
         """Inside the block a cancel is refused, and a native cancel or a deadline waits. The receipt lists the step.
+
+        Args:
+            step: Names what the block does.
 
         Raises:
             asyncio.CancelledError: On entering, if a cancel was already accepted.
@@ -282,10 +364,18 @@ class AgentTask:
 
 
 def current_task() -> AgentTask:
-    """The task of the running workflow. A run that no bridge started becomes a task with this call."""
+    """The task of the running workflow. A run that no bridge started becomes a task with this call.
+
+    Returns:
+        The task.
+
+    Raises:
+        RuntimeError: It was called outside workflow code.
+    """
     if not workflow.in_workflow():
         raise RuntimeError("current_task() is for workflow code. In an activity, use task_publisher().")
-    run, info = current_run(), workflow.info()
+    run = current_run()
+    info = workflow.info()
     if names.TASK_MEMO not in info.raw_memo and names.CONTINUED_HEADER not in info.headers:
         run.require_task()
     return AgentTask(run)
@@ -296,21 +386,3 @@ def _schema(returns: Any) -> Json | None:
         return TypeAdapter(returns).json_schema()
     except PydanticUserError:  # An A2A message has none.
         return None
-
-
-async def earlier_tasks(runtime: TaskRuntime, limit: int) -> list[sdk.Task]:
-    if not 1 <= limit <= MAX_EARLIER:
-        raise ValueError(f"limit must be from 1 to {MAX_EARLIER}, not {limit}.")
-    if not runtime.memo:  # No bridge started this run, so it is alone in its context.
-        return []
-    origin = runtime.origin
-    wanted = EarlierTasksInput(
-        agent=origin.agent, caller=origin.caller, context_id=origin.context_id, before=runtime.task.created, limit=limit
-    )
-    views = await workflow.execute_activity(
-        names.EARLIER_TASKS_ACTIVITY,
-        wanted.to_dict(),
-        task_queue=side_queue(),
-        start_to_close_timeout=timedelta(seconds=30),
-    )
-    return [json_format.ParseDict(view, sdk.Task(), ignore_unknown_fields=True) for view in views]

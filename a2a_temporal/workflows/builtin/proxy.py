@@ -85,13 +85,7 @@ async def _recall(runtime: TaskRuntime, order: ProxyInput) -> RemoteIds:
     origin = runtime.origin
     if not (order.in_conversation or origin.parents):
         return RemoteIds(references=[])
-    earlier = EarlierTasksInput(
-        agent=origin.agent,
-        caller=origin.caller,
-        context_id=origin.context_id,
-        before=runtime.task.created,
-        limit=_RECALLED_TASKS,
-    )
+    earlier = EarlierTasksInput.preceding(runtime.task, _RECALLED_TASKS)
     wanted = RemoteIdsInput(earlier=earlier, in_conversation=order.in_conversation, references=origin.parents)
     plain = await workflow.execute_activity(
         names.REMOTE_IDS_ACTIVITY,
