@@ -1,34 +1,43 @@
-"""Exceptions that end a task.
+"""The exceptions that end a task. Temporal stores their class names as failure types, so those never change.
 
-ApplicationError
-├── Rejected     the agent declines: REJECTED, and the caller sees why
-└── TaskFailure  FAILED with a kind; the caller sees `public`, and operators the whole message
+```text
+temporalio.exceptions.ApplicationError
+├── Rejected              the agent declines: the task is REJECTED, and its caller sees why
+├── TaskFailure           the task is FAILED with a kind
+│   └── RemoteTaskFailed  a call to a remote agent gave no result
+└── (type "A2ALimit")     a limit was reached: the task is FAILED, and its caller sees which
+```
+
+A request that is turned down ends no task. That is `protocol.errors.Refusal`.
 """
 
 from temporalio.exceptions import ApplicationError
 
 from .contracts import names
+from .contracts.limits import check_inline
 from .journal.states import FailureKind
+from .protocol.errors import Refusal
 from .protocol.states import State
 
 
 class Rejected(ApplicationError):
-    """Raise it from an agent to decline the task. The caller sees the message."""
+    """Raise it from an agent to decline the task, which ends as REJECTED.
+
+    Args:
+        message: Why. The task's caller sees it.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(message, type="Rejected", non_retryable=True)
 
 
 class TaskFailure(ApplicationError):
+    """Fails the task with a kind. Its caller sees only `public`, and operators see the whole message."""
+
     def __init__(self, message: str, kind: FailureKind, *, public: str | None = None) -> None:
         super().__init__(message, type=type(self).__name__, non_retryable=True)
         self.kind = kind
         self.public = public
-
-
-def limit_reached(message: str) -> ApplicationError:
-    """Known by its type, so that it is still recognised after it has crossed from an activity."""
-    return ApplicationError(message, type=names.LIMIT_ERROR, non_retryable=True)
 
 
 class RemoteTaskFailed(TaskFailure):
@@ -59,3 +68,16 @@ class RemoteTaskFailed(TaskFailure):
         self.reason = reason
         self.state = state
         self.task_id = task_id
+
+
+def limit_reached(message: str) -> ApplicationError:
+    """The error for a limit. It is known by its type, which survives the way from an activity to its workflow."""
+    return ApplicationError(message, type=names.LIMIT_ERROR, non_retryable=True)
+
+
+def require_inline(what: str, size: int) -> None:
+    """Raises the error for a limit if `size` bytes do not fit in a history."""
+    try:
+        check_inline(what, size)
+    except Refusal as refusal:
+        raise limit_reached(refusal.message) from None

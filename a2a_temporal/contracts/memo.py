@@ -1,11 +1,9 @@
 """What a task takes with it over continue-as-new. Earlier runs expire, so this is all of it."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from ..journal.fold import Task
-from ..journal.model import JsonModel
+from ..journal.model import Format, JsonModel
 from ..protocol.parts import Message
 from .signals import InputSignal
 
@@ -13,6 +11,7 @@ from .signals import InputSignal
 class TaskMemo(JsonModel):
     """The value of the memo. It fixes the limits for the task's life, so that replay never depends on settings."""
 
+    format: Format = 1
     offload_above: int | None = None
     """Payloads from this size go to a blob store; absent when there is none."""
     max_history_events: int = 45_000
@@ -21,7 +20,7 @@ class TaskMemo(JsonModel):
 
 
 class ContinuedTask(JsonModel):
-    version: Literal[1]
+    version: Format
     task: Task
     unread: list[Message] = Field(default_factory=list)
     held: list[InputSignal] = Field(default_factory=list)

@@ -22,6 +22,9 @@ EARLIER_TASKS_ACTIVITY = "a2a.earlier-tasks"
 LIMIT_ERROR = "A2ALimit"
 """The type of the application errors that say a limit was reached. Callers are shown their message."""
 
+# Patches.
+UNKNOWN_FIELDS_PATCH = "a2a-ignore-unknown-signal-fields"
+
 # Continue-as-new.
 CONTINUED_HEADER = "a2a-task"
 """The header that takes the task to the next run, encoded by the team's data converter."""

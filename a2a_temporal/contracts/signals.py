@@ -5,15 +5,16 @@ and without it the sender is recorded as `temporal`.
 """
 
 from datetime import datetime
+from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from ..journal import access
 from ..journal.callers import TEMPORAL, Caller
-from ..journal.entries import Chunk, Opened, Question, TaskOrigin, Working
+from ..journal.entries import KINDS, Chunk, Opened, Question, TaskOrigin, Working
 from ..journal.fold import Task
-from ..journal.model import JsonModel
+from ..journal.model import FORMAT, JsonModel
 from ..journal.webhooks import Webhook
 from ..protocol.errors import Cause, Refusal
 from ..protocol.parts import Message, Part
@@ -26,12 +27,29 @@ WITHHELD: list[Part] = [{"text": "(authorization confirmed)"}]
 
 
 class Signal(JsonModel):
-    # A mistyped key must not pass for an empty request.
+    """What every signal to a task has. Validation is strict; `read_newer` is for signals of a newer version."""
+
     model_config = ConfigDict(extra="forbid")
 
     by: Caller = TEMPORAL
     key: str | None = None
     """The same for every retry of a request, and named by the entry that settles it."""
+    min_format: int | None = None
+    """Set if the request has a field that must not be ignored. A worker that serves only older formats refuses it."""
+
+    @classmethod
+    def read_newer(cls, plain: Any) -> Self | None:
+        """The signal without its unknown fields. None if it is invalid even so, or if one looks like a typing error."""
+        known = [field.alias or name for name, field in cls.model_fields.items()] + list(cls.model_fields)
+        if not isinstance(plain, dict) or plain.keys().isdisjoint(known):
+            return None
+        # An answer whose `questionID` was ignored would go to whichever question is open.
+        if any(get_close_matches(str(name).lower(), known, cutoff=0.85) for name in plain.keys() - known):
+            return None
+        try:
+            return cls.model_validate(plain, extra="ignore")
+        except ValidationError:
+            return None
 
 
 class InputSignal(Signal):
@@ -76,6 +94,15 @@ class PublishSignal(Signal):
     attempt: int
     entries: list[Annotated[Working | Chunk, Field(discriminator="kind")]]
 
+    @classmethod
+    def read_newer(cls, plain: Any) -> Self | None:
+        """Also leaves out entries of an unknown kind."""
+        try:
+            entries = [entry for entry in plain["entries"] if entry["kind"] in KINDS]
+        except (KeyError, TypeError):
+            return None
+        return super().read_newer(plain | {"entries": entries})
+
 
 def opening_entry(task_id: str, first: InputSignal, at: datetime) -> Opened | None:
     """The first entry. A reader builds it from the first signal just as the workflow will, and so needs no worker."""
@@ -84,6 +111,12 @@ def opening_entry(task_id: str, first: InputSignal, at: datetime) -> Opened | No
     return Opened(
         sequence=1, at=at, by=first.by.name, key=first.key, task_id=task_id, origin=first.origin, message=first.message
     )
+
+
+def check_format(request: Signal) -> None:
+    if request.min_format and request.min_format > FORMAT:
+        reason = f"The request needs format {request.min_format}, and the task's worker serves up to format {FORMAT}."
+        raise Refusal(Cause.UNSUPPORTED_OPERATION, f"{reason} Upgrade the workers.")
 
 
 def check_input(task: Task, request: InputSignal) -> Question | None:

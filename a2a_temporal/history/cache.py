@@ -13,7 +13,7 @@ from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from .events import NotATask
+from .events import NotATask, UnreadableTask
 from .follower import HistoryFollower, Superseded
 from .stream import TaskEventStream
 
@@ -56,7 +56,7 @@ class TaskCache:
         kept.users += 1
         try:
             yield kept.stream
-        except (NotATask, Superseded):
+        except (NotATask, Superseded, UnreadableTask):
             if self._in_use.get(task_id) is kept:
                 del self._in_use[task_id]
             raise

@@ -21,12 +21,13 @@ from temporalio.common import RawValue
 from temporalio.converter import ActivitySerializationContext
 
 from ..contracts import names, signals
-from ..contracts.memo import ContinuedTask
+from ..contracts.memo import ContinuedTask, TaskMemo
 from ..internals.temporal import local_activity_result
 from ..journal import entries as e
 from ..journal.fold import Task
 from ..journal.states import FailureKind
 from ..journal.views import agent_message
+from ..protocol.errors import Cause, Refusal
 from ..protocol.states import State
 from .continuation import converter_for, unpack
 
@@ -35,14 +36,26 @@ class NotATask(Exception):
     """There is no such workflow, or no bridge started it."""
 
 
-@dataclass(frozen=True)
-class Stall:
-    stalled: bool
+class UnreadableTask(Refusal):
+    """The history holds something that this version cannot fold."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Cause.UNSUPPORTED_OPERATION, f"The task cannot be read. {reason}")
 
 
 @dataclass(frozen=True)
+class WorkflowTaskFailed:
+    """A worker failed a workflow task. Temporal tries again at once, and records no further failures in a row."""
+
+    at: datetime
+
+
+class WorkflowTaskCompleted:
+    """A worker has taken up everything that came before."""
+
+
 class CancelQueued:
-    queued: bool
+    """A cancel has reached Temporal, and no worker has seen it yet."""
 
 
 @dataclass(frozen=True)
@@ -71,11 +84,11 @@ class Continued:
     run_id: str
 
 
-Observation = e.Entry | Task | Stall | CancelQueued | Closed | Continued
+Observation = e.Entry | Task | WorkflowTaskFailed | WorkflowTaskCompleted | CancelQueued | Closed | Continued
 """A `Task` is the snapshot that a continued run begins with."""
 
 # Temporal retries these at once and by itself; they say nothing about the agent's code.
-_PASSING = {
+_ROUTINE_FAILURES = {
     Failed.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND,
     Failed.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW,
     Failed.WORKFLOW_TASK_FAILED_CAUSE_RESET_STICKY_TASK_QUEUE,
@@ -103,7 +116,7 @@ class EventReader:
             case "marker_recorded_event_attributes":
                 return [*await self._entries(event.marker_recorded_event_attributes)]
             case "workflow_task_completed_event_attributes":
-                return [Stall(False), CancelQueued(False)]
+                return [WorkflowTaskCompleted()]
             case "workflow_execution_started_event_attributes":
                 self._started_at = _time(event)
                 return await self._start(event.workflow_execution_started_event_attributes, opened)
@@ -111,11 +124,12 @@ class EventReader:
                 signal = event.workflow_execution_signaled_event_attributes
                 if not opened:
                     return [*await self._opening(signal.signal_name, list(signal.input.payloads))]
-                return [CancelQueued(True)] if signal.signal_name == names.CANCEL_SIGNAL else []
+                return [CancelQueued()] if signal.signal_name == names.CANCEL_SIGNAL else []
             case "workflow_execution_cancel_requested_event_attributes":
-                return [CancelQueued(True)]
+                return [CancelQueued()]
             case "workflow_task_failed_event_attributes":
-                return [] if event.workflow_task_failed_event_attributes.cause in _PASSING else [Stall(True)]
+                routine = event.workflow_task_failed_event_attributes.cause in _ROUTINE_FAILURES
+                return [] if routine else [WorkflowTaskFailed(_time(event))]
             case "workflow_execution_continued_as_new_event_attributes":
                 return [Continued(event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id)]
             case "workflow_execution_completed_event_attributes":
@@ -139,6 +153,8 @@ class EventReader:
             return []
         if names.TASK_MEMO not in started.memo.fields:
             raise NotATask(self._id)
+        [memo] = await self._converter.decode([started.memo.fields[names.TASK_MEMO]])
+        TaskMemo.model_validate(memo)  # Refuses a newer format.
         if not started.continued_execution_run_id:
             return []
         if names.CONTINUED_HEADER not in started.header.fields:

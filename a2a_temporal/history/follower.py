@@ -1,10 +1,39 @@
-"""Follows one task's history and keeps its fold. However many wait on it, there is one call to Temporal at a time."""
+"""Follows one task's history and keeps its fold, with no worker.
+
+Callers ask in two ways. `refresh` returns once everything that Temporal had committed is folded: it describes the run,
+and reads until it has as many events. `wait` reads on until a condition holds. However many callers there are, one
+fetch is under way at a time, and they share it. It is cancelled when the last of them leaves.
+
+The follower is in one of these states:
+
+| State | Meaning | Next |
+|---|---|---|
+| Unopened | No page has been read. | The first page opens the task, or raises `NotATask`. |
+| Following | It long-polls from a token. With no long-poll to spare, it describes the run once a second. | Any below. |
+| Continued | The run continued as new. | Following, from the start of the next run. |
+| Ended | The journal has an ending, or the run closed without one. | Nothing more is read. |
+| Unreadable | Events that it has taken do not fold. | Every call raises `UnreadableTask`. |
+
+The races, and what settles each:
+
+- A fetch is cancelled, or a codec fails, halfway through a page. A page is decoded in full before anything changes,
+  so it is simply read again.
+- An entry arrives twice. The first is built from the opening signal, so that a task shows with no worker, and comes
+  again in the worker's first batch. The fold skips numbers that it has seen.
+- The id comes to name another execution, after a reset or an expiry. `refresh` sees a run id that it never followed
+  and raises `Superseded`, and the cache starts a new follower.
+- A workflow task fails, and the next attempt succeeds. That is routine, so the task counts as stalled only once no
+  attempt has succeeded for `STALL_SECONDS`. No event marks that moment, so waiters wake for it themselves.
+"""
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 
+from pydantic import ValidationError
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import WorkflowExecutionStatus
 from temporalio.api.history.v1 import HistoryEvent
@@ -14,46 +43,48 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..journal import entries as e
-from ..journal.fold import Task, apply, begin
-from .events import (
-    CancelQueued,
-    Closed,
-    Continued,
-    EventReader,
-    NotATask,
-    Observation,
-    Stall,
-    offloaded_bytes,
-    run_id_of,
-)
+from ..journal.fold import BrokenJournal, Task, apply, begin
+from ..protocol.errors import invalid
+from . import events as seen
+from .events import NotATask, UnreadableTask
 
-Step = e.Entry | Stall
+STALL_SECONDS = 2.0
 
 _PAGE = 1_000
 _CALL_TIMEOUT = timedelta(seconds=10)
 _LONG_POLL_TIMEOUT = timedelta(seconds=70)
 _POLL_SECONDS = 1.0
+_FETCH_SECONDS = 0.25  # The least time that a fetch gets to bring the workflow task that ends a stall.
+_UPGRADE = "If a newer version of a2a-temporal wrote it, upgrade this one."
 
 
 class Superseded(Exception):
     """The id now belongs to another execution: the task was reset, or expired and was sent again."""
 
 
+@dataclass(frozen=True)
+class Stall:
+    """The task became stalled, or ceased to be. No journal can record that."""
+
+    stalled: bool
+
+
 class HistoryFollower:
+    """Reads a task from the start of `run_id`, by default its latest run, and on through continue-as-new.
+
+    `long_polls` is shared by many followers: past Temporal's own limit on long-polls, every waiter would stall.
+    """
+
     def __init__(
         self, client: Client, task_id: str, *, run_id: str = "", long_polls: asyncio.Semaphore | None = None
     ) -> None:
-        """Reads from the start of `run_id`, by default the latest run, and follows continue-as-new.
-
-        `long_polls` is shared by many tails: past its count they poll, since Temporal stalls every waiter at its own.
-        """
         self.id = task_id
         self.base: Task | None = None
         """The task before `steps`, if reading began in a continued run. Otherwise the first step opens the task."""
-        self.steps: list[Step] = []
+        self.steps: list[e.Entry | Stall] = []
         self.size = 0
         """Roughly the bytes that were read."""
-        self.reader = EventReader(client, task_id)
+        self.reader = seen.EventReader(client, task_id)
         self._client = client
         self._long_polls = long_polls or asyncio.Semaphore()
         self._task: Task | None = None
@@ -62,7 +93,9 @@ class HistoryFollower:
         self._last_event = 0
         self._fetching: asyncio.Task[None] | None = None
         self._waiters = 0
-        self._news = asyncio.Event()
+        self._poll_now = asyncio.Event()
+        self._stalls_at: float | None = None
+        self._broken = ""
 
     @property
     def task(self) -> Task:
@@ -79,108 +112,145 @@ class HistoryFollower:
 
     async def refresh(self) -> Task:
         """The task with everything that Temporal had committed when this was called. Raises `NotATask`."""
-        fresh = not self._task
+        first_read = not self._task
         with self._waiting():
             while not self._task:
                 await self._advance()
-            if fresh and self._task.ended:
+            if first_read and self._task.ended:
                 return self._task
             latest = await self._describe()
             while not self._task.ended and self._behind(latest):
-                self._news.set()
+                self._poll_now.set()
                 await self._advance()
-        if not fresh and latest.execution.run_id not in self._runs:
+        if not first_read and latest.execution.run_id not in self._runs:
             raise Superseded(self.id)
+        self._note_stall()
         return self._task
 
     async def wait(self, condition: Callable[[Task], object]) -> Task:
         """Follows the history until the condition holds or the task has ended."""
         with self._waiting():
             while not self._task or not (self._task.ended or condition(self._task)):
-                await self._advance()
+                try:
+                    async with asyncio.timeout(self._seconds_to_stall()) as limit:
+                        await self._advance()
+                except TimeoutError:
+                    if not limit.expired():  # A codec's own.
+                        raise
+                    self._note_stall()
         return self._task
+
+    async def take(self, events: Sequence[HistoryEvent], token: bytes = b"") -> None:
+        """Folds the next events of the history. `token` is where they end."""
+        observations: list[seen.Observation] = []
+        try:
+            for event in events:
+                observations += await self.reader.read(event, opened=bool(self._task or observations))
+        except ValidationError as error:
+            raise UnreadableTask(f"{invalid(error, 'record').message}. {_UPGRADE}") from None
+        if not (self._task or (observations and isinstance(observations[0], Task | e.Opened))):
+            raise NotATask(self.id)
+        if not self._runs[-1]:
+            self._runs[-1] = seen.run_id_of(events)
+        self._token = token
+        if events:
+            self._last_event = events[-1].event_id
+        try:
+            for observation in observations:
+                self._observe(observation)
+        except BrokenJournal as error:
+            self._broken = f"{error}. {_UPGRADE}"
+            raise UnreadableTask(self._broken) from None
 
     @contextlib.contextmanager
     def _waiting(self) -> Iterator[None]:
         self._waiters += 1
         try:
             yield
+            self._check_readable()  # Another caller's fetch may have found out meanwhile.
         finally:
             self._waiters -= 1
             if not self._waiters and self._fetching:
                 self._fetching.cancel()
                 self._fetching = None
 
+    def _check_readable(self) -> None:
+        if self._broken:
+            raise UnreadableTask(self._broken)
+
     async def _advance(self) -> None:
+        self._check_readable()
         if not self._fetching or self._fetching.done():
             self._fetching = asyncio.create_task(self._fetch())
         await asyncio.shield(self._fetching)
 
     async def _fetch(self) -> None:
-        if self._token and self._long_polls.locked():
-            while not self._behind(await self._describe()):
-                self._news.clear()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), _POLL_SECONDS)
+        if not self._token:  # The first page of a run never waits.
             await self._read_page()
-        elif self._token:
+        elif not self._long_polls.locked():
             async with self._long_polls:
                 await self._read_page()
         else:
+            while not self._behind(await self._describe()):
+                self._poll_now.clear()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._poll_now.wait(), _POLL_SECONDS)
             await self._read_page()
 
     async def _read_page(self) -> None:
-        # Only a long-poll's token can be used to ask for what comes later. The first call never waits.
         request = GetWorkflowExecutionHistoryRequest(
             namespace=self._client.namespace,
             execution=WorkflowExecution(workflow_id=self.id, run_id=self._runs[-1]),
             maximum_page_size=_PAGE,
             next_page_token=self._token,
-            wait_new_event=True,
+            wait_new_event=True,  # Only a long-poll's token can be used to ask for what comes later.
             skip_archival=True,
         )
+        service = self._client.workflow_service
         with self._must_exist():
-            page = await self._client.workflow_service.get_workflow_execution_history(
-                request, timeout=_LONG_POLL_TIMEOUT
-            )
+            page = await service.get_workflow_execution_history(request, timeout=_LONG_POLL_TIMEOUT)
         await self.take(page.history.events, page.next_page_token)
-        self.size += page.ByteSize() + offloaded_bytes(page.history.events)
+        self.size += page.ByteSize() + seen.offloaded_bytes(page.history.events)
 
-    async def take(self, events: Sequence[HistoryEvent], token: bytes = b"") -> None:
-        """Folds the next events of the history. `token` is where they end."""
-        # Decoded in full before anything changes, so that a cancel or a codec's error leaves the page to be read again.
-        seen: list[Observation] = []
-        for event in events:
-            seen += await self.reader.read(event, opened=bool(self._task or seen))
-        if not (self._task or (seen and isinstance(seen[0], Task | e.Opened))):
-            raise NotATask(self.id)
-        if not self._runs[-1]:
-            self._runs[-1] = run_id_of(events)
-        self._token = token
-        self._last_event = events[-1].event_id if events else self._last_event
-        for observation in seen:
-            self._observe(observation)
-
-    def _observe(self, seen: Observation) -> None:
-        match seen:
+    def _observe(self, observation: seen.Observation) -> None:
+        match observation:
             case Task():
-                self.base, self._task = seen, seen.model_copy(deep=True)
+                self.base = observation
+                self._task = observation.model_copy(deep=True)
             case e.Opened() if not self._task:
-                self._task = begin(seen)
-                self.steps.append(seen)
-            case Continued():
-                self._runs.append(seen.run_id)
-                self._token, self._last_event = b"", 0
-            case CancelQueued():
-                self.task.cancel_queued = seen.queued
-            case Stall():
-                if seen.stalled != self.task.stalled and not self.task.ended:
-                    self.task.stalled = seen.stalled
-                    self.steps.append(seen)
+                self._task = begin(observation)
+                self.steps.append(observation)
+            case seen.Continued():
+                self._runs.append(observation.run_id)
+                self._token = b""
+                self._last_event = 0
+            case seen.CancelQueued():
+                self.task.cancel_queued = True
+            case seen.WorkflowTaskFailed():
+                # If Temporal's clock is ahead of ours, the time counts from now.
+                self._stalls_at = self._stalls_at or min(observation.at.timestamp(), time.time()) + STALL_SECONDS
+            case seen.WorkflowTaskCompleted():
+                self.task.cancel_queued = False
+                self._stalls_at = None
+                self._set_stalled(False)
             case _:
-                entry = seen.ending(self.task) if isinstance(seen, Closed) else seen
+                entry = observation.ending(self.task) if isinstance(observation, seen.Closed) else observation
                 if apply(self.task, entry):
                     self.steps.append(entry)
+
+    def _seconds_to_stall(self) -> float | None:
+        if self._stalls_at is None or self.task.stalled:
+            return None
+        return max(self._stalls_at - time.time(), _FETCH_SECONDS)
+
+    def _note_stall(self) -> None:
+        if self._stalls_at is not None and self._stalls_at <= time.time():
+            self._set_stalled(True)
+
+    def _set_stalled(self, stalled: bool) -> None:
+        if stalled != self.task.stalled and not self.task.ended:
+            self.task.stalled = stalled
+            self.steps.append(Stall(stalled))
 
     def _behind(self, latest: WorkflowExecutionInfo) -> bool:
         run_id = latest.execution.run_id

@@ -8,8 +8,7 @@ from ..journal import entries as e
 from ..journal import views
 from ..journal.fold import Task, apply, begin, fold
 from ..protocol.parts import Json
-from .events import Stall
-from .follower import HistoryFollower
+from .follower import HistoryFollower, Stall
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """The entries of a journal. This is a stored format: add kinds and optional fields, and change nothing."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, TypeAdapter
+from pydantic import ConfigDict, Discriminator, Field, Tag, TypeAdapter
 
 from ..protocol.errors import Cause
 from ..protocol.parts import Artifact, Json, Message
 from ..protocol.states import State
 from .callers import Caller
-from .model import JsonModel, Moment
+from .model import Format, JsonModel, Moment
 from .states import FailureKind
 from .webhooks import Webhook
 
@@ -99,12 +99,12 @@ class _Entry(JsonModel):
     by: str = AGENT
 
 
-class _Verdict(_Entry):
+class Verdict(_Entry):
     key: str | None = None
     """Names the request that this entry settles, so that its sender, and any retry, finds the outcome."""
 
 
-class Opened(_Verdict):
+class Opened(Verdict):
     """Always the first entry."""
 
     kind: Literal["opened"] = "opened"
@@ -114,7 +114,7 @@ class Opened(_Verdict):
     """Absent only in a run that no bridge started."""
 
 
-class Accepted(_Verdict):
+class Accepted(Verdict):
     """A message was taken: as the answer to a question, or else by `receive()`."""
 
     kind: Literal["accepted"] = "accepted"
@@ -123,7 +123,7 @@ class Accepted(_Verdict):
     action: Action | None = None
 
 
-class Refused(_Verdict):
+class Refused(Verdict):
     kind: Literal["refused"] = "refused"
     cause: Cause
     reason: str
@@ -180,12 +180,12 @@ class Listening(_Entry):
     kind: Literal["listening"] = "listening"
 
 
-class CancelRequested(_Verdict):
+class CancelRequested(Verdict):
     kind: Literal["cancel-requested"] = "cancel-requested"
     reason: str = ""
 
 
-class Flagged(_Verdict):
+class Flagged(Verdict):
     kind: Literal["flagged"] = "flagged"
     reason: str = ""
 
@@ -207,12 +207,12 @@ class DelegationStep(_Entry):
     delegation: DelegationRecord
 
 
-class WebhookSet(_Verdict):
+class WebhookSet(Verdict):
     kind: Literal["webhook-set"] = "webhook-set"
     webhook: Webhook
 
 
-class WebhookDeleted(_Verdict):
+class WebhookDeleted(Verdict):
     kind: Literal["webhook-deleted"] = "webhook-deleted"
     webhook_id: str
 
@@ -232,7 +232,15 @@ class Ended(_Entry):
     direct_reply: bool = False
 
 
-Entry = Annotated[
+class Unknown(_Entry):
+    """An entry of a kind that a newer version added. It is kept whole, and the fold only counts it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
+
+
+_Known = (
     Opened
     | Accepted
     | Refused
@@ -252,17 +260,25 @@ Entry = Annotated[
     | WebhookSet
     | WebhookDeleted
     | Attested
-    | Ended,
-    Field(discriminator="kind"),
+    | Ended
+)
+KINDS = frozenset(entry.model_fields["kind"].default for entry in get_args(_Known))
+
+
+def _is_known(entry: Any) -> str:
+    kind = entry.get("kind") if isinstance(entry, dict) else getattr(entry, "kind", None)
+    return "entry" if isinstance(kind, str) and kind in KINDS else "unknown"
+
+
+Entry = Annotated[
+    Annotated[_Known, Field(discriminator="kind"), Tag("entry")] | Annotated[Unknown, Tag("unknown")],
+    Discriminator(_is_known),
 ]
-
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
-
-VERSION = 1
 
 
 class Batch(JsonModel):
-    """What one flush writes."""
+    """What one flush writes. Entries that an older reader must not skip come in a batch of a newer format."""
 
-    version: Literal[1]
+    version: Format
     entries: list[Entry]

@@ -117,9 +117,10 @@ def apply(task: Task, entry: e.Entry) -> bool:
         raise BrokenJournal(f"Entry {entry.sequence} follows entry {task.sequence}")
     _change(task, entry)
     task.sequence = entry.sequence
-    if key := getattr(entry, "key", None):
-        refusal = {"cause": entry.cause, "reason": entry.reason} if isinstance(entry, e.Refused) else {}
-        task.outcomes[key] = Outcome.model_validate({"sequence": entry.sequence, **refusal})
+    if isinstance(entry, e.Refused) and entry.key:
+        task.outcomes[entry.key] = Outcome(sequence=entry.sequence, cause=entry.cause, reason=entry.reason)
+    elif isinstance(entry, e.Verdict) and entry.key:
+        task.outcomes[entry.key] = Outcome(sequence=entry.sequence)
     return True
 
 
@@ -181,7 +182,7 @@ def _change(task: Task, entry: e.Entry) -> None:
         case e.Attested():
             earlier = task.attestation.to_dict() if task.attestation else {}
             task.attestation = e.Attestation.model_validate(earlier | entry.attestation.to_dict())
-        case e.Refused() | e.Reminded():
+        case e.Refused() | e.Reminded() | e.Unknown():
             pass
         case e.Opened():
             raise BrokenJournal(f"Entry {entry.sequence} opens the task a second time")

@@ -1,7 +1,7 @@
 """How everything that is stored in a history is written."""
 
 from datetime import UTC, datetime
-from typing import Annotated, TypeVar
+from typing import Annotated, Final, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -27,6 +27,18 @@ def to_millisecond(moment: datetime) -> datetime:
 
 # Cut to what the wire shows, so that a timestamp a client has read selects exactly when it comes back as a filter.
 Moment = Annotated[AwareDatetime, AfterValidator(to_millisecond), PlainSerializer(timestamp, when_used="json")]
+
+FORMAT: Final = 1
+"""The newest stored format that this version can serve, and the one that it writes."""
+
+
+def _check_format(number: object) -> object:
+    if isinstance(number, int) and number > FORMAT:
+        raise ValueError(f"it is format {number}, and this version of a2a-temporal serves up to format {FORMAT}")
+    return number
+
+
+Format = Annotated[Literal[1], BeforeValidator(_check_format)]
 
 V = TypeVar("V")
 

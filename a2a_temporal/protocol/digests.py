@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import uuid
 from decimal import Decimal
 from typing import Any
 
@@ -41,3 +42,8 @@ def _content(part: Part) -> bytes:
     if "data" in part:
         return canonical(part["data"]).encode()
     return (part["text"] if "text" in part else part["url"]).encode()
+
+
+def derived_id(*values: Any) -> str:
+    """A UUID that is always the same for these values."""
+    return str(uuid.UUID(digest(*values)[:32], version=4))

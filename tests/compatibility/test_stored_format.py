@@ -11,7 +11,7 @@ from a2a_temporal import A2APlugin, Rejected, RemoteTaskFailed
 from a2a_temporal.activities.local import LOCAL_ACTIVITIES
 from a2a_temporal.activities.remote.following import FollowHeartbeat
 from a2a_temporal.activities.webhooks import sealing
-from a2a_temporal.bridge.tasks.starts import derived_id, id_for_alias, message_key
+from a2a_temporal.bridge.tasks.starts import id_for_alias, message_key
 from a2a_temporal.cli.client.exports import Index
 from a2a_temporal.contracts import names, outbox, signals
 from a2a_temporal.contracts.adopted import AdoptedChild
@@ -39,7 +39,7 @@ from a2a_temporal.journal.search import keyword
 from a2a_temporal.journal.states import FailureKind
 from a2a_temporal.journal.webhooks import Webhook
 from a2a_temporal.plugin import SIDE_WORKFLOWS
-from a2a_temporal.protocol.digests import digest
+from a2a_temporal.protocol.digests import derived_id, digest
 from a2a_temporal.protocol.parts import EXTENSION, Artifact, Message, Part
 from a2a_temporal.storage import FolderDriver
 from a2a_temporal.workflows.delegation.options import CallOptions
@@ -158,11 +158,13 @@ def stored_names(side_worker):
         names.LIMIT_ERROR,
         names.TURN_INTERRUPTED_ERROR,
         names.TURN_NOT_BEGUN_ERROR,
+        names.NO_NEWS_ERROR,
     ):
         yield f"failure {name}"
     yield f"side queue {side_queue_of('QUEUE')}"
     yield f"outbox {outbox_id('TASK')}, where the team's webhook is {names.TEAM_WEBHOOK}"
     yield f"storage driver {FolderDriver('.').name()}"
+    yield from (f"patch {name}" for key, name in vars(names).items() if key.endswith("_PATCH"))
     yield f"extension {EXTENSION}"
 
 

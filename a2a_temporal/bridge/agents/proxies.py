@@ -11,12 +11,12 @@ from ...activities.remote.faults import RemoteFault
 from ...contracts import names
 from ...contracts.conversations import ProxyInput
 from ...protocol.dialects.fields import present
+from ...protocol.digests import derived_id
 from ...protocol.modes import JSON, TEXT
 from ...protocol.parts import Json, Message
 from ...settings import Settings
 from ...settings.remotes import Proxy
 from ...workflows.api.agent import AgentDefinition
-from ..tasks.starts import derived_id
 
 logger = logging.getLogger(__name__)
 

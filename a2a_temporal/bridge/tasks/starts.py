@@ -17,10 +17,11 @@ from ...contracts.search_attributes import search_attributes
 from ...journal.callers import Caller
 from ...journal.entries import TaskOrigin
 from ...journal.fold import begin
+from ...journal.model import FORMAT
 from ...journal.search import MAX_PARENTS
 from ...journal.webhooks import Webhook
 from ...protocol import modes
-from ...protocol.digests import digest
+from ...protocol.digests import derived_id, digest
 from ...protocol.errors import Cause, Refusal, invalid
 from ...protocol.parts import EXTENSION, Json, Message, media_type
 from ...workflows.api.agent import AgentDefinition
@@ -44,10 +45,6 @@ class RequestOptions(BaseModel):
     deadline: Annotated[AwareDatetime, Field(gt=datetime(1970, 1, 1, tzinfo=UTC))] | None = None
     priority: Annotated[int, Field(ge=1, le=5), BeforeValidator(_priority)] | None = None
     hops: NonNegativeInt = 0
-
-
-def derived_id(*values: Any) -> str:
-    return str(uuid.UUID(digest(*values)[:32], version=4))
 
 
 def id_for_alias(agent: str, caller: Caller, alias: str) -> str:
@@ -126,6 +123,7 @@ class TaskStart:
         assert opened
         storage = gateway.client.data_converter.external_storage
         memo = TaskMemo(
+            format=FORMAT,
             offload_above=storage.payload_size_threshold if storage else None,
             max_history_events=gateway.settings.max_history_events,
             max_history_bytes=gateway.settings.max_history_bytes,

@@ -54,6 +54,8 @@ class _Redactor:
                 return entry.model_copy(update={"reason": WITHHELD})  # A validator may quote what it refused.
             case e.Ended() if not self.full:
                 return entry.model_copy(update={"detail": None})
+            case e.Unknown() if not self.full:  # Nothing says who may see its fields.
+                return e.Unknown(kind=entry.kind, sequence=entry.sequence, at=entry.at, by=entry.by)
         return entry
 
     def snapshot(self, task: Task) -> Task:

@@ -14,15 +14,14 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from ...contracts import names
-from ...contracts.limits import INLINE_BYTES, batch_seconds, check_inline, stored_size, without_half_characters
+from ...contracts.limits import INLINE_BYTES, batch_seconds, stored_size, without_half_characters
 from ...contracts.memo import TaskMemo
 from ...contracts.search_attributes import search_attributes
-from ...exceptions import limit_reached
+from ...exceptions import limit_reached, require_inline
 from ...journal import entries as e
 from ...journal.fold import Task, apply, begin
-from ...journal.model import to_millisecond
+from ...journal.model import FORMAT, to_millisecond
 from ...journal.views import agent_message
-from ...protocol.errors import Refusal
 from ...protocol.modes import as_accepted
 from ...protocol.parts import Json
 from .waiting import until
@@ -65,10 +64,7 @@ class JournalWriter:
             entry = e.ENTRY.validate_python(plain)
         size = stored_size(plain)
         if self._memo and self._memo.offload_above is None:
-            try:
-                check_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
-            except Refusal as refusal:
-                raise limit_reached(refusal.message) from None
+            require_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
         apply(self.task, entry)
         self._queue(plain, size, urgent=urgent)
         for listener in self.on_entry:
@@ -143,13 +139,23 @@ class JournalWriter:
                 self._index()
                 for listener in self.on_flush:
                     listener()
-            await workflow.execute_local_activity(
+            recorded = await workflow.execute_local_activity(
                 names.FLUSH_ACTIVITY,
-                {"version": e.VERSION, "entries": batch},
+                {"version": FORMAT, "entries": batch},
                 result_type=RawValue,
                 start_to_close_timeout=timedelta(seconds=30),
             )
+            if workflow.unsafe.is_replaying():
+                self._renumber(recorded, batch)
             self._flushing = False
+
+    def _renumber(self, recorded: RawValue, batch: list[Json]) -> None:
+        """Goes on from the history's last number, if the code that wrote it made more or fewer entries than this."""
+        entries = workflow.payload_converter().from_payload(recorded.payload)["entries"]
+        shift = entries[-1]["sequence"] - batch[-1]["sequence"]
+        self.task.sequence += shift
+        for pending, _ in self._pending:
+            pending["sequence"] += shift
 
     async def _take(self) -> list[Json]:
         """The next batch. A workflow task goes to Temporal in one call of at most 4 MB, so a burst takes several."""

@@ -90,6 +90,8 @@ class WorkflowRun:
 
     async def begin(self) -> None:
         self._main = asyncio.current_task()
+        if not self.task:
+            _read_memo()  # A task of a newer format fails its workflow task here, and waits for a newer worker.
         if self.expected:
             await shielded(self._restore())
         if runtime := self.task:

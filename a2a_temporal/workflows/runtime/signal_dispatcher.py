@@ -48,6 +48,9 @@ def parse(name: str, value: RawValue | None) -> signals.Signal | Refusal:
     try:
         return SIGNALS[name].model_validate(plain)
     except ValidationError as error:
+        newer = SIGNALS[name].read_newer(plain)
+        if newer and workflow.patched(names.UNKNOWN_FIELDS_PATCH):
+            return newer
         return invalid(error, f"{name} signal")
 
 
@@ -111,6 +114,7 @@ class SignalDispatcher:
         if self._journal.task.ended or request.key in self._journal.task.outcomes:
             return
         try:
+            signals.check_format(request)
             handler(request)
             return
         except Refusal as refusal:

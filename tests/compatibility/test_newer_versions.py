@@ -1,0 +1,127 @@
+"""Deploys roll, and roll back, so this version meets what a newer one wrote."""
+
+import json
+import subprocess
+import sys
+import uuid
+from asyncio import to_thread
+
+import pytest
+
+from a2a_temporal import Settings
+from a2a_temporal.contracts import names
+from a2a_temporal.contracts.memo import TaskMemo
+from a2a_temporal.workflows.runtime import journal_writer
+
+from ..support.rpc import eventually, extension, refusal, state, text
+from .newer import Newer, Present
+
+
+def office():
+    tenant = uuid.uuid4().hex
+    callers = {"sam": {"api_key": "sam"}, "olga": {"api_key": "olga", "roles": ["operators"]}}
+    return Settings(callers={name: caller | {"tenant": tenant} for name, caller in callers.items()})
+
+
+async def entries(client, task):
+    reply = await client.http.get(f"{client.url}/records/tasks/{task['id']}/journal")
+    return reply.json()["journal"]["entries"]
+
+
+async def test_an_invented_entry_and_field_read_list_stream_and_export(serve, rpc, tmp_path):
+    served = await serve(Newer, settings=office())
+    sam, olga = rpc(served.url, "sam"), rpc(served.url, "olga")
+    task = await sam.send("pay")
+    assert (state(task), extension(task)["sequence"]) == ("input-required", 5)
+
+    async def listed():
+        return (await sam.call("ListTasks"))["tasks"]
+
+    assert [each["id"] for each in await eventually(listed)] == [task["id"]]
+    assert (await sam.http.get(f"{served.url}/console/tasks/{task['id']}")).status_code == 200
+    async with sam.subscribe(task, last_id=1) as stream:
+        await sam.answer(task, "yes")
+        events = await stream.rest()
+    statuses = [state(event["statusUpdate"]) for event in events if "statusUpdate" in event]
+    assert statuses == ["working", "working", "input-required", "working", "completed"]
+
+    export = [sys.executable, "-m", "a2a_temporal", "export"]
+    await to_thread(
+        subprocess.run, [*export, task["id"], tmp_path / "out", "--url", served.url, "--key", "olga"], check=True
+    )
+    await to_thread(subprocess.run, [*export, "--verify", tmp_path / "out"], check=True)
+    kept = json.loads((tmp_path / "out" / "events.jsonl").read_text().splitlines()[2])
+    assert (kept["kind"], kept["secret"]) == ("invented", "for operators")
+    assert kept == (await entries(olga, task))[2]
+    assert (await entries(sam, task))[2].keys() == {"kind", "sequence", "at", "by"}
+
+
+@pytest.mark.parametrize(("first", "then"), [(Newer, Present), (Present, Newer)])
+async def test_the_journal_stays_whole_under_a_worker_that_makes_other_entries(serve, rpc, first, then):
+    served = await serve(first, start_worker=False)
+    client = rpc(served.url)
+    async with served.worker():
+        task = await client.send("pay")
+    await serve(then, task_queue=served.task_queue)
+    assert text(await client.answer(task, "yes")) == "paid"
+    journal = await entries(client, task)
+    assert [entry["sequence"] for entry in journal] == list(range(1, len(journal) + 1))
+    assert [entry["kind"] for entry in journal[-4:]] == ["asked", "accepted", "chunk", "ended"]
+
+
+async def test_a_new_task_states_its_format(serve, rpc):
+    served = await serve(Present)
+    task = await rpc(served.url).send("pay")
+    described = await served.client.get_workflow_handle(task["id"]).describe()
+    assert (await described.memo_value("a2a"))["format"] == 1
+
+
+async def test_a_task_of_a_newer_format_is_refused_by_a_bridge_and_left_alone_by_a_worker(serve, rpc):
+    served = await serve(Present)
+    memo = {"a2a": TaskMemo().to_dict() | {"format": 2}}
+    handle = await served.client.start_workflow(
+        "Payments", "pay", id=str(uuid.uuid4()), task_queue=served.task_queue, memo=memo
+    )
+    client, task = rpc(served.url), {"id": handle.id}
+    for call in (client.get(task), client.answer(task, "yes"), client.cancel(task)):
+        assert "it is format 2, and this version of a2a-temporal serves up to format 1" in (await refusal(call)).message
+
+    async def failures():
+        events = (await handle.fetch_history()).events
+        assert not any(event.HasField("workflow_task_completed_event_attributes") for event in events)
+        return "".join(event.workflow_task_failed_event_attributes.failure.message for event in events)
+
+    assert "it is format 2" in await eventually(failures)
+    await handle.terminate()
+
+
+@pytest.mark.parametrize(("kind", "batch", "named"), [("pay", 2, "format 2"), ("purpose", 1, "purpose")])
+async def test_a_question_that_cannot_be_read_takes_no_answer(serve, rpc, monkeypatch, kind, batch, named):
+    monkeypatch.setattr(journal_writer, "FORMAT", batch)
+    served = await serve(Newer, start_worker=False)
+    client = rpc(served.url)
+    task = await client.send(kind, wait=False)
+    handle = served.client.get_workflow_handle(task["id"])
+    async with served.worker():
+        assert (await handle.query(names.STATUS_QUERY))["state"] == "input-required"
+        for call in (client.get(task), client.answer(task, "yes"), client.get(task)):
+            assert named in (await refusal(call)).message
+        assert (await handle.query(names.STATUS_QUERY))["state"] == "input-required"
+
+
+async def test_a_signals_unknown_field_is_ignored_unless_that_could_change_its_meaning(serve, rpc):
+    served = await serve(Present)
+    client = rpc(served.url)
+    task = await client.send("pay")
+    handle = served.client.get_workflow_handle(task["id"])
+    for unsure in ({"questionID": "q0"}, {"question": "q0"}, {"minFormat": 2, "subject": {"amount": 1}}):
+        await handle.signal("a2a.input", {"text": "no"} | unsure)
+    chunk = {"kind": "chunk", "artifact": {"artifactId": "a", "parts": [{"text": "kept, "}]}}
+    published = {"activityId": "1", "attempt": 1, "entries": [{"kind": "invented"}, chunk], "colour": "blue"}
+    await handle.signal("a2a.publish", published)
+    await handle.signal("a2a.escalate", {"reason": "slow", "colour": "blue"})
+    await handle.signal("a2a.input", {"text": "yes", "colour": "blue"})
+    done = await client.until(task, "completed")
+    assert (text(done), extension(done)["flagged"]["reason"]) == ("kept, paid", "slow")
+    reasons = [entry["reason"] for entry in await entries(client, task) if entry["kind"] == "refused"]
+    assert ["questionID" in reasons[0], "question" in reasons[1], "needs format 2" in reasons[2]] == [True] * 3
