@@ -15,8 +15,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from .activities.adopted import watch_child
 from .activities.earlier import find_remote_ids, read_earlier
 from .activities.executors import ExecutorActivities
-from .activities.local import LOCAL_ACTIVITIES
-from .activities.locks import join
+from .activities.local import LOCAL_ACTIVITIES, join_lock
 from .activities.remote.activities import RemoteActivities
 from .activities.webhooks.activities import WebhookActivities
 from .contracts.names import side_queue_of
@@ -158,7 +157,7 @@ def _with_passthrough(runner: WorkflowRunner | None) -> WorkflowRunner:
 
 def _side_activities(settings: Settings) -> list[Callable[..., Any]]:
     return [
-        join,
+        join_lock,
         read_earlier,
         find_remote_ids,
         watch_child,

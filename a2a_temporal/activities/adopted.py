@@ -38,9 +38,8 @@ async def _condition(child_id: str) -> ChildCondition:
         unclaimed = pending.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
         late = time.time() - pending.scheduled_time.seconds > _UNCLAIMED_SECONDS
         return "no-worker" if unclaimed and late else "running"
-    converter = client.data_converter.with_context(
-        WorkflowSerializationContext(namespace=client.namespace, workflow_id=child_id)
-    )
+    context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=child_id)
+    converter = client.data_converter.with_context(context)
     unknown = False
     async for event in child.fetch_history_events(page_size=50):
         # Once it has begun, a worker that does not know it is a deploy gone wrong, and the work must be kept.

@@ -7,8 +7,8 @@ from temporalio import activity
 
 from ..contracts import names
 from ..contracts.conversations import EarlierTasksInput, RemoteIds, RemoteIdsInput
-from ..contracts.limits import check_inline, stored_size
-from ..exceptions import limit_reached
+from ..contracts.limits import stored_size
+from ..exceptions import require_inline
 from ..history.cache import TaskCache
 from ..history.events import NotATask
 from ..history.follower import HistoryFollower
@@ -17,7 +17,6 @@ from ..journal import access
 from ..journal.entries import DelegationRecord
 from ..journal.fold import Task
 from ..journal.views import task_view
-from ..protocol.errors import Refusal
 
 _CANDIDATES = 1_000
 _READS_AT_ONCE = 8
@@ -29,10 +28,7 @@ async def read_earlier(plain: Any) -> Any:
     wanted = EarlierTasksInput.model_validate(plain)
     views = [task_view(task) for task in await find_earlier(wanted)]
     if not activity.client().data_converter.external_storage:
-        try:
-            check_inline(f"earlier_tasks(limit={wanted.limit})", sum(map(stored_size, views)))
-        except Refusal as refusal:
-            raise limit_reached(refusal.message) from None
+        require_inline(f"earlier_tasks(limit={wanted.limit})", sum(map(stored_size, views)))
     return views
 
 
@@ -48,7 +44,8 @@ async def find_earlier(wanted: EarlierTasksInput) -> list[Task]:
 
 async def _candidates(wanted: EarlierTasksInput) -> list[str]:
     """Newest first."""
-    client, own_id = activity.client(), activity.info().workflow_id
+    client = activity.client()
+    own_id = activity.info().workflow_id
     query = TaskQuery(caller=wanted.caller, agents=[wanted.agent], own=True, context_id=wanted.context_id).query()
     # Visibility lags. Once it shows this task, it has had at least as long to show the ones before.
     for pause in _LAGS:
@@ -75,7 +72,8 @@ def _is_wanted(task: Task, wanted: EarlierTasksInput) -> bool:
 
 @activity.defn(name=names.REMOTE_IDS_ACTIVITY)
 async def find_remote_ids(plain: Any) -> Any:
-    wanted, tasks = RemoteIdsInput.model_validate(plain), TaskCache(activity.client())
+    wanted = RemoteIdsInput.model_validate(plain)
+    tasks = TaskCache(activity.client())
     earlier = await find_earlier(wanted.earlier) if wanted.in_conversation else []
     # A remote may answer in a context of its own instead of the one that it was given.
     contexts = [call.context_id for task in earlier for call in _calls(task) if call.context_id]

@@ -1,4 +1,4 @@
-"""The local activities behind a task. They are all that the plugin adds to a team's own queue."""
+"""The local activities behind a task. `LOCAL_ACTIVITIES` are all that the plugin adds to a team's own queue."""
 
 import base64
 from collections.abc import Callable
@@ -8,10 +8,8 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from ..contracts import names
-from ..contracts.limits import check_inline
-from ..exceptions import limit_reached
+from ..exceptions import require_inline
 from ..history import continuation
-from ..protocol.errors import Refusal
 
 
 @activity.defn(name=names.FLUSH_ACTIVITY)
@@ -23,10 +21,7 @@ async def flush(batch: RawValue) -> RawValue:
 @activity.defn(name=names.PACK_ACTIVITY)
 async def pack(task: Any) -> str:
     packed = base64.b64encode(await continuation.pack(activity.client(), _workflow_id(), task)).decode()
-    try:
-        check_inline("The task, to continue as new,", len(packed))
-    except Refusal as refusal:
-        raise limit_reached(refusal.message) from None
+    require_inline("The task, to continue as new,", len(packed))
     return packed
 
 
@@ -48,3 +43,17 @@ def _workflow_id() -> str:
 
 
 LOCAL_ACTIVITIES: list[Callable[..., Any]] = [flush, pack, unpack, cancel_run]
+
+
+@activity.defn(name=names.LOCK_JOIN)
+async def join_lock(lock_id: str) -> None:
+    """Puts a claim in a lock's queue, and starts the lock's workflow if nobody holds it. It runs on the side queue."""
+    info = activity.info()
+    await activity.client().start_workflow(
+        names.LOCK_WORKFLOW,
+        args=[[[info.workflow_id, info.task_queue, None]], info.task_queue],
+        id=lock_id,
+        task_queue=info.task_queue,
+        start_signal=names.LOCK_JOIN,
+        start_signal_args=[info.workflow_id, info.task_queue],
+    )

@@ -16,14 +16,12 @@ from ..contracts.limits import (
     INLINE_BYTES,
     SIGNAL_BUDGET,
     batch_seconds,
-    check_inline,
     stored_size,
     without_half_characters,
 )
 from ..contracts.publishing import progress_entry
-from ..exceptions import limit_reached
+from ..exceptions import limit_reached, require_inline
 from ..journal import entries as e
-from ..protocol.errors import Refusal
 from ..protocol.parts import Json
 from ..protocol.values import own_id, to_artifact
 
@@ -134,10 +132,7 @@ class TaskPublisher:
         plain = without_half_characters(dumped)
         size = stored_size(plain)
         if not self._offloads:
-            try:
-                check_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
-            except Refusal as refusal:
-                raise limit_reached(refusal.message) from None
+            require_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
         merges = self._merges_progress and isinstance(entry, e.Working)
         if merges and self._pending and self._pending[-1][0]["kind"] == entry.kind:
             self._pending.pop()

@@ -8,6 +8,8 @@ ChildCondition = Literal["running", "no-worker", "stalled", "unknown-type"]
 
 
 class AdoptedChild(JsonModel):
+    """The existing workflow to start, and the signal that passes follow-up messages to it."""
+
     type: str
     task_queue: str
     signal: str | None = None

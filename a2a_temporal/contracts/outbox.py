@@ -1,4 +1,4 @@
-"""What a task's outbox, the workflow that posts to its webhooks, knows and is told. This is a stored format."""
+"""The state of a task's outbox workflow, and the arguments of its signals and activities. It is a stored format."""
 
 from pydantic import Field
 
@@ -23,8 +23,9 @@ class WebhookCursor(JsonModel):
     error: str | None = None
     gave_up: bool = False
 
-    def revive(self) -> None:
-        self.failures, self.gave_up = 0, False
+    def clear_failures(self) -> None:
+        self.failures = 0
+        self.gave_up = False
         self.failing_since = self.retry_at = self.error = None
 
 
@@ -61,12 +62,13 @@ class OutboxState(JsonModel):
         if change.delete:
             webhooks.pop(change.delete, None)
             self.lanes.pop(change.delete, None)
-        if webhook := change.set:
+        webhook = change.set
+        if webhook:
             check_room(webhooks, webhook)
             # Whoever registers just too late is still told how the task ended.
             webhooks[webhook.id] = webhook.replacing(webhooks.get(webhook.id), change.ending - 1)
-            if lane := self.lanes.get(webhook.id):
-                lane.revive()
+            if webhook.id in self.lanes:
+                self.lanes[webhook.id].clear_failures()
 
 
 def cursors_for(webhooks: dict[str, Webhook]) -> dict[str, WebhookCursor]:
@@ -87,19 +89,23 @@ class SurveyResult(JsonModel):
     """Temporal no longer retains the task."""
     linked: bool = False
     """The task's current run has a child that will pass on its close."""
-    lanes: dict[str, WebhookCursor] = Field(default_factory=dict)
-    """Each webhook's lane as it would begin."""
+    cursors: dict[str, WebhookCursor] = Field(default_factory=dict, alias="lanes")
+    """Each webhook's cursor as it would begin."""
 
 
 class PostInput(JsonModel):
+    """Asks to post one webhook's events, from the one after sequence `after`."""
+
     task_id: str
-    lane: str
+    webhook_id: str = Field(alias="lane")
     after: int
     webhook: Webhook | None = None
-    """Absent while the journal has the last word."""
+    """Given only if it was changed after the task ended. Otherwise the journal has it."""
 
 
 class PostResult(JsonModel):
+    """How far the posting got, and why it stopped there."""
+
     after: int
     error: str | None = None
     """Why the next event did not arrive. It holds nothing from the URL or from the receiver's reply but its status."""

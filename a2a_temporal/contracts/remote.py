@@ -1,4 +1,4 @@
-"""What a workflow and the remote activities say to each other. It is kept in histories: only add optional fields."""
+"""Arguments and results of the remote activities. They are stored in histories: only add optional fields."""
 
 from datetime import timedelta
 from typing import Literal
@@ -29,6 +29,8 @@ class RemoteAddress(JsonModel):
 
 
 class SendInput(JsonModel):
+    """One attempt to send a message to a remote."""
+
     target: RemoteAddress
     message: Json
     metadata: Json = Field(default_factory=dict)
@@ -60,7 +62,7 @@ class FollowInput(JsonModel):
     max_attempts: int | None = None
     """Return the fault after this many in a row. Without it the workflow waits for a person: poll, and never fail."""
     watch: str | None = None
-    """The stream that the last report came from. The worker that has it keeps it open for a moment."""
+    """The key of the watcher that the last result came from. Its worker keeps it running for a moment."""
 
 
 class ChooseInput(JsonModel):
@@ -71,6 +73,8 @@ class ChooseInput(JsonModel):
 
 
 class CallFault(JsonModel):
+    """Why a request to a remote failed, and whether it is safe to repeat."""
+
     kind: FailureKind
     text: str
     retryable: bool = False
@@ -84,16 +88,20 @@ class CallFault(JsonModel):
 
 
 class ChooseResult(JsonModel):
+    """The remotes that fit, in the order of the settings."""
+
     names: list[str]
     fault: CallFault | None = None
     """Nothing fits, but a card is down."""
 
 
 class RemoteResult(JsonModel):
+    """What a send, a follow or a cancel found out."""
+
     task: Json | None = None
-    """Whole, unless `news` or `cancel` comes with it."""
+    """Whole, unless `changes` or `cancel` comes with it."""
     message: Json | None = None
-    news: RemoteChanges | None = None
+    changes: RemoteChanges | None = Field(default=None, alias="news")
     silent: float | None = None
     fault: CallFault | None = None
     watch: str | None = None

@@ -1,7 +1,7 @@
 """How far a workflow has followed a remote task, and what a snapshot holds beyond that.
 
-News is always the difference between a snapshot and a position that is in the workflow's history. So it does not
-matter which worker looks, how often, or where a stream broke: nothing is passed on twice.
+Changes are always the difference between a snapshot and a cursor that is in the workflow's history. So it does
+not matter which worker looks, how often, or where a stream broke: nothing is passed on twice.
 """
 
 import hashlib
@@ -40,9 +40,11 @@ class ArtifactCursor(JsonModel):
 
 
 class RemoteCursor(JsonModel):
+    """How much of a remote task the workflow has seen and relayed."""
+
     state: State | None = None
     prompt: QuestionIdentity | None = None
-    pulse: str = ""
+    fingerprint: str = Field(default="", alias="pulse")
     """Changes with any sign of progress."""
     progressed_at: Moment
     status: str = ""
@@ -50,6 +52,8 @@ class RemoteCursor(JsonModel):
 
 
 class RemoteChanges(JsonModel):
+    """What a snapshot of a remote task holds beyond a cursor, and the cursor that includes it."""
+
     cursor: RemoteCursor = Field(alias="position")
     status: bool = False
     """The status message or the progress is new."""
@@ -86,7 +90,8 @@ def last_said(task: Json) -> list[Part]:
 def question_identity(task: Json) -> QuestionIdentity | None:
     if state_of(task) not in WAITING:
         return None
-    message, question_id = task["status"].get("message"), extension_of(task, "question").get("id")
+    message = task["status"].get("message")
+    question_id = extension_of(task, "question").get("id")
     return QuestionIdentity(
         state=state_of(task),
         question_id=question_id if isinstance(question_id, str) else None,
@@ -122,31 +127,34 @@ def is_settled(cursor: RemoteCursor, task: Json, now: datetime) -> bool:
 
 
 def progress_fingerprint(task: Json) -> str:
-    tails = [(each["artifactId"], len(each["parts"]), each["parts"][-1:]) for each in task.get("artifacts", ())]
-    return _fingerprint(task["status"], extension_of(task).get("sequence"), tails)
+    ends = [(each["artifactId"], len(each["parts"]), each["parts"][-1:]) for each in task.get("artifacts", ())]
+    return _fingerprint(task["status"], extension_of(task).get("sequence"), ends)
 
 
 def advance(cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool, closed: frozenset[str]) -> RemoteChanges:
     """`closed` names the artifacts whose last chunk was seen."""
-    pulse, state = progress_fingerprint(task), state_of(task)
+    fingerprint = progress_fingerprint(task)
+    state = state_of(task)
     reached = RemoteCursor(
         state=state,
         prompt=cursor.prompt if still_shows(cursor.prompt, task, now) else question_identity(task),
-        pulse=pulse,
-        progressed_at=cursor.progressed_at if pulse == cursor.pulse else now,
+        fingerprint=fingerprint,
+        progressed_at=cursor.progressed_at if fingerprint == cursor.fingerprint else now,
         status=cursor.status,
         artifacts=cursor.artifacts,
     )
-    news = RemoteChanges(cursor=reached)
+    changes = RemoteChanges(cursor=reached)
     if not relay:
-        return news
-    if state not in ENDINGS | WAITING and (message := task["status"].get("message")):
+        return changes
+    message = task["status"].get("message")
+    if message and state not in ENDINGS | WAITING:
         reached.status = _fingerprint(message["parts"], extension_of(task, "progress"))
-        news.status = reached.status != cursor.status
+        changes.status = reached.status != cursor.status
     reached.artifacts = {}
     for artifact in task.get("artifacts", ()):
         key, parts = artifact["artifactId"], artifact["parts"]
-        known, extent = cursor.artifacts.get(key), _extent(parts)
+        known = cursor.artifacts.get(key)
+        extent = _extent(parts)
         # A remote's store can lag behind its stream.
         behind = known and extent.parts < known.parts and extent.first == known.first and state not in ENDINGS
         reached.artifacts[key] = known if known and behind else extent
@@ -154,13 +162,13 @@ def advance(cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool, clo
             continue
         kept = known.parts if known and _extent(parts[: known.parts]) == known else 0
         last = key in closed or state is State.COMPLETED
-        news.chunks.append({"artifact": {**artifact, "parts": parts[kept:]}, "append": kept > 0, "lastChunk": last})
+        changes.chunks.append({"artifact": {**artifact, "parts": parts[kept:]}, "append": kept > 0, "lastChunk": last})
     missing = {key: extent for key, extent in cursor.artifacts.items() if key not in reached.artifacts}
     if state is State.COMPLETED or extension_of(task):
-        news.retracted = list(missing)
+        changes.retracted = list(missing)
     else:  # Some remotes stream artifacts as they go, and store them only at the end.
         reached.artifacts |= missing
-    return news
+    return changes
 
 
 def _extent(parts: list[Json]) -> ArtifactCursor:

@@ -19,16 +19,17 @@ _DIGEST = re.compile(r"[0-9a-fA-F]{64}")
 
 
 class InvalidResult(Exception):
-    pass
+    """The remote's result is not what the workflow asked for. The message says how."""
 
 
 def outputs(reply: Json) -> list[list[Part]]:
     """The parts of a bare message, or of each artifact of a task, or else of the last thing that the agent said."""
     if "parts" in reply:
         return [reply["parts"]]
-    if artifacts := reply.get("artifacts"):
-        return [artifact["parts"] for artifact in artifacts]
-    return [said] if (said := last_said(reply)) else []
+    if reply.get("artifacts"):
+        return [artifact["parts"] for artifact in reply["artifacts"]]
+    said = last_said(reply)
+    return [said] if said else []
 
 
 def digest_of(reply: Json) -> str:
@@ -95,7 +96,8 @@ def read_result(reply: Json, returns: Any) -> Any:
 
 def _text(found: list[list[Part]]) -> str:
     # The parts of one artifact are chunks of one text.
-    if texts := [text_of(parts, "") for parts in found if any("text" in part for part in parts)]:
+    texts = [text_of(parts, "") for parts in found if any("text" in part for part in parts)]
+    if texts:
         return "\n".join(texts)
     data = [part["data"] for parts in found for part in parts if "data" in part]
     if found and not data:
@@ -106,9 +108,10 @@ def _text(found: list[list[Part]]) -> str:
 def _typed(found: list[list[Part]], returns: Any) -> Any:
     """The newest data part that fits. Text is read only where there is no data, which it usually just describes."""
     candidates: list[list[Part]] = [[part] for parts in found for part in parts if "data" in part]
-    candidates = candidates or [[{"text": text}] for parts in found if (text := text_of(parts, ""))] or found
+    if not candidates:
+        candidates = [[{"text": text_of(parts, "")}] for parts in found if text_of(parts, "")]
     refusals = []
-    for parts in reversed(candidates):
+    for parts in reversed(candidates or found):
         try:
             return answers.read(parts, returns, "result")
         except Refusal as refusal:

@@ -11,12 +11,15 @@ from ...contracts import names
 from ...contracts.executor import ExecutorTurn
 from ...history.follower import HistoryFollower
 from ...settings.adopted import AdoptedExecutor
+from ..heartbeats import heartbeating
 
 if TYPE_CHECKING:
     from .calls import ExecutorCall
 
 
 class ExecutorActivities:
+    """The activities that call `execute` and `cancel` on the executors that the settings name."""
+
     def __init__(self, settings: Mapping[str, AdoptedExecutor]) -> None:
         """Loads each executor now, so that a broken path stops the worker instead of failing its tasks."""
         self._executors = {}
@@ -30,24 +33,17 @@ class ExecutorActivities:
 
     @activity.defn(name=names.EXECUTOR_TURN_ACTIVITY)
     async def _execute(self, plain: Any) -> Any:
-        return await self._heartbeating(ExecutorTurn.model_validate(plain), cancel=False)
+        return await self._call(ExecutorTurn.model_validate(plain), cancel=False)
 
     @activity.defn(name=names.EXECUTOR_CANCEL_ACTIVITY)
     async def _cancel(self, plain: Any) -> Any:
-        return await self._heartbeating(ExecutorTurn.model_validate(plain), cancel=True)
+        return await self._call(ExecutorTurn.model_validate(plain), cancel=True)
 
-    async def _heartbeating(self, turn: ExecutorTurn, *, cancel: bool) -> Any:
-        async def beat() -> None:
-            while True:
-                activity.heartbeat()  # The SDK sends only as many as the timeout needs.
-                await asyncio.sleep(0.25)
-
-        heart = asyncio.create_task(beat())
-        try:
+    async def _call(self, turn: ExecutorTurn, *, cancel: bool) -> Any:
+        with heartbeating(0.25):
+            activity.heartbeat()
             call = await self._prepare(turn)
             return (await call.run(cancel=cancel)).to_dict()
-        finally:
-            heart.cancel()
 
     async def _prepare(self, turn: ExecutorTurn) -> "ExecutorCall":
         task_id = activity.info().workflow_id

@@ -1,23 +1,26 @@
-"""One call of an executor's `execute` or `cancel`, inside an activity."""
+"""One call of an executor's `execute` or `cancel`, with the `RequestContext` that the SDK's handler would build."""
 
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 
+from a2a import types as sdk
+from a2a.auth.user import User
 from a2a.server.agent_execution import AgentExecutor, RequestContext
+from a2a.server.context import ServerCallContext
 from a2a.server.events import EventQueue
+from google.protobuf import json_format
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from ...contracts import names
 from ...contracts.executor import CANCEL_SECONDS, ExecutorStatus, ExecutorTurn
-from ...contracts.limits import check_inline, stored_size
-from ...exceptions import limit_reached
+from ...contracts.limits import stored_size
+from ...exceptions import require_inline
+from ...journal.callers import ANONYMOUS, Caller
 from ...journal.fold import Task
-from ...protocol.errors import Refusal
-from ...protocol.states import State
-from .contexts import cancel_context, execute_context
+from ...protocol.states import WAITING, State
 from .events import ExecutorEventQueue
 from .loading import executor_loop
 
@@ -52,8 +55,12 @@ class _RunningMethod:
 
 
 class ExecutorCall:
+    """Runs one turn or one cancel of an executor, and finds the status that it leaves the task in."""
+
     def __init__(self, executor: AgentExecutor, task: Task, turn: ExecutorTurn) -> None:
-        self._executor, self._task, self._turn = executor, task, turn
+        self._executor = executor
+        self._task = task
+        self._turn = turn
         self._events = ExecutorEventQueue(turn)
 
     async def run(self, *, cancel: bool) -> ExecutorStatus:
@@ -66,29 +73,26 @@ class ExecutorCall:
             while not closing.done():
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.wait([closing])
-            if isinstance(unsent := closing.exception(), RPCError):
+            unsent = closing.exception()
+            if isinstance(unsent, RPCError):
                 # Whatever the executor made of this, the fault is not its own.
-                raise ApplicationError(
-                    "The worker lost Temporal in mid-turn.", type=names.TURN_INTERRUPTED_ERROR
-                ) from unsent
+                text = "The worker lost Temporal in mid-turn."
+                raise ApplicationError(text, type=names.TURN_INTERRUPTED_ERROR) from unsent
         if unsent:
             raise unsent
         if not activity.client().data_converter.external_storage:
-            try:
-                check_inline("The executor's status", stored_size(status.to_dict()))
-            except Refusal as refusal:
-                raise limit_reached(refusal.message) from None
+            require_inline("The executor's status", stored_size(status.to_dict()))
         return status
 
     async def _execute(self) -> ExecutorStatus:
         events = self._events
-        running = _RunningMethod(self._executor.execute, execute_context(self._task, self._turn), events)
+        running = _RunningMethod(self._executor.execute, _execute_context(self._task, self._turn), events)
         reporter = asyncio.create_task(events.report_waits())
         try:
             error = await asyncio.shield(running.done)
         except asyncio.CancelledError:
             reporter.cancel()
-            return await self._break_off(running)
+            return await self._interrupt(running)
         finally:
             reporter.cancel()
         if error and not events.ended:
@@ -99,8 +103,9 @@ class ExecutorCall:
             raise ApplicationError("The executor returned without publishing a message, a task or an update.")
         return events.status
 
-    async def _break_off(self, running: _RunningMethod) -> ExecutorStatus:
-        details, events = activity.cancellation_details(), self._events
+    async def _interrupt(self, running: _RunningMethod) -> ExecutorStatus:
+        details = activity.cancellation_details()
+        events = self._events
         try:
             if events.status and events.ended:
                 return events.status
@@ -114,13 +119,72 @@ class ExecutorCall:
 
     async def _cancel(self) -> ExecutorStatus:
         events = self._events
-        context = cancel_context(self._task, self._turn, events.status or self._turn.status)
+        context = _cancel_context(self._task, self._turn, events.status or self._turn.status)
         running = _RunningMethod(self._executor.cancel, context, events)
         await asyncio.wait([running.done], timeout=CANCEL_SECONDS)
         if not running.done.done():
             await running.stop()
-        elif error := running.done.result():
+        elif running.done.result():
             # Many executors say that they cannot cancel. `execute` is stopped regardless, as the SDK's handler does.
-            activity.logger.warning("The executor's cancel raised %s.", type(error).__name__)
+            activity.logger.warning("The executor's cancel raised %s.", type(running.done.result()).__name__)
         status = events.status if events.status and events.ended else ExecutorStatus(state=State.CANCELED)
         return status.model_copy(update={"told_to_cancel": True})
+
+
+class _Owner(User):
+    """The task's owner, as the SDK's `User`."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+
+    @property
+    def is_authenticated(self) -> bool:
+        return self._caller != ANONYMOUS
+
+    @property
+    def user_name(self) -> str:
+        return self._caller.name if self.is_authenticated else ""
+
+
+def _execute_context(task: Task, turn: ExecutorTurn) -> RequestContext:
+    request = {
+        "message": task.history[turn.message],
+        "configuration": {"acceptedOutputModes": task.origin.accepted_output_modes},
+        "metadata": task.origin.metadata if turn.number == 1 else {},
+    }
+    current = _sdk_task(task, turn, turn.message, turn.status) if turn.status else None
+    parsed = json_format.ParseDict(request, sdk.SendMessageRequest(), ignore_unknown_fields=True)
+    return _context(task, turn, parsed, current)
+
+
+def _cancel_context(task: Task, turn: ExecutorTurn, status: ExecutorStatus | None) -> RequestContext:
+    current = _sdk_task(task, turn, len(task.history), status or ExecutorStatus(state=State.WORKING))
+    return _context(task, turn, sdk.CancelTaskRequest(id=task.id), current)
+
+
+def _context(
+    task: Task, turn: ExecutorTurn, request: sdk.SendMessageRequest | sdk.CancelTaskRequest, current: sdk.Task | None
+) -> RequestContext:
+    caller = task.origin.caller
+    call = ServerCallContext(
+        user=_Owner(caller),
+        tenant=caller.tenant,
+        requested_extensions=set(task.history[turn.message].get("extensions", ())),
+        state={"headers": {}, "idempotency_key": turn.key},
+    )
+    return RequestContext(call, request, task.id, task.origin.context_id, current)
+
+
+def _sdk_task(task: Task, turn: ExecutorTurn, length: int, status: ExecutorStatus) -> sdk.Task:
+    history = [message for at, message in enumerate(task.history[:length]) if at not in turn.hidden]
+    if status.state in WAITING and history[-1]["role"] == "ROLE_AGENT":
+        history.pop()  # The latest question is the status, as it is under the SDK's handler.
+    view = {
+        "id": task.id,
+        "contextId": task.origin.context_id,
+        "status": {"state": status.state.wire, "message": status.message},
+        "history": history,
+        "artifacts": list(task.artifacts.values()),
+        "metadata": status.metadata or None,
+    }
+    return json_format.ParseDict(view, sdk.Task(), ignore_unknown_fields=True)

@@ -24,6 +24,8 @@ _RETURNS_WITHIN = 0.5  # Seconds. An executor that asks and takes longer to retu
 
 
 class ExecutorEventQueue(TaskPublisher, EventQueue):
+    """Takes an executor's events in the SDK's types, and publishes them as journal entries."""
+
     _merges_progress = False  # Some executors stream their tokens as status messages.
 
     def __init__(self, turn: ExecutorTurn) -> None:
@@ -52,14 +54,15 @@ class ExecutorEventQueue(TaskPublisher, EventQueue):
         while True:
             await self._changed.wait()
             self._changed.clear()
-            if (status := self.status) and status.state in WAITING:
+            status = self.status
+            if status and status.state in WAITING:
                 await asyncio.sleep(_RETURNS_WITHIN)
                 async with self._in_order:
                     if self.status is status:
                         self._asking = True
                         await self._report(status)
 
-    async def _go_on(self) -> None:
+    async def _withdraw_question(self) -> None:
         """Has the question withdrawn first: while it is open, it hides every status message."""
         self._asking = False
         # A fault here is not the executor's. If Temporal is lost, the publisher ends the turn.
@@ -68,14 +71,13 @@ class ExecutorEventQueue(TaskPublisher, EventQueue):
             await self._workflow.query(names.STATUS_QUERY)  # Answered only after the signal has been handled.
 
     async def _report(self, status: ExecutorStatus) -> None:
-        await self._workflow.signal(
-            names.EXECUTOR_STATUS_SIGNAL, args=[self._turn.number, self._turn.attempt, status.to_dict()]
-        )
+        args = [self._turn.number, self._turn.attempt, status.to_dict()]
+        await self._workflow.signal(names.EXECUTOR_STATUS_SIGNAL, args=args)
 
     async def _receive(self, event: Event) -> None:
         async with self._in_order:
             if self._asking and isinstance(event, sdk.TaskStatusUpdateEvent) and _state(event.status) not in WAITING:
-                await self._go_on()
+                await self._withdraw_question()
             self._take_event(event)
 
     def _take_event(self, event: Event) -> None:
@@ -96,10 +98,10 @@ class ExecutorEventQueue(TaskPublisher, EventQueue):
                     self._metadata |= from_sdk(event.metadata)
                     for artifact in event.artifacts:
                         self._publish(e.Chunk(artifact=_artifact(artifact), last_chunk=True))
-                    self._move(event.status)
+                    self._set_status(event.status)
             case sdk.TaskStatusUpdateEvent():
                 self._metadata |= from_sdk(event.metadata)
-                self._move(event.status)
+                self._set_status(event.status)
             case sdk.TaskArtifactUpdateEvent():
                 chunk = e.Chunk(artifact=_artifact(event.artifact), append=event.append, last_chunk=event.last_chunk)
                 self._publish(chunk)
@@ -107,7 +109,7 @@ class ExecutorEventQueue(TaskPublisher, EventQueue):
             case _:
                 raise TypeError(f"An executor publishes messages, tasks and their updates, not {type(event).__name__}.")
 
-    def _move(self, status: sdk.TaskStatus) -> None:
+    def _set_status(self, status: sdk.TaskStatus) -> None:
         state, message = _state(status), _message(status.message)
         if state in (State.SUBMITTED, State.WORKING):
             state = State.WORKING

@@ -4,24 +4,13 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
-from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...contracts import names
 from ...contracts.limits import check_inline, stored_size
-from ...contracts.remote import (
-    CallFault,
-    ChooseInput,
-    ChooseResult,
-    FollowInput,
-    RemoteAddress,
-    RemoteResult,
-    SendInput,
-    backoff,
-)
+from ...contracts.remote import ChooseInput, ChooseResult, FollowInput, RemoteAddress, RemoteResult, SendInput, backoff
 from ...contracts.remote_cursor import state_of
 from ...contracts.remote_results import digest_of, flaw_of
 from ...journal.states import FailureKind
@@ -29,14 +18,14 @@ from ...protocol.errors import Refusal
 from ...protocol.parts import Json
 from ...protocol.states import ENDINGS, State
 from ...settings import Settings
+from ..heartbeats import heartbeating
 from . import sending
 from .cards import Endpoint
 from .client import RemoteClient, fault_of
 from .connections import RemoteRegistry
 from .faults import RemoteFault
-from .following import FollowAttempt
-from .replies import CallError
-from .watcher import IdleWatchers
+from .following import FollowAttempt, IdleWatchers, retry_in
+from .replies import CallError, unusable
 
 _LAST_SECONDS = 10
 """How long a worker that is shutting down waits for the reply to a send. Without it, the send would be in doubt."""
@@ -46,7 +35,7 @@ _GLANCE_SECONDS = 0.25
 
 
 class RemoteActivities:
-    """The workers of one plugin share its connections."""
+    """The activities that call remote agents. The workers of one plugin share its connections."""
 
     def __init__(self, settings: Settings) -> None:
         self._remotes = RemoteRegistry(settings)
@@ -75,7 +64,7 @@ class RemoteActivities:
     async def send(self, plain: Any) -> Any:
         work = asyncio.create_task(self._send_storably(SendInput.model_validate(plain)))
         try:
-            async with _heartbeating():
+            with heartbeating():
                 try:
                     await asyncio.wait([work])
                 except asyncio.CancelledError:
@@ -89,45 +78,41 @@ class RemoteActivities:
     async def follow(self, plain: Any) -> Any:
         request = FollowInput.model_validate(plain)
         following = FollowAttempt(request, self._idle_watchers)
-        async with _heartbeating(lambda: [following.notes.to_dict()]):
+        with heartbeating(details=lambda: [following.heartbeat.to_dict()]):
             try:
                 began = time.monotonic()
-                report = await following.run(await self._wire(request.target))
-                if _ended(report) and activity.info().attempt == 1 and time.monotonic() - began < _GLANCE_SECONDS:
+                result = await following.run(await self._client(request.target))
+                if _ended(result) and activity.info().attempt == 1 and time.monotonic() - began < _GLANCE_SECONDS:
                     self._quick.add(request.target.remote)
-                return await _stored(report)
+                return await _stored(result)
             except CallError as error:
                 fault = error.fault
             return following.failed(fault).to_dict()
 
     @activity.defn(name=names.CANCEL_REMOTE_ACTIVITY)
     async def cancel(self, plain: Any) -> Any:
-        async with _heartbeating():
+        with heartbeating():
             try:
                 return (await self._cancel(RemoteAddress.model_validate(plain))).to_dict()
             except CallError as error:
                 if not error.fault.retryable:
                     return RemoteResult(cancel="unconfirmed").to_dict()
                 delay = min(backoff(activity.info().attempt, error.fault.retry_after, 0.5), 30)
-                raise ApplicationError(
-                    error.fault.text,
-                    next_retry_delay=timedelta(seconds=delay),
-                    category=ApplicationErrorCategory.BENIGN,
-                ) from None
+                raise retry_in(delay, error.fault.text) from None
 
     @activity.defn(name=names.CHOOSE_ACTIVITY)
     async def choose(self, plain: Any) -> Any:
-        wanted, remotes = ChooseInput.model_validate(plain), self._remotes
+        wanted = ChooseInput.model_validate(plain)
         if not (wanted.skill or wanted.tag):
-            return ChooseResult(names=remotes.names()).to_dict()
-        async with _heartbeating():
+            return ChooseResult(names=self._remotes.names()).to_dict()
+        with heartbeating():
             return (await self._choose(wanted)).to_dict()
 
     @activity.defn(name=names.CARDS_ACTIVITY)
     async def cards(self, plain: Any) -> Any:
         """Pairs, because the converter sorts an object's keys and the order of the settings is the preference."""
         wanted = ChooseInput.model_validate(plain)
-        async with _heartbeating():
+        with heartbeating():
             cards = await self._remotes.cards()
             chosen = (await self._choose(wanted)).names if wanted.to_dict() else list(cards)
         return [[name, cards[name]] for name in chosen if name in cards]
@@ -138,57 +123,56 @@ class RemoteActivities:
         except RemoteFault as error:
             return ChooseResult(names=[], fault=fault_of(error))
 
-    async def _wire(self, target: RemoteAddress) -> RemoteClient:
+    async def _client(self, target: RemoteAddress) -> RemoteClient:
         try:
             return RemoteClient(await self._remotes.connect(target.remote), target.session, self._proven)
         except RemoteFault as error:
             raise CallError(fault_of(error)) from None
 
     async def _send_storably(self, request: SendInput) -> Json:
-        report = await self._send(request)
+        result = await self._send(request)
         try:
-            return await _stored(report)
+            return await _stored(result)
         except CallError as error:
-            if report.task and state_of(report.task) not in ENDINGS:  # Its id is needed to cancel it.
-                return RemoteResult(task=_bare(report.task, State.WORKING)).to_dict()
+            if result.task and state_of(result.task) not in ENDINGS:  # Its id is needed to cancel it.
+                return RemoteResult(task=_ids_and_state(result.task, State.WORKING)).to_dict()
             return RemoteResult(fault=error.fault).to_dict()
 
     async def _send(self, request: SendInput) -> RemoteResult:
         # Temporal tries an activity again only when an attempt gave no result. The workflow does all other retries.
         interrupted = request.interrupted or activity.info().attempt > 1
         try:
-            wire = await self._wire(request.target)
+            client = await self._client(request.target)
         except CallError as error:
-            return RemoteResult(
-                fault=error.fault.model_copy(update={"in_doubt": interrupted, "interrupted": interrupted})
-            )
-        report = await sending.send(wire, request, interrupted=interrupted)
-        if report.task and not (request.target.task_id or _ended(report)) and request.target.remote in self._quick:
-            return await self._glance(wire, request.target.remote, report.task["id"]) or report
-        return report
+            fault = error.fault.model_copy(update={"in_doubt": interrupted, "interrupted": interrupted})
+            return RemoteResult(fault=fault)
+        result = await sending.send(client, request, interrupted=interrupted)
+        if result.task and not (request.target.task_id or _ended(result)) and request.target.remote in self._quick:
+            return await self._look_once(client, request.target.remote, result.task["id"]) or result
+        return result
 
-    async def _glance(self, wire: RemoteClient, remote: str, task_id: str) -> RemoteResult | None:
+    async def _look_once(self, client: RemoteClient, remote: str, task_id: str) -> RemoteResult | None:
         """Saves a quick call its second activity. It is brief, because the task's id is not on record yet."""
         with contextlib.suppress(CallError, TimeoutError):
             async with asyncio.timeout(_GLANCE_SECONDS):
-                report = RemoteResult(task=await wire.get(task_id))
-            if _ended(report):
-                return report
+                result = RemoteResult(task=await client.get(task_id))
+            if _ended(result):
+                return result
         self._quick.discard(remote)
         return None
 
     async def _cancel(self, target: RemoteAddress) -> RemoteResult:
-        wire = await self._wire(target)
+        client = await self._client(target)
         task_id = target.task_id
         for lag in (0, 1):  # A listing may be behind.
             if not task_id:
                 await asyncio.sleep(lag)
-                task_id = (await sending.find(wire, target) or {}).get("id")
+                task_id = (await sending.find(client, target) or {}).get("id")
         if not task_id:
             return RemoteResult(cancel="unconfirmed")
         refused = False
         try:
-            await wire.cancel(task_id)
+            await client.cancel(task_id)
         except CallError as error:
             # The official SDK reports an executor that cannot cancel as an internal error.
             if error.fault.retryable and (not error.fault.in_doubt or activity.info().attempt < 3):
@@ -197,52 +181,41 @@ class RemoteActivities:
         # Only the task's state confirms. A refusal may mean that an earlier attempt got through.
         for pause in _CONFIRMATION_PAUSES:
             await asyncio.sleep(pause)
-            task = await wire.get(task_id)
+            task = await client.get(task_id)
             if refused or state_of(task) in ENDINGS:
                 break
         state = state_of(task)
-        report = RemoteResult(task=_bare(task, state))
-        report.sha256 = digest_of(task) if state is State.COMPLETED else None
-        ran_on = refused or state in ENDINGS
-        report.cancel = "confirmed" if state is State.CANCELED else "refused" if ran_on else "unconfirmed"
-        return report
+        result = RemoteResult(task=_ids_and_state(task, state))
+        result.sha256 = digest_of(task) if state is State.COMPLETED else None
+        result.cancel = "refused" if refused or state in ENDINGS else "unconfirmed"
+        if state is State.CANCELED:
+            result.cancel = "confirmed"
+        return result
 
 
-@contextlib.asynccontextmanager
-async def _heartbeating(details: Callable[[], list[Any]] = list) -> AsyncIterator[None]:
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(1)
-            activity.heartbeat(*details())
-
-    beating = asyncio.create_task(beat())
-    try:
-        yield
-    finally:
-        beating.cancel()
+def _ended(result: RemoteResult) -> bool:
+    return result.task is not None and state_of(result.task) in ENDINGS
 
 
-def _ended(report: RemoteResult) -> bool:
-    return report.task is not None and state_of(report.task) in ENDINGS
-
-
-def _bare(task: Json, state: State) -> Json:
+def _ids_and_state(task: Json, state: State) -> Json:
     """What fits in a history whatever the remote has said."""
     return {"id": task["id"], "contextId": task["contextId"], "status": {"state": state.wire}}
 
 
-async def _stored(report: RemoteResult) -> Json:
-    """The report as the history will keep it."""
-    if result := report.message or (report.task and state_of(report.task) is State.COMPLETED and report.task):
-        report.sha256, report.flaw = await asyncio.to_thread(lambda: (digest_of(result), flaw_of(result)))
-    if report.task and "history" in report.task:
+async def _stored(result: RemoteResult) -> Json:
+    """The result as the history will keep it."""
+    completed = result.task if result.task and state_of(result.task) is State.COMPLETED else None
+    reply = result.message or completed
+    if reply:
+        result.sha256, result.flaw = await asyncio.to_thread(lambda: (digest_of(reply), flaw_of(reply)))
+    if result.task and "history" in result.task:
         # The workflow knows what it sent, and a remote may keep a message for every token.
-        said = [message for message in report.task["history"] if message["role"] == "ROLE_AGENT"]
-        report.task = report.task | {"history": said[-_KEPT_MESSAGES:]}
-    plain = report.to_dict()
+        said = [message for message in result.task["history"] if message["role"] == "ROLE_AGENT"]
+        result.task = result.task | {"history": said[-_KEPT_MESSAGES:]}
+    plain = result.to_dict()
     if not activity.client().data_converter.external_storage:
         try:
             check_inline("The remote's reply", stored_size(plain))
         except Refusal as refusal:
-            raise CallError(CallFault(kind=FailureKind.LIMIT, text=refusal.message)) from None
+            raise unusable(refusal.message, FailureKind.LIMIT) from None
     return plain

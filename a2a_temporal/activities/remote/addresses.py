@@ -45,7 +45,7 @@ def prefix_of(configured: httpx.URL) -> str:
     return "" if path.endswith(".json") else path
 
 
-def moved_home(advertised: httpx.URL, configured: httpx.URL) -> httpx.URL:
+def on_configured_origin(advertised: httpx.URL, configured: httpx.URL) -> httpx.URL:
     """The address on the configured origin that stands for one on a card.
 
     An agent in a container or behind a gateway often advertises the address that it listens on. A card is also not
@@ -54,7 +54,8 @@ def moved_home(advertised: httpx.URL, configured: httpx.URL) -> httpx.URL:
     path, prefix = path_of(advertised), prefix_of(configured)
     if not same_origin(advertised, configured) and not f"{path}/".startswith(f"{prefix}/"):
         # A gateway has put a prefix before the agent's own paths; the two may overlap.
-        while not prefix.endswith(shared := path.rstrip("/")) and shared:
-            path = shared.rpartition("/")[0]
-        path = prefix + path_of(advertised)[len(shared) :]
+        shared = path.rstrip("/")
+        while not prefix.endswith(shared):
+            shared = shared.rpartition("/")[0].rstrip("/")
+        path = prefix + path[len(shared) :]
     return at_path(configured, path).copy_with(query=advertised.query or None)

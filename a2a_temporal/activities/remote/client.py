@@ -42,6 +42,8 @@ _LONGEST_ID = 2_000
 
 
 class RemoteClient:
+    """The A2A operations on one remote. Each raises `CallError` if it fails."""
+
     def __init__(self, connection: Connection, session: str, proven: dict[str, Endpoint]) -> None:
         """`proven` is the worker's note of the endpoint that last worked for each remote."""
         self.connection = connection
@@ -75,7 +77,8 @@ class RemoteClient:
             page = page if isinstance(page, dict) else {"tasks": page}
             listed = page.get("tasks")
             tasks += [_task(self._event(each)) for each in listed] if isinstance(listed, list) else []
-            if not (token := page.get("nextPageToken")):
+            token = page.get("nextPageToken")
+            if not token:
                 break
         # A remote may ignore the filter.
         return [task for task in tasks if task["contextId"] == context_id]
@@ -83,7 +86,7 @@ class RemoteClient:
     async def subscribe(self, task_id: str) -> AsyncGenerator[Json]:
         """Call `get` first, which settles the dialect."""
         endpoint = self._endpoints()[0]
-        with _as_wire_errors():
+        with _as_call_errors():
             async with self._open(endpoint, "subscribe", {"id": task_id}, None) as response:
                 if not (response.is_success and _is_stream(response)):
                     body = await replies.read_json(response, self._limit)
@@ -122,7 +125,7 @@ class RemoteClient:
         return True
 
     async def _exchange(self, endpoint: Endpoint, operation: Operation, params: Json, patience: float) -> Any:
-        with _as_wire_errors():
+        with _as_call_errors():
             # httpx times each read, so a reply that trickles would never end.
             async with (
                 asyncio.timeout(patience + _CONNECT_SECONDS),
@@ -185,8 +188,8 @@ class RemoteClient:
         headers = {"Accept": "text/event-stream" if operation == "subscribe" else "application/json"}
         if endpoint.version == "1.0":
             headers |= {"A2A-Version": "1.0", "A2A-Extensions": EXTENSION}
-        if name := self.connection.settings.session_header:
-            headers[name] = self._session
+        if self.connection.settings.session_header:
+            headers[self.connection.settings.session_header] = self._session
         url = httpx.URL(endpoint.url)
         body: Json | None
         if endpoint.binding == "JSONRPC":
@@ -212,7 +215,7 @@ def fault_of(error: RemoteFault) -> CallFault:
 
 
 @contextlib.contextmanager
-def _as_wire_errors() -> Iterator[None]:
+def _as_call_errors() -> Iterator[None]:
     try:
         yield
     except RemoteFault as error:  # No credential could be had, so the request was not made, or was refused.
@@ -244,6 +247,7 @@ def _task(event: Json) -> Json:
     if "task" in event:
         return dict(event["task"])
     # Some remotes answer a send with the task's first event.
-    if (update := event.get("statusUpdate")) and update["taskId"]:
+    update = event.get("statusUpdate")
+    if update and update["taskId"]:
         return {"id": update["taskId"]} | {key: value for key, value in update.items() if key != "taskId"}
     raise replies.garbled("The remote's reply is not a task.")

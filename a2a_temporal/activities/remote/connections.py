@@ -14,9 +14,8 @@ from ...protocol.parts import EXTENSION, Json
 from ...settings import Settings
 from ...settings.remotes import Remote, by_name
 from .addresses import QuietUrl, path_of
-from .cards import Endpoint, endpoints_of, read_card
+from .cards import Endpoint, FetchedCard, endpoints_of, fetch_card, read_card
 from .credentials import Credentials, open_client
-from .discovery import Fetched, fetch_card
 from .faults import RemoteFault
 
 logger = logging.getLogger(__name__)
@@ -29,6 +28,8 @@ _RETRY_SECONDS = 30
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Connection:
+    """All that a request to one remote needs: its checked card, its endpoints and its signed-in client."""
+
     name: str
     settings: Remote
     card: Json
@@ -57,8 +58,8 @@ class Connection:
         return any(each["id"] == skill for each in self.card["skills"])
 
 
-class Link:
-    """One remote. Making it reads files and loads certificates, so it is made off the event loop."""
+class RemoteHttp:
+    """The signed-in HTTP client of one remote. Making it reads files, so it is made off the event loop."""
 
     def __init__(self, name: str, settings: Remote) -> None:
         self._name = name
@@ -103,12 +104,14 @@ class Link:
         await self._credentials.aclose()
 
 
-class _Cached:
+class _CachedConnection:
+    """Keeps one remote's connection, fetches its card again when that expires, and keeps the last good one."""
+
     def __init__(self, name: str, settings: Remote) -> None:
         self._name = name
         self._settings = settings
-        self._link: Link | None = None
-        self._fetched: Fetched | None = None
+        self._client: RemoteHttp | None = None
+        self._fetched: FetchedCard | None = None
         self._connection: Connection | None = None
         self._expires = -math.inf
         self._refreshing: asyncio.Task[Connection | RemoteFault] | None = None
@@ -127,12 +130,13 @@ class _Cached:
     async def _refresh(self) -> Connection | RemoteFault:
         known = self._fetched
         try:
-            self._link = self._link or await asyncio.to_thread(Link, self._name, self._settings)
+            self._client = self._client or await asyncio.to_thread(RemoteHttp, self._name, self._settings)
             seconds = _REFRESH_SECONDS if known else FETCH_SECONDS
-            fetched = await fetch_card(self._link.http, self._settings, known, seconds)
+            fetched = await fetch_card(self._client.http, self._settings, known, seconds)
             if not (known and self._connection and fetched.body == known.body):
-                self._connection = await asyncio.to_thread(self._link.connection, fetched.body)
-            self._fetched, self._expires = fetched, time.monotonic() + fetched.max_age
+                self._connection = await asyncio.to_thread(self._client.connection, fetched.body)
+            self._fetched = fetched
+            self._expires = time.monotonic() + fetched.max_age
         except RemoteFault as fault:
             if not (known and self._connection):
                 return fault
@@ -145,9 +149,9 @@ class _Cached:
         if self._refreshing:
             self._refreshing.cancel()
             await asyncio.wait([self._refreshing])
-        if self._link:
-            await self._link.aclose()
-        self._link = self._fetched = self._connection = self._refreshing = None
+        if self._client:
+            await self._client.aclose()
+        self._client = self._fetched = self._connection = self._refreshing = None
 
 
 class RemoteRegistry:
@@ -155,7 +159,7 @@ class RemoteRegistry:
 
     def __init__(self, settings: Settings) -> None:
         reachable = by_name(settings.remotes, settings.proxies)
-        self._remotes = {name: _Cached(name, each) for name, each in reachable.items()}
+        self._remotes = {name: _CachedConnection(name, each) for name, each in reachable.items()}
 
     def names(self) -> list[str]:
         """In the order of the settings."""
@@ -171,7 +175,7 @@ class RemoteRegistry:
 
     async def cards(self) -> dict[str, Json]:
         """The card of every remote that has a usable one."""
-        connections, _ = await self._survey()
+        connections, _ = await self._connect_all()
         return {each.name: each.card for each in connections}
 
     async def choose(self, *, skill: str | None = None, tag: str | None = None) -> list[str]:
@@ -179,7 +183,7 @@ class RemoteRegistry:
 
         If there is none but a card is down, it raises a retryable fault: that remote may be the one.
         """
-        connections, faults = await self._survey()
+        connections, faults = await self._connect_all()
         chosen = [each.name for each in connections if _offers(each.card, skill, tag)]
         down = [f"'{name}': {fault.text}" for name, fault in faults.items() if fault.retryable]
         if down and not chosen:
@@ -190,7 +194,7 @@ class RemoteRegistry:
         for each in self._remotes.values():
             await each.aclose()
 
-    async def _survey(self) -> tuple[list[Connection], dict[str, RemoteFault]]:
+    async def _connect_all(self) -> tuple[list[Connection], dict[str, RemoteFault]]:
         faults: dict[str, RemoteFault] = {}
 
         async def attempt(name: str) -> Connection | None:

@@ -20,8 +20,8 @@ from ...journal.states import FailureKind
 from ...settings.remotes import OAuth2, Remote, fits_header, is_loopback
 from ...telemetry.tracing import trace_headers
 from .addresses import QuietUrl, path_of, same_origin, with_query
-from .bodies import read_capped
-from .faults import RemoteFault, is_passing, network_cause, retry_after
+from .faults import RemoteFault, is_transient, network_cause, retry_after
+from .replies import read_capped
 
 Flow = AsyncGenerator[httpx.Request, httpx.Response]
 
@@ -43,9 +43,8 @@ def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
     try:
         tls = ssl.create_default_context(cafile=settings.ca_cert) if settings.ca_cert else httpx.create_ssl_context()
     except OSError as error:
-        raise NoCredentials(
-            f"ca_cert {settings.ca_cert} cannot be read as PEM certificates: {error.strerror}"
-        ) from None
+        text = f"ca_cert {settings.ca_cert} cannot be read as PEM certificates: {error.strerror}"
+        raise NoCredentials(text) from None
     if settings.client_cert:
         try:  # With no password given, OpenSSL would ask for one on the worker's terminal.
             tls.load_cert_chain(settings.client_cert, settings.client_key, password="")
@@ -72,7 +71,7 @@ async def _continue_trace(request: httpx.Request) -> None:
 
 
 class Credentials(httpx.Auth):
-    """A `RemoteFault` raised from here means that the remote has not accepted the request."""
+    """Adds a remote's credentials to each request. A `RemoteFault` from here means that it was not accepted."""
 
     def __init__(self, settings: Remote) -> None:
         self._origin = httpx.URL(settings.url)
@@ -103,9 +102,8 @@ class Credentials(httpx.Auth):
     def scrub(self, text: str) -> str:
         """Removes the credentials from what a remote said: an error often repeats the request."""
         for secret in sorted({*self._secrets, *self._sent}, key=len, reverse=True):
-            text = re.sub(
-                re.escape(secret) if len(secret) >= _SHORTEST_SECRET else rf"\b{re.escape(secret)}\b", "***", text
-            )
+            pattern = re.escape(secret) if len(secret) >= _SHORTEST_SECRET else rf"\b{re.escape(secret)}\b"
+            text = re.sub(pattern, "***", text)
         return text
 
     async def async_auth_flow(self, request: httpx.Request) -> Flow:
@@ -178,29 +176,23 @@ class _Tokens(httpx.Auth):
         request = self._request()
         where = f"the token endpoint {request.url}"
         try:
-            async with (
-                asyncio.timeout(_TOKEN_SECONDS),
-                aclosing(await self.http.send(request, stream=True)) as response,
-            ):
-                body = await read_capped(response, _TOKEN_BYTES)
+            async with asyncio.timeout(_TOKEN_SECONDS), aclosing(await self.http.send(request, stream=True)) as reply:
+                body = await read_capped(reply, _TOKEN_BYTES)
         except (httpx.HTTPError, OSError) as error:
             raise NoCredentials(f"{where} cannot be reached: {network_cause(error)}", retryable=True) from None
         try:
-            reply = dict(json.loads(body or b""))
+            fields = dict(json.loads(body or b""))
         except (ValueError, TypeError, RecursionError):
-            reply = {}
-        token = reply.get("access_token")
-        if response.is_success and isinstance(token, str) and fits_header(token):
-            lifetime = str(reply.get("expires_in"))
+            fields = {}
+        token = fields.get("access_token")
+        if reply.is_success and isinstance(token, str) and fits_header(token):
+            lifetime = str(fields.get("expires_in"))
             return token, float(lifetime) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", lifetime) else math.inf
         # Only a code of RFC 6749 is repeated: a description may quote the secret.
-        code = str(reply.get("error"))
+        code = str(fields.get("error"))
         named = f" ({code})" if re.fullmatch(r"(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}", code) else ""
-        raise NoCredentials(
-            f"{where} gave no token: HTTP {response.status_code}{named}",
-            retryable=is_passing(response),
-            retry_after=retry_after(response),
-        )
+        text = f"{where} gave no token: HTTP {reply.status_code}{named}"
+        raise NoCredentials(text, retryable=is_transient(reply), retry_after=retry_after(reply))
 
     def _request(self) -> httpx.Request:
         grant = self._grant

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -23,7 +24,7 @@ class RemoteFault(Exception):
         self.retry_after = retry_after
 
 
-def is_passing(response: httpx.Response) -> bool:
+def is_transient(response: httpx.Response) -> bool:
     """The same request may well succeed later."""
     return response.status_code in (408, 429) or response.is_server_error
 
@@ -40,21 +41,25 @@ def retry_after(response: httpx.Response) -> float | None:
     return max((when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0)
 
 
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
 def network_cause(error: BaseException) -> str:
     """Names what went wrong without quoting the exception, whose text can repeat what was sent."""
     if isinstance(error, httpx.TimeoutException | TimeoutError):
         return "it did not answer in time"
     if isinstance(error, httpx.DecodingError):
         return "its Content-Encoding is not a single, intact gzip"
-    cause: BaseException | None = error
-    while cause:
+    for cause in causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
             return f"its certificate is not trusted ({cause.verify_message}); ca_cert names a private authority"
         if isinstance(cause, ssl.SSLError) and cause.reason:
             return f"TLS failed ({cause.reason})"
         if isinstance(cause, socket.gaierror):
             return "its host name does not resolve"
-        cause = cause.__cause__ or cause.__context__
     if isinstance(error, httpx.ConnectError):
         return "nothing accepts connections there"
     return f"the connection failed ({type(error).__name__})"

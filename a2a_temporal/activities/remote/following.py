@@ -1,107 +1,127 @@
-"""One attempt of the follow activity. It only ever reads.
+"""Follows a remote task: one attempt of the follow activity, and the watcher that feeds it. It only ever reads.
 
-When there is nothing to report, the attempt fails on purpose and names the delay before the next. Temporal keeps that
+While the task is lively, an attempt stays with it, and a `RemoteTaskWatcher` keeps a snapshot of it up to date. When
+there is nothing to report, the attempt fails on purpose and names the delay before the next. Temporal keeps that
 timer outside the history, so a wait of any length adds no event and holds no slot between looks.
 """
 
 import asyncio
 import contextlib
 import random
+import time
+import uuid
 from datetime import UTC, datetime, timedelta
 
+from pydantic import Field
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...contracts import names
+from ...contracts.limits import stored_size
 from ...contracts.remote import CallFault, FollowInput, RemoteResult, backoff
-from ...contracts.remote_cursor import advance, is_settled, outline, progress_fingerprint, state_of
+from ...contracts.remote_cursor import advance, extension_of, is_settled, outline, progress_fingerprint, state_of
 from ...journal.model import JsonModel, Moment
 from ...protocol.parts import Json
-from ...protocol.states import State
+from ...protocol.states import ENDINGS, WAITING, State
 from .client import RemoteClient
-from .watcher import IdleWatchers, RemoteTaskWatcher
+from .replies import CallError, too_large
 
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _TICK = 0.25
+_DISTRUST_SECONDS = 5
+"""A stream can stay open and silent after its task has ended, so a silent one is checked this often."""
+_LINGER_SECONDS = 10
+
+
 _SHORTEST_POLL, _LONGEST_POLL = 1.0, 60.0
 
 
 class FollowHeartbeat(JsonModel):
     """What one attempt hands to the next, as heartbeat details."""
 
-    pulse: str
+    fingerprint: str = Field(alias="pulse")
     progressed_at: Moment
     faults: int = 0
 
 
 class FollowAttempt:
-    def __init__(self, request: FollowInput, idle_watchers: IdleWatchers) -> None:
-        info, cursor = activity.info(), request.cursor
+    """Reads a remote task until there is something to report, or until it is time to leave and retry."""
+
+    def __init__(self, request: FollowInput, idle_watchers: "IdleWatchers") -> None:
+        info = activity.info()
         self._request = request
         self._idle_watchers = idle_watchers
         self._scheduled = info.scheduled_time
-        self.notes = FollowHeartbeat(pulse=cursor.pulse, progressed_at=cursor.progressed_at)
+        self.heartbeat = FollowHeartbeat(
+            fingerprint=request.cursor.fingerprint, progressed_at=request.cursor.progressed_at
+        )
         if info.heartbeat_details:
-            self.notes = FollowHeartbeat.model_validate(info.heartbeat_details[0])
+            self.heartbeat = FollowHeartbeat.model_validate(info.heartbeat_details[0])
 
-    async def run(self, wire: RemoteClient) -> RemoteResult:
+    async def run(self, client: RemoteClient) -> RemoteResult:
         request = self._request
         assert request.target.task_id
-        watch = self._idle_watchers.take(request.watch)
+        watcher = self._idle_watchers.take(request.watch)
         try:
-            task = watch.task if watch else await wire.get(request.target.task_id)
-            self.notes.faults, version = 0, -1
+            task = watcher.task if watcher else await client.get(request.target.task_id)
+            self.heartbeat.faults = 0
+            version = -1
             while True:
                 if is_settled(request.cursor, task, _now()):
                     return RemoteResult(task=task)
-                if not watch or watch.version != version:
-                    self._note(task)
-                holds = self._holds(wire)
-                # A change is left to gather company for a moment, unless this attempt is about to end.
-                if not holds or (watch and self._is_due(task) and (watch.version != version or self._is_silent())):
-                    version = watch.version if watch else version
-                    if report := self._report(task, frozenset(watch.closed if watch else ())):
-                        if watch:
-                            report.watch, watch = self._idle_watchers.keep(watch), None
-                        return report
-                if not holds:
-                    raise self._later(f"'{request.target.remote}' has no news.", self._poll_interval())
-                watch = watch or RemoteTaskWatcher(wire, task)
+                if not watcher or watcher.version != version:
+                    self._note_progress(task)
+                stays = self._stays(client)
+                # A change waits a moment for others to batch with, unless this attempt is about to end.
+                if not stays or (watcher and self._is_due(task) and (watcher.version != version or self._is_silent())):
+                    version = watcher.version if watcher else version
+                    result = self._result(task, frozenset(watcher.closed if watcher else ()))
+                    if result:
+                        if watcher:
+                            result.watch = self._idle_watchers.keep(watcher)
+                            watcher = None
+                        return result
+                if not stays:
+                    raise self._retry_later(f"'{request.target.remote}' has no news.", self._poll_interval())
+                watcher = watcher or RemoteTaskWatcher(client, task)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(watch.halted.wait(), _TICK)
-                watch.halted.clear()
-                watch.check()
-                task = watch.task
+                    await asyncio.wait_for(watcher.halted.wait(), _TICK)
+                watcher.halted.clear()
+                watcher.check()
+                task = watcher.task
         finally:
-            if watch:
-                watch.close()
+            if watcher:
+                watcher.close()
 
     def failed(self, fault: CallFault) -> RemoteResult:
         """Reports the fault once it is final, and until then has the activity tried again."""
-        request, notes = self._request, self.notes
-        notes.faults += 1
+        request, heartbeat = self._request, self.heartbeat
+        heartbeat.faults += 1
         # A task that was just made may not have reached the replica that was asked.
-        passing = fault.retryable or fault.lost
-        if request.max_attempts is not None and (notes.faults >= request.max_attempts or not passing):
-            return RemoteResult(fault=fault.model_copy(update={"attempts": notes.faults, "in_doubt": False}))
+        transient = fault.retryable or fault.lost
+        if request.max_attempts is not None and (heartbeat.faults >= request.max_attempts or not transient):
+            return RemoteResult(fault=fault.model_copy(update={"attempts": heartbeat.faults, "in_doubt": False}))
         if self._is_silent():
-            return RemoteResult(silent=self._silent())
-        raise self._later(fault.text, backoff(notes.faults, fault.retry_after, random.random()), fault.retry_after)
+            return RemoteResult(silent=self._silent_seconds())
+        raise self._retry_later(
+            fault.text, backoff(heartbeat.faults, fault.retry_after, random.random()), fault.retry_after
+        )
 
-    def _note(self, task: Json) -> None:
-        if (pulse := progress_fingerprint(task)) != self.notes.pulse:
-            self.notes.pulse, self.notes.progressed_at = pulse, _now()
+    def _note_progress(self, task: Json) -> None:
+        fingerprint = progress_fingerprint(task)
+        if fingerprint != self.heartbeat.fingerprint:
+            self.heartbeat.fingerprint = fingerprint
+            self.heartbeat.progressed_at = _now()
 
-    def _holds(self, wire: RemoteClient) -> bool:
+    def _stays(self, client: RemoteClient) -> bool:
         """Whether to stay with the task, in an activity slot, or to leave and look again later."""
-        request = self._request
-        if request.max_attempts is None or activity.is_worker_shutdown():
+        if self._request.max_attempts is None or activity.is_worker_shutdown():
             return False
-        since = max(self._scheduled, self.notes.progressed_at) if wire.streams else self._scheduled
-        return (_now() - since).total_seconds() < wire.connection.settings.quiet_after
+        since = max(self._scheduled, self.heartbeat.progressed_at) if client.streams else self._scheduled
+        return (_now() - since).total_seconds() < client.connection.settings.quiet_after
 
     def _is_due(self, task: Json) -> bool:
-        request = self._request
-        gathered = (_now() - self._scheduled).total_seconds() >= (request.relay_after or 0)
+        gathered = (_now() - self._scheduled).total_seconds() >= (self._request.relay_after or 0)
         return gathered or self._has_moved(task) or self._is_silent()
 
     def _has_moved(self, task: Json) -> bool:
@@ -109,22 +129,24 @@ class FollowAttempt:
         was, state = self._request.cursor.state, state_of(task)
         return state is not was and (was, state) != (State.WORKING, State.SUBMITTED)
 
-    def _report(self, task: Json, closed: frozenset[str]) -> RemoteResult | None:
+    def _result(self, task: Json, closed: frozenset[str]) -> RemoteResult | None:
         request, known = self._request, self._request.cursor
-        news = advance(known, task, _now(), relay=request.relay_after is not None, closed=closed)
-        news.cursor.progressed_at = self.notes.progressed_at
-        woken = request.wake == "contact" or (request.wake == "progress" and news.cursor.pulse != known.pulse)
-        changed = self._has_moved(task) or news.status or news.chunks or news.retracted
+        changes = advance(known, task, _now(), relay=request.relay_after is not None, closed=closed)
+        changes.cursor.progressed_at = self.heartbeat.progressed_at
+        woken = request.wake == "contact" or (
+            request.wake == "progress" and changes.cursor.fingerprint != known.fingerprint
+        )
+        changed = self._has_moved(task) or changes.status or changes.chunks or changes.retracted
         silent = self._is_silent()
         if not (woken or changed or silent):
             return None
-        return RemoteResult(task=outline(task), news=news, silent=self._silent() if silent else None)
+        return RemoteResult(task=outline(task), changes=changes, silent=self._silent_seconds() if silent else None)
 
-    def _silent(self) -> float:
-        return (_now() - self.notes.progressed_at).total_seconds()
+    def _silent_seconds(self) -> float:
+        return (_now() - self.heartbeat.progressed_at).total_seconds()
 
     def _is_silent(self) -> bool:
-        return self._request.silence is not None and self._silent() >= self._request.silence
+        return self._request.silence is not None and self._silent_seconds() >= self._request.silence
 
     def _poll_interval(self) -> float:
         if activity.is_worker_shutdown():
@@ -132,17 +154,176 @@ class FollowAttempt:
         waited = (_now() - self._scheduled).total_seconds()
         return min(max(waited / 10, _SHORTEST_POLL), _LONGEST_POLL) * random.uniform(0.9, 1.1)
 
-    def _later(self, why: str, delay: float, not_before: float | None = None) -> ApplicationError:
+    def _retry_later(self, why: str, delay: float, not_before: float | None = None) -> ApplicationError:
         if self._request.silence is not None and not not_before:
-            delay = min(delay, max(self._request.silence - self._silent(), 0.05))
-        activity.heartbeat(self.notes.to_dict())
-        return ApplicationError(
-            why,
-            type=names.NO_NEWS_ERROR,
-            next_retry_delay=timedelta(seconds=delay),
-            category=ApplicationErrorCategory.BENIGN,
-        )
+            delay = min(delay, max(self._request.silence - self._silent_seconds(), 0.05))
+        activity.heartbeat(self.heartbeat.to_dict())
+        return retry_in(delay, why, names.NO_NEWS_ERROR)
+
+
+def retry_in(seconds: float, why: str, error_type: str | None = None) -> ApplicationError:
+    """Fails the attempt so that Temporal starts the next after `seconds`, and reports no error."""
+    delay = timedelta(seconds=seconds)
+    return ApplicationError(why, type=error_type, next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN)
 
 
 def _now() -> datetime:
     return datetime.now(UTC)
+
+
+class RemoteTaskWatcher:
+    """Keeps a snapshot of a remote task up to date: from its stream where that works, and otherwise by polling."""
+
+    def __init__(self, client: RemoteClient, task: Json) -> None:
+        self.task = task
+        self.version = 0
+        self.closed: set[str] = set()
+        """Artifacts whose last chunk has come."""
+        self.halted = asyncio.Event()
+        """Set when the task ends or asks, or the watcher fails. Nothing else is worth waking for at once."""
+        self._client = client
+        self._streams = client.streams
+        self._folding = False
+        self._should_poll = False
+        self._heard_at = time.monotonic()
+        self._runner = asyncio.create_task(self._run())
+        self._runner.add_done_callback(self._stopped)
+
+    def check(self) -> None:
+        """Raises the error that ended the watcher, if one did."""
+        if self._runner.done():
+            self._runner.result()
+
+    def close(self) -> None:
+        self._runner.cancel()
+
+    def _stopped(self, runner: asyncio.Task[None]) -> None:
+        if not runner.cancelled():
+            runner.exception()  # Nobody may come to read it.
+        self.halted.set()
+
+    def _update(self, task: Json) -> None:
+        self.task = task
+        self.version += 1
+        if _halts(task):
+            self.halted.set()
+
+    async def _run(self) -> None:
+        pause = _FIRST_PAUSE
+        while state_of(self.task) not in ENDINGS:
+            streamed = await self._listen() if self._streams else None
+            if not streamed or state_of(streamed) is state_of(self.task):
+                await asyncio.sleep(pause)
+                pause = min(pause * 1.5, _LONGEST_PAUSE)
+            # The stored task has the last word, unless it lags behind the stream or is already gone.
+            try:
+                stored = await self._client.get(self.task["id"])
+            except CallError as error:
+                if not (streamed and error.fault.lost):
+                    raise
+                stored = streamed
+            self._update(streamed if streamed and not _halts(stored) and state_of(streamed) in ENDINGS else stored)
+
+    async def _listen(self) -> Json | None:
+        """Follows one stream. Returns the task if the stream itself took it to an ending or a question."""
+        self._folding = False
+        self._heard_at = time.monotonic()
+        reader = asyncio.create_task(self._read())
+        try:
+            while not (await asyncio.wait([reader], timeout=_TICK))[0]:
+                if self._should_poll or time.monotonic() - self._heard_at > _DISTRUST_SECONDS:
+                    self._should_poll = False
+                    self._heard_at = time.monotonic()
+                    stored = await self._client.get(self.task["id"])
+                    if _halts(stored):
+                        return stored
+                    if not self._folding:
+                        self._update(stored)
+            return reader.result()
+        finally:
+            reader.cancel()
+
+    async def _read(self) -> Json | None:
+        limit = self._client.connection.settings.max_response_bytes
+        size = 0
+        heard = False
+        try:
+            async with contextlib.aclosing(self._client.subscribe(self.task["id"])) as events:
+                async for event in events:
+                    heard = True
+                    self._heard_at = time.monotonic()
+                    if "task" in event:
+                        self._folding = True
+                        task = event["task"]
+                    elif self._folding and "message" not in event:
+                        task = self._fold(event)
+                    else:
+                        # A stream that opens with no snapshot may have missed chunks. It only says when to look.
+                        self._should_poll = True
+                        if "statusUpdate" in event and _halts(event["statusUpdate"]):
+                            break
+                        continue
+                    size += stored_size(event.get("artifactUpdate", {}))
+                    if size > limit:  # A chunk may have replaced others.
+                        size = stored_size(task)
+                    if size > limit:
+                        raise too_large(limit)
+                    if state_of(task) in ENDINGS or ("task" not in event and _halts(task)):
+                        return dict(task)
+                    self._update(task)
+        except CallError as error:
+            # Whatever is wrong, reading the task will tell. A stream that is refused outright is not tried again.
+            self._streams = heard or error.fault.retryable
+            if error.fault.retry_after:
+                raise
+        return None
+
+    def _fold(self, event: Json) -> Json:
+        task = self.task
+        if "statusUpdate" in event:
+            metadata = task.get("metadata", {}) | event["statusUpdate"].get("metadata", {})
+            return task | {"status": event["statusUpdate"]["status"], "metadata": metadata}
+        update = event["artifactUpdate"]
+        new = update["artifact"]
+        key = new["artifactId"]
+        artifacts = {each["artifactId"]: each for each in task.get("artifacts", ())}
+        if extension_of(update).get("retracted"):
+            artifacts.pop(key, None)
+        elif update["append"] and key in artifacts:
+            old = artifacts[key]
+            metadata = old.get("metadata", {}) | new.get("metadata", {})
+            artifacts[key] = old | new | {"parts": old["parts"] + new["parts"]}
+            artifacts[key] |= {"metadata": metadata} if metadata else {}
+        elif new["parts"]:
+            artifacts[key] = new
+        if update["lastChunk"]:
+            self.closed.add(key)
+        return task | {"artifacts": list(artifacts.values())}
+
+
+class IdleWatchers:
+    """Keeps watchers running between two activities: a workflow that relays chunks comes back at once."""
+
+    def __init__(self) -> None:
+        self._watchers: dict[str, RemoteTaskWatcher] = {}
+
+    def keep(self, watcher: RemoteTaskWatcher) -> str:
+        key = uuid.uuid4().hex
+        self._watchers[key] = watcher
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._drop, key)
+        return key
+
+    def take(self, key: str | None) -> RemoteTaskWatcher | None:
+        return self._watchers.pop(key, None) if key else None
+
+    def close(self) -> None:
+        for key in list(self._watchers):
+            self._drop(key)
+
+    def _drop(self, key: str) -> None:
+        if key in self._watchers:
+            self._watchers.pop(key).close()
+
+
+def _halts(task: Json) -> bool:
+    return state_of(task) in ENDINGS | WAITING

@@ -9,19 +9,18 @@ from contextlib import aclosing
 from typing import Any, Literal
 
 import httpx
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import Field
 
+from ...journal.model import JsonModel
 from ...journal.states import FailureKind
 from ...protocol.dialects.fields import present
 from ...protocol.parts import EXTENSION, Json
 from ...settings.remotes import Remote
 from .addresses import WELL_KNOWN, QuietUrl, path_of, same_origin
-from .bodies import read_capped
-from .cards import Endpoint, Version, advertised_url, read_card
-from .connections import FETCH_SECONDS, Connection, Link
-from .discovery import CARD_BYTES, Fetched, fetch_card
+from .cards import CARD_BYTES, Endpoint, FetchedCard, Version, advertised_url, fetch_card, read_card
+from .connections import FETCH_SECONDS, Connection, RemoteHttp
 from .faults import RemoteFault, network_cause
+from .replies import read_capped
 
 _PROBE_SECONDS = 10
 _MOST_PROBES = 8
@@ -39,11 +38,9 @@ _SKILL: dict[str, type] = {"id": str, "name": str, "description": str, "tags": l
 _INTERFACE: dict[str, type] = {"url": str, "protocolBinding": str, "protocolVersion": str}
 
 
-class _Shown(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
+class Probe(JsonModel):
+    """What one endpoint on the card declares, and what it was seen to do."""
 
-
-class Probe(_Shown):
     url: str
     binding: str
     declared: Version
@@ -51,7 +48,9 @@ class Probe(_Shown):
     reachable: bool = False
 
 
-class CheckReport(_Shown):
+class CheckReport(JsonModel):
+    """What `check` prints about a remote."""
+
     ok: bool = False
     card_url: str | None = None
     name: str | None = None
@@ -70,29 +69,29 @@ class CheckReport(_Shown):
 async def inspect(settings: Remote) -> CheckReport:
     report = CheckReport()
     try:
-        async with aclosing(Link("", settings)) as link:
-            fetched = await fetch_card(link.http, settings, None, FETCH_SECONDS)
+        async with aclosing(RemoteHttp("", settings)) as client:
+            fetched = await fetch_card(client.http, settings, None, FETCH_SECONDS)
             _judge_card(report, fetched, settings)
-            await _judge_connection(report, link.connection(fetched.body))
+            await _judge_connection(report, client.connection(fetched.body))
     except RemoteFault as fault:
         report.errors.append(fault.text)
     report.ok = not report.errors
     return report
 
 
-def _judge_card(report: CheckReport, fetched: Fetched, settings: Remote) -> None:
-    served, card, configured = fetched.body, read_card(fetched.body), httpx.URL(settings.url)
-    report.card_url, report.name = str(fetched.url), card["name"]
+def _judge_card(report: CheckReport, fetched: FetchedCard, settings: Remote) -> None:
+    served = fetched.body
+    card = read_card(served)
+    configured = httpx.URL(settings.url)
+    report.card_url = str(fetched.url)
+    report.name = card["name"]
     report.skills = [each["id"] for each in card["skills"]]
     for path, fault in _field_faults(served):
         report.errors.append(f"{path} {fault}")
         if fault == "is missing":
             report.missing.append(path)
-    report.errors += [
-        f"the configured skill '{each}' is not on the card"
-        for each in settings.skills or ()
-        if each not in report.skills
-    ]
+    absent = [skill for skill in settings.skills or () if skill not in report.skills]
+    report.errors += [f"the configured skill '{skill}' is not on the card" for skill in absent]
     if len(set(report.skills)) < len(report.skills):
         report.warnings.append("several skills have the same id")
     if path_of(fetched.url).endswith(WELL_KNOWN[1]):
@@ -118,12 +117,11 @@ def _judge_card(report: CheckReport, fetched: Fetched, settings: Remote) -> None
 def _field_faults(card: Json) -> Iterator[tuple[str, str]]:
     """A2A 1.0 also forbids a required string or list to be empty."""
     modern = "supportedInterfaces" in card or "url" not in card
-    tables: list[tuple[str, Any, dict[str, type]]] = [
-        ("", card, _CARD | ({"supportedInterfaces": list} if modern else {"url": str}))
-    ]
+    address: dict[str, type] = {"supportedInterfaces": list} if modern else {"url": str}
+    tables: list[tuple[str, Any, dict[str, type]]] = [("", card, _CARD | address)]
     for name, required in (("supportedInterfaces", _INTERFACE), ("skills", _SKILL)):
-        if isinstance(items := card.get(name), list):
-            tables += [(f"{name}.{index}.", item, required) for index, item in enumerate(items)]
+        if isinstance(card.get(name), list):
+            tables += [(f"{name}.{index}.", item, required) for index, item in enumerate(card[name])]
     for prefix, table, required in tables:
         if not isinstance(table, dict):
             yield prefix.rstrip("."), "must be an object"
@@ -139,7 +137,8 @@ def _field_faults(card: Json) -> Iterator[tuple[str, str]]:
 
 async def _judge_connection(report: CheckReport, connection: Connection) -> None:
     report.streams, report.dedupes = connection.streams, connection.dedupes
-    settings, endpoints = connection.settings, connection.endpoints[:_MOST_PROBES]
+    settings = connection.settings
+    endpoints = connection.endpoints[:_MOST_PROBES]
     signed_in = any((settings.bearer_token, settings.api_key, settings.oauth2, settings.auth, settings.client_cert))
     report.endpoints = [Probe(url=each.url, binding=each.binding, declared=each.version) for each in endpoints]
     probes = [_probe(connection.http, *pair) for pair in zip(endpoints, report.endpoints, strict=True)]
@@ -177,7 +176,8 @@ async def _probe(http: httpx.AsyncClient, endpoint: Endpoint, probe: Probe) -> R
 
 
 def _get_task(http: httpx.AsyncClient, endpoint: Endpoint, version: Version) -> httpx.Request:
-    task_id, headers = str(uuid.uuid4()), {"A2A-Version": version}
+    task_id = str(uuid.uuid4())
+    headers = {"A2A-Version": version}
     tenant = endpoint.tenant if version == "1.0" else ""
     if endpoint.binding == "JSONRPC":
         method = "GetTask" if version == "1.0" else "tasks/get"

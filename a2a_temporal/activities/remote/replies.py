@@ -1,7 +1,8 @@
 """Reads a remote's HTTP responses: JSON and event streams of bounded size, and what each error means for a retry."""
 
 import sys
-from collections.abc import AsyncIterator, Callable
+import zlib
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 import httpx
@@ -9,11 +10,13 @@ from pydantic_core import from_json
 
 from ...contracts.remote import CallFault
 from ...journal.states import FailureKind
-from .bodies import pieces, read_capped
-from .faults import is_passing, network_cause, retry_after
+from .faults import is_transient, network_cause, retry_after
+
+_PIECE = 64 * 1024
+
 
 _WRONG_DIALECT = {-32600, -32601, -32009}
-_DEEPEST = 64
+DEEPEST = 64
 _TASK_NOT_FOUND = -32001
 _SERVER_ERRORS = {-32603, -32006, -32000}
 _REFUSALS = {-32700, -32602, -32002, -32003, -32004, -32005, -32008}
@@ -21,6 +24,8 @@ _REASONS = {"TASK_NOT_FOUND": _TASK_NOT_FOUND, "VERSION_NOT_SUPPORTED": -32009, 
 
 
 class CallError(Exception):
+    """Carries a `CallFault` up to the activity, which returns it as its result."""
+
     def __init__(self, fault: CallFault, *, misdirected: bool = False) -> None:
         super().__init__(fault.text)
         self.fault = fault
@@ -32,9 +37,9 @@ def garbled(text: str) -> CallError:
     return CallError(CallFault(kind=FailureKind.INVALID_RESULT, text=text, retryable=True, in_doubt=True))
 
 
-def unusable(text: str) -> CallError:
+def unusable(text: str, kind: FailureKind = FailureKind.INVALID_RESULT) -> CallError:
     """Asking again would give the same."""
-    return CallError(CallFault(kind=FailureKind.INVALID_RESULT, text=text))
+    return CallError(CallFault(kind=kind, text=text))
 
 
 def too_large(limit: int) -> CallError:
@@ -60,7 +65,7 @@ async def read_events(response: httpx.Response, limit: int) -> AsyncIterator[Any
     """The data of each server-sent event. httpx's own line reader has no limit, and also splits at U+2028."""
     line, data = bytearray(), bytearray()
     after_return = False
-    async for piece in pieces(response):
+    async for piece in _pieces(response):
         text = piece.removeprefix(b"\n") if after_return else piece
         after_return = piece.endswith(b"\r")
         for fragment in text.splitlines(keepends=True):
@@ -90,7 +95,7 @@ def check(response: httpx.Response, body: Any, scrub: Callable[[str], str], *, n
     label = f"HTTP {status}" if code is None or status in (429, 503) else f"error {code}"
     text = f"The remote answered {label}" + (f": {scrub(said)[:1_000]}" if isinstance(said, str) and said else ".")
     fault = CallFault(kind=FailureKind.EXECUTION, text=text, retry_after=retry_after(response))
-    broke = code in _SERVER_ERRORS or (code not in _REFUSALS and is_passing(response))
+    broke = code in _SERVER_ERRORS or (code not in _REFUSALS and is_transient(response))
     if status in (429, 503):
         fault.retryable = True
     elif code in _WRONG_DIALECT or (code is None and (status in (405, 501) or (status == 404 and not names_task))):
@@ -112,22 +117,61 @@ def _parse(body: bytes | bytearray) -> Any:
         value = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError:
         return None
-    level = [value]
-    for _ in range(_DEEPEST):
-        if any(type(each) in (int, float) and abs(each) > sys.float_info.max for each in level):
+    for depth, level in enumerate(levels(value)):
+        if depth == DEEPEST:
+            raise unusable(f"The response is nested more than {DEEPEST} levels deep.")
+        if any(type(item) in (int, float) and abs(item) > sys.float_info.max for item in level):
             raise unusable("The response holds a number that is too large for a double.")
-        holders = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
-        if not (level := [each for holder in holders for each in holder]):
-            return value
-    raise unusable(f"The response is nested more than {_DEEPEST} levels deep.")
+    return value
+
+
+def levels(value: Any) -> Iterator[list[Any]]:
+    """The JSON value, then all that it holds, then all that those hold, and so on."""
+    level = [value]
+    while level:
+        yield level
+        holders = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
+        level = [item for holder in holders for item in holder]
 
 
 def _code(error: Any) -> int | None:
     """The JSON-RPC code, or the one that an HTTP+JSON error stands for where that matters."""
     if not isinstance(error, dict):
         return None
-    if isinstance(code := error.get("code"), int) and code < 0:
+    code = error.get("code")
+    if isinstance(code, int) and code < 0:
         return code
     details = error.get("details")
     reasons = [str(each.get("reason")) for each in details if isinstance(each, dict)] if type(details) is list else []
     return next((_REASONS[reason] for reason in reasons if reason in _REASONS), None)
+
+
+async def _pieces(response: httpx.Response) -> AsyncIterator[bytes]:
+    """httpx would inflate each read whole, and a few compressed kilobytes can stand for gigabytes."""
+    if response.is_stream_consumed:  # A team's auth has read it.
+        yield response.content
+        return
+    encoding = response.headers.get("content-encoding", "").strip().lower()
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 16) if encoding == "gzip" else None
+    if not inflater and any(name in encoding for name in ("gzip", "deflate", "br", "zstd")):
+        raise httpx.DecodingError("Only gzip was asked for.")
+    async for raw in response.aiter_raw():
+        if not inflater:
+            yield raw
+            continue
+        try:
+            while not inflater.eof and (piece := inflater.decompress(raw, _PIECE)):
+                raw = inflater.unconsumed_tail
+                yield piece
+        except zlib.error:
+            raise httpx.DecodingError("It is not gzip.") from None
+
+
+async def read_capped(response: httpx.Response, limit: int) -> bytes | None:
+    """The body of a streamed response, or None if it is longer than `limit`."""
+    body = bytearray()
+    async for piece in _pieces(response):
+        body += piece
+        if len(body) > limit:
+            return None
+    return bytes(body)

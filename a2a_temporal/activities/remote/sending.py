@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from ...contracts.remote import CallFault, RemoteAddress, RemoteResult, SendInput
@@ -19,57 +20,54 @@ _INTERRUPTED = CallFault(
 )
 
 
-async def send(wire: RemoteClient, request: SendInput, *, interrupted: bool) -> RemoteResult:
+async def send(client: RemoteClient, request: SendInput, *, interrupted: bool) -> RemoteResult:
     """`interrupted`: an earlier attempt of this same activity died, nobody knows where."""
-    connection = wire.connection
+    connection = client.connection
     if request.skill and not connection.allows(request.skill):
         text = f"The skill '{request.skill}' is not on the remote's card, or not among its configured skills."
         return RemoteResult(fault=CallFault(kind=FailureKind.DISCOVERY, text=text))
     # A worker that died is no failure of the remote's, so where it is safe this attempt sends at once.
     if interrupted and not (connection.dedupes or request.idempotent):
-        return await _resolve(wire, request, _INTERRUPTED)
-    if (
-        (request.in_doubt or interrupted)
-        and not connection.dedupes
-        and (task := await _look(wire, request, _PAUSES[:1]))
-    ):
-        return RemoteResult(task=task)
+        return await _settle_doubt(client, request, _INTERRUPTED)
+    if (request.in_doubt or interrupted) and not connection.dedupes:
+        task = await _look(client, request)
+        if task:
+            return RemoteResult(task=task)
     try:
-        reply = await _post(wire, request)
+        reply = await _post(client, request)
     except CallError as error:
         if error.fault.in_doubt:
-            return await _resolve(wire, request, error.fault)
+            return await _settle_doubt(client, request, error.fault)
         # An answer is also refused when its question has closed meanwhile, which is no fault.
-        if (
-            request.answers
-            and not error.fault.retryable
-            and (task := await _look(wire, request, _PAUSES[:1], sent=False))
-        ):
-            return RemoteResult(task=task)
-        return RemoteResult(
-            fault=error.fault.model_copy(update={"lost": error.fault.lost and bool(request.target.task_id)})
-        )
+        if request.answers and not error.fault.retryable:
+            task = await _look(client, request, sent=False)
+            if task:
+                return RemoteResult(task=task)
+        lost = error.fault.lost and bool(request.target.task_id)
+        return RemoteResult(fault=error.fault.model_copy(update={"lost": lost}))
     if "message" in reply and request.target.task_id:
         # It is the last word only if it answers an answer and the task stays where it was.
-        task = await _look(wire, request, _PAUSES[:1], sent=False)
+        task = await _look(client, request, sent=False)
         if task or not request.answers:
             return RemoteResult(task=task)
     return RemoteResult.model_validate(reply)
 
 
-async def find(wire: RemoteClient, target: RemoteAddress) -> Json | None:
+async def find(client: RemoteClient, target: RemoteAddress) -> Json | None:
     """The task that the first message made, if a listing shows it. None proves nothing."""
-    for listed in await wire.tasks_in(target.context_id):
-        if not target.shared_context or _holds(listed, target.message_id):
-            return await wire.get(listed["id"])
-        if "history" not in listed and _holds(task := await wire.get(listed["id"], None), target.message_id):
-            return task
+    for listed in await client.tasks_in(target.context_id):
+        if not target.shared_context or _has_message(listed, target.message_id):
+            return await client.get(listed["id"])
+        if "history" not in listed:
+            task = await client.get(listed["id"], None)
+            if _has_message(task, target.message_id):
+                return task
     return None
 
 
-async def _post(wire: RemoteClient, request: SendInput) -> Json:
+async def _post(client: RemoteClient, request: SendInput) -> Json:
     try:
-        return await wire.send(request.message, request.metadata, request.accepted_output_modes, request.patience)
+        return await client.send(request.message, request.metadata, request.accepted_output_modes, request.patience)
     except CallError as error:
         target = request.target
         refused = error.fault.kind is FailureKind.REJECTED and _names_context(error.fault.text, target)
@@ -77,7 +75,7 @@ async def _post(wire: RemoteClient, request: SendInput) -> Json:
             raise
     # A2A lets a server refuse a context that it did not make. Ours is only there to find the task by.
     message = {key: value for key, value in request.message.items() if key != "contextId"}
-    return await wire.send(message, request.metadata, request.accepted_output_modes, request.patience)
+    return await client.send(message, request.metadata, request.accepted_output_modes, request.patience)
 
 
 def _names_context(refusal: str, target: RemoteAddress) -> bool:
@@ -85,31 +83,34 @@ def _names_context(refusal: str, target: RemoteAddress) -> bool:
     return target.context_id in refusal or bool(re.search(r"(?i)context[ _-]?id", refusal))
 
 
-async def _resolve(wire: RemoteClient, request: SendInput, fault: CallFault) -> RemoteResult:
-    if wire.connection.dedupes or request.idempotent:
+async def _settle_doubt(client: RemoteClient, request: SendInput, fault: CallFault) -> RemoteResult:
+    if client.connection.dedupes or request.idempotent:
         return RemoteResult(fault=fault)
-    if task := await _look(wire, request, _PAUSES):
+    task = await _look(client, request, _PAUSES)
+    if task:
         return RemoteResult(task=task)
     text = f"{fault.text} The message may have arrived, so it was not sent again."
     return RemoteResult(fault=fault.model_copy(update={"text": text, "retryable": False}))
 
 
-async def _look(wire: RemoteClient, request: SendInput, pauses: tuple[float, ...], *, sent: bool = True) -> Json | None:
+async def _look(
+    client: RemoteClient, request: SendInput, pauses: Sequence[float] = (0,), sent: bool = True
+) -> Json | None:
     """The task, if it shows that the message arrived or that the question it answers has closed."""
     task_id = request.target.task_id
     for pause in pauses:
         await asyncio.sleep(pause)
         try:
-            task = await (wire.get(task_id, None) if task_id else find(wire, request.target))
+            task = await (client.get(task_id, None) if task_id else find(client, request.target))
         except CallError as error:
             if not error.fault.retryable:
                 break
             continue
         closed = task and request.answers and not still_shows(request.answers, task, datetime.now(UTC))
-        if task and (not task_id or closed or (sent and _holds(task, request.message["messageId"]))):
+        if task and (not task_id or closed or (sent and _has_message(task, request.message["messageId"]))):
             return task
     return None
 
 
-def _holds(task: Json, message_id: str) -> bool:
+def _has_message(task: Json, message_id: str) -> bool:
     return any(message["messageId"] == message_id for message in task.get("history", ()))

@@ -54,9 +54,10 @@ def _forms(card: Json) -> Iterator[Json]:
 def without_empty(value: Any) -> Any:
     empty: tuple[Any, ...] = (None, "", [], {})
     if isinstance(value, dict):
-        return {name: kept for name, item in value.items() if (kept := without_empty(item)) not in empty}
+        fields = {name: without_empty(item) for name, item in value.items()}
+        return {name: item for name, item in fields.items() if item not in empty}
     if isinstance(value, list):
-        return [kept for item in value if (kept := without_empty(item)) not in empty]
+        return [item for item in map(without_empty, value) if item not in empty]
     return value
 
 
@@ -81,6 +82,5 @@ def _keys(file: Path) -> list[Any]:
     except OSError as error:
         raise RemoteFault(FailureKind.DISCOVERY, f"card_key {file} cannot be read: {error.strerror}") from None
     except (ValueError, AttributeError, UnsupportedAlgorithm, jwt.PyJWTError):
-        raise RemoteFault(
-            FailureKind.DISCOVERY, f"card_key {file} must hold a public key: PEM, a JWK or a JWK set"
-        ) from None
+        text = f"card_key {file} must hold a public key: PEM, a JWK or a JWK set"
+        raise RemoteFault(FailureKind.DISCOVERY, text) from None

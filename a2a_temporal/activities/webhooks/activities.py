@@ -1,30 +1,32 @@
 """The activities of an outbox."""
 
-import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from temporalio import activity
 
 from ...contracts import names
-from ...contracts.names import outbox_id
 from ...contracts.outbox import PostInput, PostResult, SurveyResult, cursors_for
 from ...history.cache import TaskCache
 from ...history.events import NotATask
 from ...history.stream import TaskEventStream
 from ...settings import Settings
 from ...telemetry import webhooks as telemetry
+from ..heartbeats import heartbeating
 from . import bodies
 from .client import Undelivered, WebhookClient
 from .guard import AddressGuard
 from .sealing import Unsealable, WebhookTarget, unseal
 
-_BATCH_SECONDS = 1  # Then the position is recorded, and a webhook that was deleted or replaced is noticed.
+_BATCH_SECONDS = 1  # Then the cursor is recorded, and a webhook that was deleted or replaced is noticed.
 _HEARTBEAT_SECONDS = 2
 
 
 class WebhookActivities:
+    """Reads a task for its outbox, and posts its events to one webhook."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._guard = AddressGuard(settings.push.allow_hosts)
@@ -45,12 +47,11 @@ class WebhookActivities:
             task = (await self._tasks.read(task_id)).task
         except NotATask:
             return SurveyResult(ended=True, gone=True).to_dict()
-        found = SurveyResult(sequence=task.sequence, ended=task.ended, lanes=cursors_for(task.webhooks))
+        found = SurveyResult(sequence=task.sequence, ended=task.ended, cursors=cursors_for(task.webhooks))
         if not task.ended:
-            children = (
-                await activity.client().get_workflow_handle(task_id).describe()
-            ).raw_description.pending_children
-            found.linked = any(child.workflow_id.startswith(outbox_id(task_id)) for child in children)
+            described = await activity.client().get_workflow_handle(task_id).describe()
+            children = described.raw_description.pending_children
+            found.linked = any(child.workflow_id.startswith(names.outbox_id(task_id)) for child in children)
         return found.to_dict()
 
     @activity.defn(name=names.POST_ACTIVITY)
@@ -58,25 +59,26 @@ class WebhookActivities:
         """A receiver's fault is a result, not an error: the outbox decides when to try again, and when to stop."""
         post = PostInput.model_validate(request)
         posted = PostResult(after=post.after)
-        beating = asyncio.create_task(_beat())
         try:
-            stream = await self._tasks.read(post.task_id)
-            if stream.earliest > max(post.after, 1):
-                stream = await self._tasks.reaching_back(stream, max(post.after, 1))
-            await self._post(post, stream, posted)
+            with heartbeating(_HEARTBEAT_SECONDS):
+                await self._post(post, posted)
         except NotATask:
             posted.gone = True
         except (Undelivered, Unsealable) as fault:
-            posted.error, posted.retry_for = str(fault), self._settings.push.retry_for
+            final = isinstance(fault, Undelivered) and fault.final
+            posted.error = str(fault)
+            posted.retry_for = 0 if final else self._settings.push.retry_for
             if isinstance(fault, Undelivered):
-                posted.retry_after, posted.retry_for = fault.retry_after, 0 if fault.final else posted.retry_for
-            telemetry.failed(post.task_id, post.lane, posted.error)
-        finally:
-            beating.cancel()
+                posted.retry_after = fault.retry_after
+            telemetry.failed(post.task_id, post.webhook_id, posted.error)
         return posted.to_dict()
 
-    async def _post(self, post: PostInput, stream: TaskEventStream, posted: PostResult) -> None:
-        if not (route := self._route(post, stream)):
+    async def _post(self, post: PostInput, posted: PostResult) -> None:
+        stream = await self._tasks.read(post.task_id)
+        if stream.earliest > max(post.after, 1):
+            stream = await self._tasks.reaching_back(stream, max(post.after, 1))
+        route = self._route(post, stream)
+        if not route:
             posted.gone = True
             return
         receiver, write = route
@@ -85,24 +87,24 @@ class WebhookActivities:
             for sequence, body in bodies.bodies(stream, post.after, write):
                 if body is not None:
                     await receiver.post(body, f"{post.task_id}:{sequence}")
-                    telemetry.delivered(post.lane)
+                    telemetry.delivered(post.webhook_id)
                 posted.after = max(posted.after, sequence)
                 if body is not None and time.monotonic() > until:
                     return
 
     def _route(self, post: PostInput, stream: TaskEventStream) -> tuple[WebhookClient, bodies.Writer] | None:
         settings, push = self._settings, self._settings.push
-        if post.lane == names.TEAM_WEBHOOK:
+        if post.webhook_id == names.TEAM_WEBHOOK:
             if not push.team:
                 raise Undelivered("push.team is set on the bridge but not on this worker")
             token = push.team.bearer_token
-            target = WebhookTarget(
-                url=push.team.url.get_secret_value(),
-                authorization=f"Bearer {token.get_secret_value()}" if token else None,
-            )
+            authorization = f"Bearer {token.get_secret_value()}" if token else None
+            target = WebhookTarget(url=push.team.url.get_secret_value(), authorization=authorization)
+            write = partial(bodies.for_team, settings.public_url)
             # The team chose this address itself, so it needs no guard.
-            return WebhookClient(target, "application/json", push.timeout, None), bodies.for_team(settings.public_url)
-        if not (webhook := post.webhook or stream.task.webhooks.get(post.lane)):
+            return WebhookClient(target, "application/json", push.timeout, None), write
+        webhook = post.webhook or stream.task.webhooks.get(post.webhook_id)
+        if not webhook:
             return None
         if webhook.by_key and settings.callers:
             key = settings.callers.get(webhook.owner)
@@ -112,10 +114,4 @@ class WebhookActivities:
             webhook = webhook.model_copy(update={"roles": tuple(role for role in webhook.roles if role in key.roles)})
         media_type = "application/a2a+json" if webhook.dialect == "1.0" else "application/json"
         target = unseal(settings.secret_key, webhook)
-        return WebhookClient(target, media_type, push.timeout, self._guard), bodies.for_caller(webhook)
-
-
-async def _beat() -> None:
-    while True:
-        await asyncio.sleep(_HEARTBEAT_SECONDS)
-        activity.heartbeat()
+        return WebhookClient(target, media_type, push.timeout, self._guard), partial(bodies.for_caller, webhook)

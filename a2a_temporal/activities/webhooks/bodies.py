@@ -1,7 +1,6 @@
 """What a webhook is sent. Each body shows the task as it was at its entry, so a retry sends the same bytes."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from ...history.stream import TaskEventStream
 from ...journal import access, notices, views
@@ -27,15 +26,7 @@ def bodies(stream: TaskEventStream, after: int, write: Writer) -> Iterator[tuple
             yield entry.sequence, write(task, entry, before)
 
 
-def for_caller(webhook: Webhook) -> Writer:
-    return partial(_for_caller, webhook)
-
-
-def for_team(public_url: str | None) -> Writer:
-    return partial(_for_team, public_url)
-
-
-def _for_caller(webhook: Webhook, task: Task, entry: e.Entry, before: State) -> Json | None:
+def for_caller(webhook: Webhook, task: Task, entry: e.Entry, before: State) -> Json | None:
     if not notices.concerns(webhook, task, entry, before):
         return None
     full = access.operates(notices.reader(webhook, task), task)
@@ -45,8 +36,9 @@ def _for_caller(webhook: Webhook, task: Task, entry: e.Entry, before: State) -> 
     return v03.write_task(view) if webhook.dialect == "0.3" else v01.write_task(view)
 
 
-def _for_team(public_url: str | None, task: Task, entry: e.Entry, before: State) -> Json | None:
-    if not (event := notices.team_event(entry)):
+def for_team(public_url: str | None, task: Task, entry: e.Entry, before: State) -> Json | None:
+    event = notices.team_event(entry)
+    if not event:
         return None
     body: Json = {
         "event": event,
@@ -59,7 +51,8 @@ def _for_team(public_url: str | None, task: Task, entry: e.Entry, before: State)
     }
     # A chat service renders `text` as markup, so it holds nothing that a caller or a remote agent wrote.
     text = "was flagged"
-    if question := task.question:
+    question = task.question
+    if question:
         assignee = OPERATORS if question.escalation else question.assignee
         body["question"] = {"id": question.id, "prompt": text_of(question.prompt["parts"]), "assignee": assignee}
         if question.escalation:

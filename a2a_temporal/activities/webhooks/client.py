@@ -15,7 +15,7 @@ import httpcore
 import httpx
 
 from ...protocol.parts import Json
-from ..remote.faults import retry_after
+from ..remote.faults import causes, retry_after
 from .guard import AddressGuard, ForbiddenAddress
 from .sealing import WebhookTarget
 
@@ -24,7 +24,7 @@ _UNREACHABLE = (OSError, httpcore.NetworkError, httpcore.TimeoutException, httpc
 
 
 class Undelivered(Exception):
-    """Its message is stored and logged, so it quotes neither the request nor the reply."""
+    """A post failed. The message is stored and logged, so it quotes neither the request nor the reply."""
 
     def __init__(self, reason: str, *, retry_after: float = 0, final: bool = False) -> None:
         super().__init__(reason)
@@ -33,8 +33,12 @@ class Undelivered(Exception):
 
 
 class WebhookClient:
+    """Posts to one webhook over one connection, which `async with` closes."""
+
     def __init__(self, target: WebhookTarget, media_type: str, timeout: float, guard: AddressGuard | None) -> None:
-        self._target, self._media_type, self._timeout = target, media_type, timeout
+        self._target = target
+        self._media_type = media_type
+        self._timeout = timeout
         self._pool = httpcore.AsyncConnectionPool(ssl_context=_trust(), network_backend=guard)
 
     async def __aenter__(self) -> Self:
@@ -56,7 +60,8 @@ class WebhookClient:
                 # The status is the answer. The rest is read only so that the connection can be used again.
                 size = 0
                 async for chunk in reply.aiter_stream():
-                    if (size := size + len(chunk)) > _READ_BYTES:
+                    size += len(chunk)
+                    if size > _READ_BYTES:
                         break
         except ForbiddenAddress as forbidden:
             raise Undelivered(str(forbidden)) from None
@@ -92,11 +97,8 @@ def _trust() -> ssl.SSLContext:
 
 
 def _fault(error: BaseException) -> str:
-    cause: BaseException | None = error
-    while cause:
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return "its TLS certificate is not valid"
-        cause = cause.__cause__ or cause.__context__
+    if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes(error)):
+        return "its TLS certificate is not valid"
     if isinstance(error, socket.gaierror):
         return "its host name does not resolve"
     return "it could not be connected to" if isinstance(error, httpcore.ConnectError) else "the connection failed"

@@ -17,11 +17,15 @@ _CONNECT_SECONDS = 3
 
 
 class ForbiddenAddress(Exception):
+    """A webhook's host has no address that callers may reach."""
+
     def __init__(self) -> None:
         super().__init__("its host is private, loopback or link-local, and is not listed in push.allow_hosts")
 
 
 class AddressGuard(httpcore.AnyIOBackend):
+    """A network backend that connects only to public addresses and to `push.allow_hosts`."""
+
     def __init__(self, allow_hosts: Sequence[str]) -> None:
         self._networks = [ip_network(each) for each in allow_hosts if "/" in each]
         self._names = [each for each in allow_hosts if "/" not in each]
@@ -30,9 +34,11 @@ class AddressGuard(httpcore.AnyIOBackend):
         """Where the host may be reached. Raises `ForbiddenAddress`, or `OSError` if it cannot be looked up."""
         try:
             # An address is never a listed name, though its zone may end like one: ::1%a.corp.example.
-            found, listed = [ip_address(host)], False
+            found = [ip_address(host)]
+            listed = False
         except ValueError:
-            found, listed = [ip_address(each) for each in await resolve(host)], self._is_listed(host)
+            found = [ip_address(address) for address in await resolve(host)]
+            listed = self._is_listed(host)
         allowed = [str(each) for each in found if listed or self._may_reach(each)]
         if not allowed:
             raise ForbiddenAddress

@@ -16,6 +16,8 @@ _NONCE_BYTES = 12
 
 
 class Unsealable(Exception):
+    """This process has no `secret_key`, or another than the one that sealed the webhook."""
+
     def __init__(self) -> None:
         super().__init__("its credentials cannot be opened: secret_key must be the same on bridges and workers")
 
@@ -40,9 +42,8 @@ def unseal(key: SecretStr | None, webhook: Webhook) -> WebhookTarget:
         raise Unsealable
     try:
         sealed = base64.b64decode(webhook.sealed)
-        return WebhookTarget.model_validate_json(
-            _cipher(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
-        )
+        opened = _cipher(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+        return WebhookTarget.model_validate_json(opened)
     except (InvalidTag, ValueError):
         raise Unsealable from None
 

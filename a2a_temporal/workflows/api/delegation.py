@@ -225,7 +225,7 @@ class Delegation(Generic[T]):
                 raise InvalidResult("The result did not pass the workflow's check.")
         except InvalidResult as invalid:
             raise controller.failure(FailureKind.INVALID_RESULT, str(invalid)) from None
-        controller.remote_task.note(used=True)
+        controller.remote_task.record(used=True)
         return cast(T, value)
 
     async def _step(self, work: Callable[[], Coroutine[Any, Any, R]]) -> R:
@@ -264,10 +264,10 @@ class Delegation(Generic[T]):
         if not self._closed:
             self._closed = why
             if isinstance(why, RemoteTaskFailed):
-                remote_task.note(failure=why.kind)
+                remote_task.record(failure=why.kind)
         for step in self._steps:
             step.cancel()
-        await remote_task.call_off()
+        await remote_task.cancel()
         self._run.unfinished.pop(self._key, None)
         if isinstance(self._closed, RemoteTaskFailed):
             self._closed.state = self.state

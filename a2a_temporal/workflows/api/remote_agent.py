@@ -7,7 +7,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from temporalio import workflow
 
 from ...contracts import names
-from ...contracts.remote import ChooseInput, ChooseResult, backoff
+from ...contracts.remote import ChooseInput, backoff
 from ...exceptions import RemoteTaskFailed
 from ...journal.states import FailureKind
 from ...protocol.parts import Json
@@ -224,8 +224,7 @@ class RemoteAgent:
         for attempt in range(options.max_attempts):
             if attempt:  # The card of the one that has it may be down.
                 await until(lambda: False, backoff(attempt, None, workflow.random().random()))
-            chosen = await steps.start(names.CHOOSE_ACTIVITY, self._wanted, f"find {wanted}")
-            choice = ChooseResult.model_validate(chosen)
+            choice = await steps.choose(self._wanted, f"find {wanted}")
             if choice.names:
                 return choice.names
             if not choice.fault or (options.expires and options.expires <= workflow.now()):

@@ -26,6 +26,8 @@ _WATCH_AFTER = 2  # Seconds. A workflow that finishes sooner costs no activity.
 
 @workflow.defn(name=names.ADOPTING_WORKFLOW, sandboxed=False)
 class AdoptingWorkflow:
+    """Starts the adopted workflow, forwards messages and cancels to it, and ends the task as it ends."""
+
     @workflow.run
     async def run(self, plain: Any, arguments: Any) -> Any:
         self._runtime = current_run().require_task()
@@ -104,9 +106,8 @@ class AdoptingWorkflow:
             raise Rejected(cause.message) from error
         elif isinstance(cause, exceptions.ApplicationError) and not cause.cause:
             # One with a cause may quote it, as Go's wrapped errors do, and so describe the systems behind it.
-            raise TaskFailure(
-                f"Workflow '{self._child.type}' failed", FailureKind.EXECUTION, public=cause.message
-            ) from cause
+            detail = f"Workflow '{self._child.type}' failed"
+            raise TaskFailure(detail, FailureKind.EXECUTION, public=cause.message) from cause
         raise error
 
 

@@ -32,6 +32,8 @@ class _ResultSupplied(Exception):
 
 @workflow.defn(name=names.EXECUTOR_WORKFLOW, sandboxed=False)
 class ExecutorWorkflow:
+    """Runs an executor turn by turn, and between turns waits for the caller's next message."""
+
     def __init__(self) -> None:
         self._turn = ExecutorTurn()
         self._running: tuple[int, int] | None = None
@@ -40,7 +42,8 @@ class ExecutorWorkflow:
 
     @workflow.run
     async def run(self, plain: Any) -> Any:
-        self._policy, self._run = ExecutorPolicy.model_validate(plain), current_run()
+        self._policy = ExecutorPolicy.model_validate(plain)
+        self._run = current_run()
         self._runtime = self._run.require_task()
         self._run.unfinished[_UNFINISHED] = self._cancel
         while True:
@@ -60,12 +63,14 @@ class ExecutorWorkflow:
     def status_in_mid_turn(self, number: int, attempt: int, plain: Any) -> None:
         """The executor waits without returning, as it does for authorization out of band, or has gone on again."""
         if self._running == (number, attempt):
-            self._withdraw()
-            if (status := ExecutorStatus.model_validate(plain)).state in WAITING:
-                self._question, self._asked = asyncio.create_task(self._ask(status)), status
+            self._withdraw_question()
+            status = ExecutorStatus.model_validate(plain)
+            if status.state in WAITING:
+                self._question = asyncio.create_task(self._ask(status))
+                self._asked = status
 
     async def _take_turn(self) -> ExecutorStatus:
-        turn, policy, runtime = self._turn, self._policy, self._runtime
+        turn, policy = self._turn, self._policy
         turn.key = current_task().idempotency_key(turn.name)
         tries = 0  # Since the last decision, so that `report` counts each once.
         while True:
@@ -73,7 +78,7 @@ class ExecutorWorkflow:
             try:
                 return await self._attempt()
             except exceptions.ActivityError as error:
-                self._withdraw()
+                self._withdraw_question()
                 self._check_not_stopped()
                 kind = getattr(error.cause, "type", None)
                 timed_out = isinstance(error.cause, exceptions.TimeoutError)
@@ -93,13 +98,12 @@ class ExecutorWorkflow:
             if tries < escalation.cap:
                 await workflow.sleep(min(2 ** (tries - 1), 60))
             else:
-                await self._escalate(escalation)
+                await self._request_decision(escalation)
                 tries = 0
             turn.attempt += 1
             # The new attempt replaces what the last one published, and must not find it in its task.
-            runtime.dispatcher.take(
-                names.PUBLISH_SIGNAL, signals.PublishSignal(activity_id=turn.name, attempt=turn.attempt, entries=[])
-            )
+            restart = signals.PublishSignal(activity_id=turn.name, attempt=turn.attempt, entries=[])
+            self._runtime.dispatcher.take(names.PUBLISH_SIGNAL, restart)
 
     async def _attempt(self) -> ExecutorStatus:
         turn, policy = self._turn, self._policy
@@ -119,7 +123,7 @@ class ExecutorWorkflow:
             self._running = None
         return ExecutorStatus.model_validate(plain)
 
-    async def _escalate(self, escalation: e.Escalation) -> None:
+    async def _request_decision(self, escalation: e.Escalation) -> None:
         history = self._runtime.task.history
         before = len(history)
         try:
@@ -138,7 +142,7 @@ class ExecutorWorkflow:
         if self._question and status == self._asked:
             question, self._question = self._question, None
             return await question
-        self._withdraw()
+        self._withdraw_question()
         if status.state in WAITING:
             return await self._ask(status)
         await self._runtime.dispatcher.receive()
@@ -156,7 +160,7 @@ class ExecutorWorkflow:
         answer = await self._runtime.questions.ask(QuestionOptions(parts=parts, read=position, purpose=purpose))
         return int(answer.value)
 
-    def _withdraw(self) -> None:
+    def _withdraw_question(self) -> None:
         """An answer that it already has stays in the history, and answers nothing else."""
         if self._question:
             self._question.cancel()
@@ -192,7 +196,9 @@ class ExecutorWorkflow:
         # Recorded here, because the executor's last message may hold any parts, where an exception holds only text.
         failure = FailureKind.EXECUTION if status.state is State.FAILED else None
         direct = status.reply and runtime.task.untouched
-        runtime.record(e.Ended(state=status.state, message=self._ours(status), failure=failure, direct_reply=direct))
+        runtime.record(
+            e.Ended(state=status.state, message=self._final_message(status), failure=failure, direct_reply=direct)
+        )
         if status.state is State.REJECTED:
             raise Rejected("The executor rejected the task.")
         if failure:
@@ -201,12 +207,13 @@ class ExecutorWorkflow:
     def _record_cancellation(self, status: ExecutorStatus) -> None:
         cause = self._runtime.cancellation.cause
         if isinstance(cause, e.CancelRequested) and status.state is State.CANCELED and status.message:
-            self._runtime.record(e.Ended(state=State.CANCELED, message=self._ours(status), by=cause.by))
+            self._runtime.record(e.Ended(state=State.CANCELED, message=self._final_message(status), by=cause.by))
 
-    def _ours(self, status: ExecutorStatus) -> Message | None:
-        return (
-            {**status.message, **agent_message(self._runtime.task, status.message["parts"])} if status.message else None
-        )
+    def _final_message(self, status: ExecutorStatus) -> Message | None:
+        """The executor's status message, with the ids of this task."""
+        if not status.message:
+            return None
+        return {**status.message, **agent_message(self._runtime.task, status.message["parts"])}
 
 
 def _what_happened(error: exceptions.ActivityError) -> str:

@@ -14,8 +14,10 @@ _PATIENCE = timedelta(days=1)
 
 @workflow.defn(name=names.LATE_CANCEL_WORKFLOW)
 class LateCancelWorkflow:
+    """Retries the cancel of one remote task for up to a day."""
+
     @workflow.run
     async def run(self, plain: Any) -> str | None:
         target = RemoteAddress.model_validate(plain)
-        report = await steps.start(names.CANCEL_REMOTE_ACTIVITY, target, f"cancel at {target.remote}", within=_PATIENCE)
-        return RemoteResult.model_validate(report).cancel
+        result = await steps.start(names.CANCEL_REMOTE_ACTIVITY, target, f"cancel at {target.remote}", within=_PATIENCE)
+        return RemoteResult.model_validate(result).cancel

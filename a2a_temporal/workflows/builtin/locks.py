@@ -1,4 +1,16 @@
-"""x"""
+"""The workflows behind `task.lock(resource)`. Tasks take turns, in order, and nothing polls.
+
+- `LockWorkflow`, one for each resource, keeps the queue of claims, and ends when it is empty. The first claim holds the
+  lock. The workflow moves to its holder's task queue, so it needs no worker but the one that its holder needs anyway.
+- `ClaimWorkflow` is one place in that queue, and a child of the task. It joins by signal-with-start, and passes each
+  "you hold it" or "you wait" from the lock on to the task.
+
+A claim leaves when it is cancelled: by the task at the end of the block, or by Temporal's parent close policy when the
+task's run closes in any way, termination included. So a holder that is gone does not keep the lock.
+
+If someone terminates the claim itself, the task leaves the queue for it (`api/locks.py`), and the lock drops any claim
+that it cannot signal. If a slow first attempt to join lands after the claim has left, the claim leaves again.
+"""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,6 +25,8 @@ from ..runtime.waiting import shielded, signal_workflow, until
 
 @dataclass
 class _Waiter:
+    """A claim in the lock's queue, and the task queue that it runs on."""
+
     queue: str
     told: bool | None = None
     """Whether the claim was last told that it holds."""
@@ -20,56 +34,68 @@ class _Waiter:
 
 @workflow.defn(name=names.LOCK_WORKFLOW, sandboxed=False)
 class LockWorkflow:
+    """Keeps the claims on one resource in order, and tells each whether it holds the lock."""
+
     @workflow.init
-    def __init__(self, line: Any, home: str) -> None:
+    def __init__(self, waiters: Any, home: str) -> None:
         # A list as it travels, since a converter sorts the keys of an object.
-        self._line = {claim: _Waiter(queue, told) for claim, queue, told in line}
+        self._waiters = {claim: _Waiter(queue, told) for claim, queue, told in waiters}
 
     @workflow.run
-    async def run(self, line: Any, home: str) -> None:
+    async def run(self, waiters: Any, home: str) -> None:
         """`home` is this run's task queue. `workflow.info()` gives another in a replay."""
-        while self._line:
-            queue, news = next(iter(self._line.values())).queue, self._news()
-            if workflow.info().is_continue_as_new_suggested() or not (news or queue == home):
-                line = [[claim, each.queue, each.told] for claim, each in self._line.items()]
-                workflow.continue_as_new(args=[line, home if news else queue], task_queue=home if news else queue)
-            if not news:
-                await until(lambda: not self._line or self._news() or workflow.info().is_continue_as_new_suggested())
+        while self._waiters:
+            untold = self._next_untold()
+            # It moves to the holder's task queue only once every claim has been told where it stands.
+            queue = home if untold else next(iter(self._waiters.values())).queue
+            if workflow.info().is_continue_as_new_suggested() or queue != home:
+                waiters = [[claim, waiter.queue, waiter.told] for claim, waiter in self._waiters.items()]
+                workflow.continue_as_new(args=[waiters, queue], task_queue=queue)
+            if not untold:
+                await until(
+                    lambda: not self._waiters or self._next_untold() or workflow.info().is_continue_as_new_suggested()
+                )
                 continue
-            claim, holds = news
-            self._line[claim].told = holds
+            claim, holds = untold
+            self._waiters[claim].told = holds
             if not await signal_workflow(claim, None, names.LOCK_TURN_SIGNAL, holds):
                 self.leave(claim)
 
     @workflow.signal(name=names.LOCK_JOIN)
     def join(self, claim: str, queue: str) -> None:
-        self._line.setdefault(claim, _Waiter(queue))
+        self._waiters.setdefault(claim, _Waiter(queue))
 
     @workflow.signal(name=names.LOCK_LEAVE_SIGNAL)
     def leave(self, claim: str) -> None:
-        self._line.pop(claim, None)
+        self._waiters.pop(claim, None)
 
-    def _news(self) -> tuple[str, bool] | None:
-        places = enumerate(self._line.items())
-        return next(((claim, place == 0) for place, (claim, each) in places if each.told != (place == 0)), None)
+    def _next_untold(self) -> tuple[str, bool] | None:
+        """The first claim that has yet to be told where it stands, and whether it holds the lock."""
+        for place, (claim, waiter) in enumerate(self._waiters.items()):
+            if waiter.told != (place == 0):
+                return claim, place == 0
+        return None
 
 
 @workflow.defn(name=names.CLAIM_WORKFLOW, sandboxed=False)
 class ClaimWorkflow:
+    """Waits for and holds a lock for its parent task, until it is cancelled."""
+
     def __init__(self) -> None:
-        self._news: bool | None = None
+        self._untold: bool | None = None
 
     @workflow.run
     async def run(self, lock_id: str) -> None:
-        await shielded(self._stand(lock_id))
+        await shielded(self._join_and_relay(lock_id))
 
     @workflow.signal(name=names.LOCK_TURN_SIGNAL)
     def turn(self, holds: bool) -> None:
-        self._news = holds
+        self._untold = holds
 
-    async def _stand(self, lock_id: str) -> None:
+    async def _join_and_relay(self, lock_id: str) -> None:
         info = workflow.info()
-        assert info.parent
+        parent = info.parent
+        assert parent
         # A workflow cannot signal-with-start.
         await workflow.execute_local_activity(
             names.LOCK_JOIN,
@@ -78,15 +104,15 @@ class ClaimWorkflow:
             retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=10)),
         )
         while True:
-            await until(lambda: self._news is not None or workflow.cancellation_reason() is not None)
-            holds, self._news = self._news, None
+            await until(lambda: self._untold is not None or workflow.cancellation_reason() is not None)
+            holds, self._untold = self._untold, None
             if workflow.cancellation_reason() is not None:
                 break
             if not await signal_workflow(
-                info.parent.workflow_id, info.parent.run_id, names.LOCK_TURN_SIGNAL, info.workflow_id, holds
+                parent.workflow_id, parent.run_id, names.LOCK_TURN_SIGNAL, info.workflow_id, holds
             ):
                 break
         await signal_workflow(lock_id, None, names.LOCK_LEAVE_SIGNAL, info.workflow_id)
-        while self._news is not None:  # A slow first try at joining may have put this claim back in the line.
-            self._news = None
+        while self._untold is not None:  # A slow first try at joining may have put this claim back in the queue.
+            self._untold = None
             await signal_workflow(lock_id, None, names.LOCK_LEAVE_SIGNAL, info.workflow_id)

@@ -1,6 +1,5 @@
 """Proxy mode: a task that hands its message to a remote agent and mirrors what becomes of it."""
 
-import uuid
 from datetime import timedelta
 from typing import Any
 
@@ -13,7 +12,7 @@ from ...exceptions import Rejected, RemoteTaskFailed
 from ...journal import entries as e
 from ...journal.states import FailureKind
 from ...journal.views import agent_message
-from ...protocol.digests import digest
+from ...protocol.digests import derived_id
 from ...protocol.states import State
 from ..api.delegation import Delegation
 from ..api.remote_agent import RemoteAgent
@@ -27,14 +26,17 @@ _RECALLED_TASKS = 8
 
 @workflow.defn(name=names.PROXY_WORKFLOW)
 class ProxyWorkflow:
+    """The task of a proxied agent: one relayed call to the remote of the same name."""
+
     def __init__(self) -> None:
         self._too_large_to_carry = False
 
     @workflow.run
     async def run(self, plain: Any) -> None:
-        order, runtime = ProxyInput.model_validate(plain), current_run().require_task()
+        given = ProxyInput.model_validate(plain)
+        runtime = current_run().require_task()
         try:
-            call = RemoteAgent.attach(order.detached, returns=None) if order.detached else await _start(runtime, order)
+            call = RemoteAgent.attach(given.detached, returns=None) if given.detached else await _start(runtime, given)
             if not await call.finish(unless=lambda: self._should_continue(runtime)):
                 workflow.continue_as_new(ProxyInput(detached=call.detach()).to_dict())
             await call.result()
@@ -44,7 +46,7 @@ class ProxyWorkflow:
             # A remote task that is canceled because the call failed does not make this a canceled task.
             if failed.state is State.CANCELED and not next(reversed(runtime.task.delegations.values())).cancel:
                 runtime.cancellation.stop(e.CancelRequested(reason=failed.reason, by=failed.remote))
-                await until(lambda: False)  # The stopper unwinds this, as for any cancel.
+                await until(lambda: False)  # Cancellation unwinds this, as for any cancel.
             if failed.state is State.FAILED:
                 failed.public = failed.reason
             raise
@@ -61,32 +63,32 @@ class ProxyWorkflow:
         return long and not self._too_large_to_carry
 
 
-async def _start(runtime: TaskRuntime, order: ProxyInput) -> Delegation[None]:
+async def _start(runtime: TaskRuntime, given: ProxyInput) -> Delegation[None]:
     origin, first = runtime.origin, runtime.task.first_message
     assert first, "only a bridge starts a proxy task"
-    recalled = await _recall(runtime, order)
+    remote_ids = await _remote_ids(runtime, given)
     return await RemoteAgent(origin.agent).start(
         RawMessage(first, origin.metadata, origin.accepted_output_modes, proposed_context_id=_own_context(origin)),
         returns=None,
         relay=True,
-        context_id=recalled.context_id,
-        reference_task_ids=recalled.references,
+        context_id=remote_ids.context_id,
+        reference_task_ids=remote_ids.references,
     )
 
 
 def _own_context(origin: e.TaskOrigin) -> str:
     """The remote sees one client, so two callers who name the same context must get different ones there."""
-    info, caller = workflow.info(), origin.caller
-    key = digest("proxy", info.namespace, info.task_queue, origin.agent, caller.tenant, caller.name, origin.context_id)
-    return str(uuid.UUID(key[:32], version=4))
+    info = workflow.info()
+    owner = (origin.caller.tenant, origin.caller.name)
+    return derived_id("proxy", info.namespace, info.task_queue, origin.agent, *owner, origin.context_id)
 
 
-async def _recall(runtime: TaskRuntime, order: ProxyInput) -> RemoteIds:
+async def _remote_ids(runtime: TaskRuntime, given: ProxyInput) -> RemoteIds:
     origin = runtime.origin
-    if not (order.in_conversation or origin.parents):
+    if not (given.in_conversation or origin.parents):
         return RemoteIds(references=[])
     earlier = EarlierTasksInput.preceding(runtime.task, _RECALLED_TASKS)
-    wanted = RemoteIdsInput(earlier=earlier, in_conversation=order.in_conversation, references=origin.parents)
+    wanted = RemoteIdsInput(earlier=earlier, in_conversation=given.in_conversation, references=origin.parents)
     plain = await workflow.execute_activity(
         names.REMOTE_IDS_ACTIVITY,
         wanted.to_dict(),
@@ -99,12 +101,12 @@ async def _recall(runtime: TaskRuntime, order: ProxyInput) -> RemoteIds:
 def _complete(runtime: TaskRuntime, call: Delegation[None]) -> None:
     """Recorded here, because a result would pass through the SDK's types, which round large integers."""
     if call.message:
-        runtime.journal.publish(
-            e.Chunk(artifact={"artifactId": "result", "parts": call.message["parts"]}, last_chunk=True)
-        )
+        chunk = e.Chunk(artifact={"artifactId": "result", "parts": call.message["parts"]}, last_chunk=True)
+        runtime.journal.publish(chunk)
     said = (call.task or {}).get("status", {}).get("message")
     if said and call.state is State.COMPLETED:
         message = agent_message(runtime.task, said["parts"])
-        if metadata := unreserved(said.get("metadata", {})):
+        metadata = unreserved(said.get("metadata", {}))
+        if metadata:
             message["metadata"] = metadata
         runtime.record(e.Ended(state=State.COMPLETED, message=message))

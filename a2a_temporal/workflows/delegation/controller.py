@@ -1,4 +1,61 @@
-"""The course of one call: retries, questions, leases, and the decisions that people take when those run out."""
+"""Drives one call to a remote agent: retries, questions, leases, and the decisions that people take when those fail.
+
+Who calls whom
+--------------
+`RemoteAgent.call` makes the first three of these, and each calls only the next:
+
+    Delegation            The author's handle. It applies the call's timeout, and cancels the remote on any failure.
+    DelegationController  Decides what to do next: send again, ask someone, or give the work to another remote.
+    RemoteTask            One task on one remote. It starts the activities, and writes what they find to the journal.
+    activities/remote     The I/O: send, follow and cancel. A remote's fault is a result, `CallFault`, not an error.
+
+A call has one `RemoteTask` at a time. When the work moves, a new one with new ids starts from the first message.
+
+The states of a call
+--------------------
+No field holds the state. It follows from what the `RemoteTask` knows.
+
+    State      Known by                  Method             Leads to
+    sending    no task id yet            begin              any state below
+    working    a task id                 advance            asking, deciding, over; sending, if the work moves
+    asking     `question` is set         answer             working; deciding, if the answer cannot be delivered
+    deciding   a fault outlasts retries  _request_decision  the same step again, another remote, a result, a failure
+    over       `over` is true            check_ending       the result, or `RemoteTaskFailed`
+
+A workflow that is no A2A task has nobody to decide, so it raises instead.
+
+The races
+---------
+A reply is lost. The message may have arrived: it is "in doubt". Its ids derive from the run, so each attempt has the
+same ones. If the remote drops duplicates, or the call is `idempotent`, it is sent again. Otherwise the activity looks
+for it: a first message by listing its context, a later one in the task's history. Finding nothing proves nothing, so
+then only a person's decision sends it again.
+
+A worker dies. Its heartbeats stop, and Temporal runs the activity again. A second attempt to send cannot know how far
+the first got, and treats the message as in doubt. Following only reads, and reports the difference between the remote
+task and a `RemoteCursor` that is in our history, so it repeats nothing.
+
+A cancel comes during a send. The send goes on, because its reply names the task to cancel. If the reply takes over
+three seconds, the task is looked for in a listing; after thirty more the send is given up, and it is looked for again.
+If the remote stays out of reach, `LateCancelWorkflow` goes on trying for a day, even after this run has closed.
+
+A question closes while its answer is on the way. The remote is polled while a person is asked, and our question is
+withdrawn if the remote's closes. The answer is sent only if the same question is still open, with that question's id
+if it has one. If the remote refuses it, the activity reads the task, and a question that has closed is no fault.
+
+A lease runs out. The remote has shown no progress for `lease` seconds, but may still be working. With a `fallback`, it
+is asked to cancel, its relayed artifacts are retracted, and the work moves; a result that still comes is recorded and
+not used. Without one a decision is requested, and the request is withdrawn if the remote makes progress first.
+
+An example
+----------
+`await RemoteAgent("fraud").call(claim)`, where the remote does not drop duplicates:
+
+1. `begin` sends the claim, and the connection breaks. The activity lists the context, finds task T, and returns it.
+2. `advance` follows T until it asks "Which card?".
+3. `answer` puts that question to our own caller, and sends their reply to T.
+4. `advance` follows T until it completes. `Delegation.result` checks its artifacts and returns the value.
+"""
 
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
@@ -7,8 +64,7 @@ from typing import Any
 
 from temporalio import workflow
 
-from ...contracts import names
-from ...contracts.remote import CallFault, ChooseInput, ChooseResult, backoff
+from ...contracts.remote import CallFault, ChooseInput, backoff
 from ...contracts.remote_cursor import extension_of, last_said
 from ...exceptions import RemoteTaskFailed
 from ...journal import entries as e
@@ -32,6 +88,8 @@ _MAX_REASON = 2_000
 
 
 class DelegationController:
+    """Decides each next step of one call. It outlives the `RemoteTask` when the work moves to another remote."""
+
     def __init__(
         self, options: CallOptions, remote_task: RemoteTask, returns: Any, on_question: OnQuestion | None
     ) -> None:
@@ -42,8 +100,8 @@ class DelegationController:
         self._returns = returns
         self._on_question = on_question
         self._run = current_run()
-        self._beginning = 0
-        self._losses = 0
+        self._first_sends = 0
+        self._times_lost = 0
         self._refusal: str | None = None
 
     @property
@@ -53,8 +111,9 @@ class DelegationController:
     @property
     def question(self) -> RemoteQuestion | None:
         known = self.remote_task.known
-        asks = self.remote_task.asks and not self.over
-        return question_of(known.call.remote, known.task) if asks and known.task else None
+        if self.over or not self.remote_task.asks or not known.task:
+            return None
+        return question_of(known.call.remote, known.task)
 
     def failure(self, kind: FailureKind, reason: str, *, shown: bool = False) -> RemoteTaskFailed:
         call = self.remote_task.call
@@ -62,7 +121,9 @@ class DelegationController:
         return RemoteTaskFailed(call.remote, kind, reason, state=call.state, task_id=call.task_id, shown=shown)
 
     def check_ending(self) -> None:
-        state, task = self.remote_task.call.state, self.remote_task.known.task
+        """Raises `RemoteTaskFailed` if the call is over and has no result."""
+        state = self.remote_task.call.state
+        task = self.remote_task.known.task
         if self.supplied or state is State.COMPLETED or not task:
             return
         timed_out = extension_of(task, "failure").get("kind") == FailureKind.TIMEOUT
@@ -71,21 +132,23 @@ class DelegationController:
         raise self.failure(FailureKind.REJECTED if state is State.REJECTED else kind, said, shown=self.options.relay)
 
     async def begin(self) -> None:
-        self._beginning += 1
+        """Sends the call's first message."""
+        self._first_sends += 1
         try:
             refusal = await self.deliver(self.options.content)
         finally:
-            self._beginning -= 1
+            self._first_sends -= 1
         if refusal:
-            raise self.failure(
-                refusal.kind, refusal.text, shown=self.options.relay and refusal.kind is FailureKind.REJECTED
-            )
+            shown = self.options.relay and refusal.kind is FailureKind.REJECTED
+            raise self.failure(refusal.kind, refusal.text, shown=shown)
 
     async def deliver(self, content: Json) -> CallFault | None:
         """Sends one message, as often as is safe. Returns the remote's refusal, if it refuses."""
         options, remote_task = self.options, self.remote_task
-        await remote_task.settle_sending()
-        request, attempts, began = remote_task.next_message(content), 0, workflow.now()
+        await remote_task.until_sent()
+        request = remote_task.next_message(content)
+        attempts = 0
+        began = workflow.now()
         while fault := await remote_task.send(request):
             attempts += 1
             request.in_doubt |= fault.in_doubt
@@ -95,62 +158,68 @@ class DelegationController:
             again = fault.retryable and attempts < options.max_attempts
             pause = backoff(attempts, fault.retry_after, workflow.random().random()) if again else 0
             # A remote that does not take the message within the lease is as silent as one that took it.
-            left = (
-                options.lease - (workflow.now() - began).total_seconds() if options.lease and options.fallback else inf
-            )
-            if (wait := min(pause, left)) > 0:
-                await until(lambda: False, max(wait, 0.001))
+            lease = options.lease if options.lease and options.fallback else inf
+            left = lease - (workflow.now() - began).total_seconds()
+            if pause > 0 and left > 0:
+                await until(lambda: False, max(min(pause, left), 0.001))
             if left <= pause:
-                await self._move(options.fallback[0], FailureKind.TIMEOUT)
+                await self._move_to(options.fallback[0], FailureKind.TIMEOUT)
                 break
             if again:
                 continue
-            fault.attempts, attempts, request.interrupted = attempts, 0, False
+            fault.attempts = attempts
+            attempts = 0
+            request.interrupted = False
             # Only a task that exists can show by itself that the message arrived after all.
-            recovery = remote_task.move_on if request.answers and not fault.lost else None
-            if not await self._escalate(fault, undelivered=not (request.in_doubt or fault.lost), recovery=recovery):
+            recovery = remote_task.until_question_closes if request.answers and not fault.lost else None
+            undelivered = not (request.in_doubt or fault.lost)
+            if not await self._request_decision(fault, undelivered=undelivered, recovery=recovery):
                 break
         return None
 
     async def advance(self) -> None:
-        """Waits for the next news from the remote, and deals with silence and faults."""
+        """Waits for the next change of the remote task, and deals with silence and faults."""
         options, remote_task = self.options, self.remote_task
-        await remote_task.settle_sending()
+        await remote_task.until_sent()
         if self.over or self.question:
             return
         if not remote_task.call.task_id:
             # The work is on its way to another remote, or was when the wait that took it there was cancelled.
-            await (until(lambda: not self._beginning) if self._beginning else self.begin())
+            await (until(lambda: not self._first_sends) if self._first_sends else self.begin())
             return
-        report = await remote_task.follow()
+        result = await remote_task.follow()
         if remote_task is not self.remote_task:
             return
-        if fault := report.fault:
+        fault = result.fault
+        if fault:
             if fault.kind in (FailureKind.INVALID_RESULT, FailureKind.LIMIT) and not fault.retryable:
                 raise self.failure(fault.kind, fault.text)
-            self._losses += fault.lost
-            if fault.lost and options.idempotent and self._losses < options.max_attempts:
-                await self._move(self.remote_task.call.remote, fault.kind)
+            self._times_lost += fault.lost
+            if fault.lost and options.idempotent and self._times_lost < options.max_attempts:
+                await self._move_to(self.remote_task.call.remote, fault.kind)
             else:
-                await self._escalate(fault, recovery=partial(remote_task.follow, aside=True, wake="contact"))
-        elif options.lease and report.silent is not None and report.silent >= options.lease:
+                await self._request_decision(
+                    fault, recovery=partial(remote_task.follow, poll_only=True, wake="contact")
+                )
+        elif options.lease and result.silent is not None and result.silent >= options.lease:
             if options.fallback:
-                await self._move(options.fallback[0], FailureKind.TIMEOUT)
+                await self._move_to(options.fallback[0], FailureKind.TIMEOUT)
                 return
             text = f"No sign of progress within the lease of {options.lease:g} s."
-            stirs = partial(remote_task.follow, aside=True, wake="progress")
-            await self._escalate(CallFault(kind=FailureKind.TIMEOUT, text=text), recovery=stirs)
-            remote_task.renew()
+            progresses = partial(remote_task.follow, poll_only=True, wake="progress")
+            await self._request_decision(CallFault(kind=FailureKind.TIMEOUT, text=text), recovery=progresses)
+            remote_task.renew_lease()
 
     async def answer(self, question: RemoteQuestion) -> None:
         """Gets an answer and passes it down, unless the remote goes on without one."""
         remote_task = self.remote_task
         prompt = remote_task.known.cursor.prompt
-        answer = await steps.race(self._ask(question), remote_task.move_on())
+        answer = await steps.race(self._ask(question), remote_task.until_question_closes())
         self._refusal = None
         if not answer or not remote_task.asks or remote_task.known.cursor.prompt != prompt:
             return
-        if refusal := await self.deliver(content_of(answer[0])):
+        refusal = await self.deliver(content_of(answer[0]))
+        if refusal:
             if self._on_question or refusal.kind not in (FailureKind.REJECTED, FailureKind.AUTHENTICATION):
                 raise self.failure(refusal.kind, refusal.text)
             self._refusal = refusal.text
@@ -158,7 +227,7 @@ class DelegationController:
     async def _ask(self, question: RemoteQuestion) -> Any:
         if self._on_question:
             return await self._on_question(question)
-        if not (runtime := self._run.task):
+        if not self._run.task:
             reason = f"It asks a question, and this workflow has no caller to ask. Pass on_question. {question.text}"
             raise self.failure(FailureKind.EXECUTION, reason)
         refused: list[Part] = [{"text": f"The answer was not accepted. {self._refusal}"}] if self._refusal else []
@@ -169,42 +238,42 @@ class DelegationController:
             schema=question.schema,
             assignee=self.options.assignee,
         )
-        return (await runtime.questions.ask(options)).value
+        return (await self._run.task.questions.ask(options)).value
 
-    async def _escalate(
+    async def _request_decision(
         self, fault: CallFault, *, undelivered: bool = False, recovery: _Recovery | None = None
     ) -> bool:
-        """True if the decision is to try again. If `recovery` returns first, no decision is needed."""
+        """Requests a decision and carries it out. True means "try again". If `recovery` returns first, False."""
         remote_task = self.remote_task
-        deciding = self._decide(fault, undelivered)
+        deciding = self._ask_for_decision(fault, undelivered)
         if recovery and self._run.task:
             raced = await steps.race(deciding, recovery())
         else:
             raced = (await deciding,)
         if not raced:
             return False
-        choice, by = raced[0].value, raced[0].by
+        choice = raced[0].value
+        by = raced[0].by
         if choice.action == "fail":
             given_up = self.failure(fault.kind, f"{fault.text} Given up by {by}. {choice.reason or ''}".strip())
             given_up.public = f"The call to '{remote_task.call.remote}' was given up by {by}."
             raise given_up
         if choice.action == "result":
-            remote_task.note(failure=fault.kind)
+            remote_task.record(failure=fault.kind)
             await remote_task.abandon()
             self.supplied = (choice.result,)
         elif choice.action == "reassign" or fault.lost:
-            await self._move(choice.remote or remote_task.call.remote, fault.kind)
+            await self._move_to(choice.remote or remote_task.call.remote, fault.kind)
         else:
             return True
         return False
 
-    async def _decide(self, fault: CallFault, undelivered: bool) -> Answer[DecisionAnswer]:
-        if not (runtime := self._run.task):
+    async def _ask_for_decision(self, fault: CallFault, undelivered: bool) -> Answer[DecisionAnswer]:
+        if not self._run.task:
             raise self.failure(fault.kind, fault.text)
-        options, remote = self.options, self.remote_task.call.remote
-        configured = ChooseResult.model_validate(
-            await steps.start(names.CHOOSE_ACTIVITY, ChooseInput(), "list remotes")
-        ).names
+        options = self.options
+        remote = self.remote_task.call.remote
+        configured = (await steps.choose(ChooseInput(), "list remotes")).names
         others = [name for name in (*options.fallback, *options.candidates) if name != remote and name in configured]
         escalation = e.Escalation(
             decision_id=f"call:{remote}",
@@ -216,12 +285,13 @@ class DelegationController:
             undelivered=undelivered,
             remotes=configured,
         )
-        return await runtime.questions.decide(escalation, Any if self._returns is None else self._returns)
+        return await self._run.task.questions.decide(escalation, Any if self._returns is None else self._returns)
 
-    async def _move(self, remote: str, why: FailureKind) -> None:
-        """Offers the work anew, from its first message."""
-        options, old = self.options, self.remote_task
-        old.note(failure=why)
+    async def _move_to(self, remote: str, why: FailureKind) -> None:
+        """Cancels the current remote task and starts a new one on `remote`, from the first message."""
+        options = self.options
+        old = self.remote_task
+        old.record(failure=why)
         await old.abandon()
         if remote != old.call.remote:  # These ids mean nothing to another remote.
             options.context_id, options.reference_task_ids = None, []

@@ -11,7 +11,7 @@ from ...protocol.parts import EXTENSION, Json, Part, text_of
 from ...protocol.states import State
 from ...protocol.values import from_sdk, to_parts
 
-# These are set from the task's own terms. Passed on as they came, they would let a caller reset the hop count.
+# These are set from the task's origin. Passed on as they came, they would let a caller reset the hop count.
 _RESERVED = (EXTENSION, "deadline", "priority")
 
 
@@ -47,7 +47,9 @@ def content_of(value: Any) -> Json:
     if not isinstance(value, RawMessage):
         return {"role": "ROLE_USER", "parts": to_parts(value)}
     given = {"metadata": unreserved(value.message.get("metadata", {})), "extensions": value.message.get("extensions")}
-    return {"role": "ROLE_USER", "parts": value.message["parts"]} | {key: each for key, each in given.items() if each}
+    return {"role": "ROLE_USER", "parts": value.message["parts"]} | {
+        key: field_value for key, field_value in given.items() if field_value
+    }
 
 
 def unreserved(metadata: Mapping[str, Any]) -> Json:

@@ -4,10 +4,13 @@ from pydantic import Field
 
 from ...journal.entries import TaskOrigin
 from ...journal.model import JsonModel, Moment, timestamp
+from ...protocol.dialects.fields import present
 from ...protocol.parts import EXTENSION, Json
 
 
 class CallOptions(JsonModel):
+    """The first message and the options of one call, as `RemoteAgent.call` documents them. Durations are in seconds."""
+
     content: Json
     metadata: Json = Field(default_factory=dict)
     accepted_output_modes: list[str] = Field(default_factory=list)
@@ -29,9 +32,10 @@ class CallOptions(JsonModel):
 
     def request_metadata(self, origin: TaskOrigin | None) -> Json:
         """Of the workflow's own task, only the deadline, the priority and the hop count go along."""
-        marks: Json = {"hops": (origin.hops if origin else 0) + 1} | ({"skill": self.skill} if self.skill else {})
-        metadata = self.metadata | {EXTENSION: marks}
-        if deadline := min(filter(None, (self.expires, origin.deadline if origin else None)), default=None):
+        hops = origin.hops if origin else 0
+        metadata = self.metadata | {EXTENSION: {"hops": hops + 1} | present(skill=self.skill)}
+        deadline = min(filter(None, (self.expires, origin.deadline if origin else None)), default=None)
+        if deadline:
             metadata["deadline"] = timestamp(deadline)
         if origin and origin.priority:
             metadata["priority"] = origin.priority

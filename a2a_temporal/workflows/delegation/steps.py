@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from ...contracts.remote import HEARTBEAT_TIMEOUT
+from ...contracts import names
+from ...contracts.remote import HEARTBEAT_TIMEOUT, ChooseInput, ChooseResult
 from ...journal.model import JsonModel
 from ..runtime.run import side_queue
 from ..runtime.waiting import until
@@ -36,13 +37,17 @@ def start(
             initial_interval=timedelta(seconds=2), backoff_coefficient=1, maximum_attempts=max_attempts
         ),
     )
-    handle.add_done_callback(unreported)
+    handle.add_done_callback(ignore_error)
     return handle
+
+
+async def choose(wanted: ChooseInput, summary: str) -> ChooseResult:
+    return ChooseResult.model_validate(await start(names.CHOOSE_ACTIVITY, wanted, summary))
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     task = asyncio.create_task(work)
-    task.add_done_callback(unreported)
+    task.add_done_callback(ignore_error)
     return task
 
 
@@ -60,7 +65,7 @@ async def race(wanted: Coroutine[Any, Any, T], other: Coroutine[Any, Any, object
     return None if first.cancelled() else (first.result(),)
 
 
-def unreported(task: asyncio.Task[Any]) -> None:
+def ignore_error(task: asyncio.Task[Any]) -> None:
     """A step that was abandoned ends in an error that nobody reads, and asyncio would log that."""
     if not task.cancelled():
         task.exception()
