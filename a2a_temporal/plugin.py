@@ -55,20 +55,25 @@ SIDE_WORKFLOWS: list[type] = [
 
 
 class A2APlugin(SimplePlugin):
-    """Pass it to `Client.connect(..., plugins=[...])`. Workers made from that client take it from there.
+    """Makes a client's workers run A2A tasks. Pass it to `Client.connect(..., plugins=[...])`.
 
-    Alongside each worker that runs workflows it runs a second one, on `QUEUE.a2a`, for remote calls and webhooks.
+    Workers that are made from that client take it from there. Alongside each worker that runs workflows it runs a
+    second one, on `QUEUE.a2a`, for remote calls and webhooks.
 
     Args:
         remotes: The agents that workflows may call, by name: an address, or a `Remote` with credentials.
         settings: Everything that a settings file can say. `remotes` adds to its remotes.
+
+    Raises:
+        ValueError: A remote's address is not valid.
+        ImportError: `settings.blob_store` needs an extra that is not installed.
     """
 
     def __init__(self, *, remotes: Mapping[str, str | Remote] | None = None, settings: Settings | None = None) -> None:
         settings = settings or Settings()
         given = {name: Remote(url=each) if isinstance(each, str) else each for name, each in (remotes or {}).items()}
         self._settings = settings.model_copy(update={"remotes": settings.remotes | given})
-        self._calls = RemoteActivities(self._settings)
+        self._remote_activities = RemoteActivities(self._settings)
         super().__init__(
             "a2a-temporal",
             data_converter=lambda given: with_blob_store(_with_our_types(given), settings.blob_store),
@@ -77,7 +82,7 @@ class A2APlugin(SimplePlugin):
         )
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
-        """See base class."""
+        """Called by Temporal. Adds the journal's local activities to a worker that runs workflows."""
         config = super().configure_worker(config)
         eventual = self._after_later_plugins(config)
         if eventual.get("workflows"):
@@ -88,16 +93,16 @@ class A2APlugin(SimplePlugin):
         return config
 
     def configure_replayer(self, config: workers.ReplayerConfig) -> workers.ReplayerConfig:
-        """See base class."""
+        """Called by Temporal. Adds our own workflows to a replayer."""
         config = super().configure_replayer(config)
         config["workflows"] = [*config.get("workflows", ()), *SIDE_WORKFLOWS]
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
-        """See base class."""
+        """Called by Temporal. Runs the side worker for as long as a worker with workflows runs."""
         config = worker.config(active_config=True)
         if worker.task_queue == side_queue_of(worker.task_queue):
-            async with self._calls.in_use():
+            async with self._remote_activities.in_use():
                 await next(worker)
             return
         if not config.get("workflows"):
@@ -114,14 +119,26 @@ class A2APlugin(SimplePlugin):
             await next(worker)
 
     def side_worker(self, client: Client, task_queue: str, **options: Any) -> Worker:
-        """The worker for `QUEUE.a2a`. Run it yourself only where no worker with workflows does."""
+        """Makes the worker for `QUEUE.a2a`. Run it yourself only where no worker with workflows does.
+
+        Args:
+            client: Connected with the same data converter as the other workers.
+            task_queue: The agents' queue, with or without `.a2a`.
+            **options: Passed to Temporal's `Worker`.
+
+        Returns:
+            A worker that has not been started.
+
+        Raises:
+            ValueError: An executor that the settings name cannot be loaded.
+        """
         # Following a remote is waiting. At Temporal's 100, a wide fan-out would hold up sends and cancels.
         options.setdefault("max_concurrent_activities", 2_000)
         return Worker(
             client,
             task_queue=side_queue_of(task_queue),
             workflows=SIDE_WORKFLOWS,
-            activities=[*_side_activities(self._settings), *self._calls.activities],
+            activities=[*_side_activities(self._settings), *self._remote_activities.activities],
             plugins=[] if self in client.config()["plugins"] else [self],
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             # A cancel reaches an activity only in the reply to a heartbeat, and each one is a write in Temporal.
@@ -134,7 +151,9 @@ class A2APlugin(SimplePlugin):
         if config.get("workflows") and config.get("activities"):
             return config
         plugins: list[Any] = [*config["client"].config()["plugins"], *config.get("plugins", ())]
-        trial = cast(WorkerConfig, {key: list(v) if isinstance(v, list) else v for key, v in config.items()})
+        trial = cast(
+            WorkerConfig, {key: value[:] if isinstance(value, list) else value for key, value in config.items()}
+        )
         for plugin in plugins[plugins.index(self) + 1 :] if self in plugins else ():
             if isinstance(plugin, workers.Plugin):
                 trial = plugin.configure_worker(trial)

@@ -1,4 +1,4 @@
-"""The names and limits under which a task is kept in a Temporal history. The names are a stored format."""
+"""How much a history can hold, and how a value is measured against that."""
 
 import json
 
@@ -38,6 +38,7 @@ def without_half_characters(value: Json) -> Json:
 
 
 def check_inline(what: str, size: int) -> None:
+    """Raises `Refusal` if `size` bytes do not fit in a history."""
     if size > INLINE_BYTES:
         raise Refusal(
             Cause.TOO_LARGE,

@@ -1,4 +1,4 @@
-"""What a task takes with it over continue-as-new. Earlier runs expire, so this is all of it."""
+"""What a task keeps beside its journal: its memo, and the header that takes it over continue-as-new."""
 
 from pydantic import Field
 
@@ -20,6 +20,8 @@ class TaskMemo(JsonModel):
 
 
 class ContinuedTask(JsonModel):
+    """What a task takes to its next run. Earlier runs expire, so this is all of it."""
+
     version: Format
     task: Task
     unread: list[Message] = Field(default_factory=list)

@@ -1,4 +1,4 @@
-"""The signals and queries of a task, and what the journal alone can rule out.
+"""The signals of a task, and the checks that the bridge makes before it sends one and the workflow makes again.
 
 Whoever can signal a workflow can do anything to it, so a signal is believed: `by` is who the bridge authenticated,
 and without it the sender is recorded as `temporal`.
@@ -53,6 +53,8 @@ class Signal(JsonModel):
 
 
 class InputSignal(Signal):
+    """A message: the task's first, an answer, or one for `receive()`."""
+
     text: str | None = None
     data: Any = None
     message: Message | None = None
@@ -77,12 +79,14 @@ class InputSignal(Signal):
 
 
 class ReasonSignal(Signal):
-    """A cancel or an escalate."""
+    """A cancel, or a flag (`a2a.escalate`)."""
 
     reason: str = Field(default="", max_length=MAX_REASON)
 
 
 class WebhookSignal(Signal):
+    """Sets or deletes a webhook."""
+
     set: Webhook | None = None
     delete: str | None = None
 

@@ -1,1 +1,1 @@
-"""Reads tasks out of Temporal with no worker: one from its history, many from visibility."""
+"""Reads tasks out of Temporal with no worker. Bridges use it, and so do the activities that look at a task."""

@@ -1,18 +1,15 @@
-"""The three search attributes of a task."""
+"""Registers a task's search attributes in the namespace."""
 
 from datetime import timedelta
-from typing import Any
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
-from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
 
 _TYPES = {STATE.name: "Keyword", UPDATED.name: "Datetime", KEYWORDS.name: "KeywordList"}
-_KEYS: list[SearchAttributeKey[Any]] = [STATE, UPDATED, KEYWORDS]
 _TIMEOUT = timedelta(seconds=20)
 _TEMPORARY = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
 
@@ -24,18 +21,16 @@ class NotRegistered(Exception):
 async def register(client: Client) -> None:
     """Adds whichever of them the namespace lacks. Raises `RPCError` if Temporal cannot be reached."""
     namespace, operator = client.namespace, client.operator_service
-    wanted = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in _KEYS}
+    wanted = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in (STATE, UPDATED, KEYWORDS)}
     try:
-        listed = await operator.list_search_attributes(
-            ListSearchAttributesRequest(namespace=namespace), timeout=_TIMEOUT
-        )
-        present = listed.custom_attributes
+        listing = ListSearchAttributesRequest(namespace=namespace)
+        present = (await operator.list_search_attributes(listing, timeout=_TIMEOUT)).custom_attributes
         # Adding a name again with another type raises nothing, and every start would then fail.
-        if clash := next((name for name in wanted if name in present and present[name] != wanted[name]), None):
-            raise NotRegistered(
-                f"Search attribute {clash} exists in namespace {namespace}, but not as {_TYPES[clash]}."
-            )
-        if missing := {name: kind for name, kind in wanted.items() if name not in present}:
+        for name, kind in _TYPES.items():
+            if name in present and present[name] != wanted[name]:
+                raise NotRegistered(f"Search attribute {name} exists in namespace {namespace}, but not as {kind}.")
+        missing = {name: kind for name, kind in wanted.items() if name not in present}
+        if missing:
             request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
             await operator.add_search_attributes(request, timeout=_TIMEOUT)
     except RPCError as error:

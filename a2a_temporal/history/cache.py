@@ -24,12 +24,16 @@ _KEPT_BYTES = 16_000_000  # As read from Temporal; the folds take several times 
 
 @dataclass
 class _Cached:
+    """A task's stream, how many hold it, and the bytes that it counts for while idle."""
+
     stream: TaskEventStream
     users: int = 0
     counted: int = 0
 
 
 class TaskCache:
+    """One shared follower for each task that is in use, and the most recent idle ones."""
+
     def __init__(self, client: Client, max_long_polls: int = 400) -> None:
         self._client = client
         self._long_polls = asyncio.Semaphore(max_long_polls)
@@ -46,23 +50,24 @@ class TaskCache:
 
     @contextlib.contextmanager
     def hold(self, task_id: str, stream: TaskEventStream | None = None) -> Iterator[TaskEventStream]:
-        """The task's one shared feed, which may be unread or out of date. `stream` is used if none is kept."""
+        """The task's one shared stream, which may be unread or out of date. `stream` is used if none is kept."""
         if not _TASK_ID.fullmatch(task_id):
             raise NotATask(task_id)
-        if kept := self._idle.pop(task_id, None):
-            self._idle_bytes -= kept.counted
-        kept = kept or self._in_use.get(task_id) or _Cached(stream or self._new_stream(task_id))
-        self._in_use[task_id] = kept
-        kept.users += 1
+        cached = self._idle.pop(task_id, None)
+        if cached:
+            self._idle_bytes -= cached.counted
+        cached = cached or self._in_use.get(task_id) or _Cached(stream or self._new_stream(task_id))
+        self._in_use[task_id] = cached
+        cached.users += 1
         try:
-            yield kept.stream
+            yield cached.stream
         except (NotATask, Superseded, UnreadableTask):
-            if self._in_use.get(task_id) is kept:
+            if self._in_use.get(task_id) is cached:
                 del self._in_use[task_id]
             raise
         finally:
-            kept.users -= 1
-            if not kept.users and self._in_use.get(task_id) is kept:
+            cached.users -= 1
+            if not cached.users and self._in_use.get(task_id) is cached:
                 self._put_aside(task_id, self._in_use.pop(task_id))
 
     async def read(self, task_id: str) -> TaskEventStream:
@@ -89,9 +94,9 @@ class TaskCache:
                 await self._client.workflow_service.get_workflow_execution_history(request)
 
     async def reaching_back(self, stream: TaskEventStream, sequence: int) -> TaskEventStream:
-        """A feed that begins at or before `sequence`, as far as earlier runs are still retained."""
-        while stream.earliest > sequence and (run_id := stream.follower.reader.previous_run):
-            earlier = self._new_stream(stream.follower.id, run_id)
+        """A stream that begins at or before `sequence`, as far as earlier runs are still retained."""
+        while stream.earliest > sequence and stream.follower.reader.previous_run:
+            earlier = self._new_stream(stream.follower.id, stream.follower.reader.previous_run)
             try:
                 await earlier.follower.wait(lambda _: True)
             except NotATask:
@@ -109,11 +114,11 @@ class TaskCache:
     def _new_stream(self, task_id: str, run_id: str = "") -> TaskEventStream:
         return TaskEventStream(HistoryFollower(self._client, task_id, run_id=run_id, long_polls=self._long_polls))
 
-    def _put_aside(self, task_id: str, kept: _Cached) -> None:
-        if not kept.stream.follower.opened:
+    def _put_aside(self, task_id: str, cached: _Cached) -> None:
+        if not cached.stream.follower.opened:
             return
-        kept.counted = kept.stream.follower.size
-        self._idle[task_id] = kept
-        self._idle_bytes += kept.counted
+        cached.counted = cached.stream.follower.size
+        self._idle[task_id] = cached
+        self._idle_bytes += cached.counted
         while len(self._idle) > _KEPT_TASKS or (self._idle_bytes > _KEPT_BYTES and len(self._idle) > 1):
             self._idle_bytes -= self._idle.popitem(last=False)[1].counted

@@ -19,12 +19,12 @@ def converter_for(client: Client, workflow_id: str) -> DataConverter:
     return client.data_converter.with_context(WorkflowSerializationContext(client.namespace, workflow_id))
 
 
-async def pack(client: Client, workflow_id: str, carried: Any) -> bytes:
+async def pack(client: Client, workflow_id: str, continued: Any) -> bytes:
     owner = StorageDriverStoreContext(target=StorageDriverWorkflowInfo(namespace=client.namespace, id=workflow_id))
-    [payload] = await storing_for(converter_for(client, workflow_id), owner).encode([carried])
+    [payload] = await storing_for(converter_for(client, workflow_id), owner).encode([continued])
     return payload.SerializeToString()
 
 
 async def unpack(client: Client, workflow_id: str, packed: bytes) -> Any:
-    [carried] = await converter_for(client, workflow_id).decode([Payload.FromString(packed)])
-    return carried
+    [continued] = await converter_for(client, workflow_id).decode([Payload.FromString(packed)])
+    return continued

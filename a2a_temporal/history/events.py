@@ -24,6 +24,7 @@ from ..contracts import names, signals
 from ..contracts.memo import ContinuedTask, TaskMemo
 from ..internals.temporal import local_activity_result
 from ..journal import entries as e
+from ..journal.callers import TEMPORAL
 from ..journal.fold import Task
 from ..journal.states import FailureKind
 from ..journal.views import agent_message
@@ -72,7 +73,7 @@ class Closed:
         return e.Ended(
             sequence=task.sequence + 1,
             at=self.at,
-            by="temporal",
+            by=TEMPORAL.name,
             state=self.state,
             failure=self.failure,
             message=message,
@@ -81,6 +82,8 @@ class Closed:
 
 @dataclass(frozen=True)
 class Continued:
+    """The run continued as new."""
+
     run_id: str
 
 
@@ -170,7 +173,8 @@ class EventReader:
             first = signals.InputSignal.model_validate((await self._converter.decode(payloads))[0], extra="ignore")
         except (ValidationError, IndexError):
             raise NotATask(self._id) from None
-        if name != names.INPUT_SIGNAL or not (opened := signals.opening_entry(self._id, first, self._started_at)):
+        opened = signals.opening_entry(self._id, first, self._started_at)
+        if name != names.INPUT_SIGNAL or not opened:
             raise NotATask(self._id)
         if not first.webhook:
             return [opened]

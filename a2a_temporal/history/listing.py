@@ -34,6 +34,8 @@ class ListedTask(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TaskQuery:
+    """Which tasks to find, for one caller."""
+
     caller: Caller
     """Only what this caller may see is found."""
     agents: Sequence[str] = ()

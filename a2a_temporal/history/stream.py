@@ -13,6 +13,8 @@ from .follower import HistoryFollower, Stall
 
 @dataclass(frozen=True)
 class StreamEvent:
+    """One event of a task's stream, in A2A 1.0."""
+
     sequence: int
     """The SSE event id. A change of `stalled` is in no journal, and repeats the id before it."""
     event: Json
@@ -28,6 +30,8 @@ EventBatches = AsyncGenerator[list[StreamEvent], None]
 
 @dataclass(frozen=True)
 class RenderedChange:
+    """One change to a task, as each kind of reader is shown it."""
+
     public: StreamEvent
     full: StreamEvent
     """For operators. It is the same object unless there is a failure's text to show."""
@@ -37,7 +41,10 @@ class RenderedChange:
 
 
 class TaskEventStream:
-    """Subscribers keep only a position in `changes`, so a slow one holds up nobody and buffers nothing."""
+    """A task's follower, and its changes as stream events.
+
+    Subscribers keep only a position in `changes`, so a slow one holds up nobody and buffers nothing.
+    """
 
     def __init__(self, follower: HistoryFollower) -> None:
         self.follower = follower
@@ -72,12 +79,12 @@ class TaskEventStream:
         for step in self.follower.steps[self._rendered :]:
             if isinstance(step, e.Opened):
                 self._task = begin(step)
-            elif change := self._render(step):
-                self._changes.append(change)
+            else:
+                self._render(step)
         self._rendered = len(self.follower.steps)
         return self._changes
 
-    def _render(self, step: e.Entry | Stall) -> RenderedChange | None:
+    def _render(self, step: e.Entry | Stall) -> None:
         task = self._task
         assert task
         if isinstance(step, Stall):
@@ -87,10 +94,11 @@ class TaskEventStream:
             apply(task, step)
             event = views.event(task, step)
         if event is None:
-            return None
+            return
         public = full = StreamEvent(task.sequence, event, final=task.ended)
         if "statusUpdate" not in event:
-            return RenderedChange(public, full)
+            self._changes.append(RenderedChange(public, full))
+            return
         if (task.question and task.question.escalation) or (task.ending and task.ending.detail):
             full = StreamEvent(task.sequence, views.status_event(task, full=True), final=task.ended)
-        return RenderedChange(public, full, task.question.id if task.question else None, task.stalled)
+        self._changes.append(RenderedChange(public, full, task.question.id if task.question else None, task.stalled))

@@ -7,23 +7,23 @@ from .fold import Task
 
 
 def owns(caller: Caller, task: Task) -> bool:
-    return _at_home(caller, task) and caller.name == task.origin.caller.name
+    return _same_tenant(caller, task) and caller.name == task.origin.caller.name
 
 
 def operates(caller: Caller, task: Task) -> bool:
-    return _at_home(caller, task) and caller.holds(OPERATORS)
+    return _same_tenant(caller, task) and caller.holds(OPERATORS)
 
 
 def is_assignee(caller: Caller, task: Task) -> bool:
     """An owner never counts, even with the role: nobody approves their own request."""
     role = task.question.assignee if task.question else None
-    if role is None or not _at_home(caller, task):
+    if role is None or not _same_tenant(caller, task):
         return False
     return caller.trusted or (caller.holds(role) and not owns(caller, task))
 
 
 def may_read(caller: Caller, task: Task) -> bool:
-    answered = _at_home(caller, task) and caller.name in task.answered_by
+    answered = _same_tenant(caller, task) and caller.name in task.answered_by
     return owns(caller, task) or operates(caller, task) or is_assignee(caller, task) or answered
 
 
@@ -62,5 +62,5 @@ def require(allowed: bool, reason: str) -> None:
         raise Refusal(Cause.FORBIDDEN, reason)
 
 
-def _at_home(caller: Caller, task: Task) -> bool:
+def _same_tenant(caller: Caller, task: Task) -> bool:
     return caller.trusted or caller.tenant == task.origin.caller.tenant

@@ -54,6 +54,8 @@ class TaskOrigin(JsonModel):
 
 
 class Progress(JsonModel):
+    """How far the work has got, as the agent reports it."""
+
     step: str | None = None
     percent: float | None = None
     remaining: float | None = None
@@ -61,6 +63,8 @@ class Progress(JsonModel):
 
 
 class Escalation(JsonModel):
+    """Why a step needs a person's decision."""
+
     decision_id: str
     attempts: int
     cap: int
@@ -74,6 +78,8 @@ class Escalation(JsonModel):
 
 
 class Question(JsonModel):
+    """What a task waits for: an answer, an authorization, or a decision."""
+
     id: str
     prompt: Message
     purpose: Literal["input", "auth", "decision"] = "input"
@@ -93,6 +99,8 @@ class Attestation(JsonModel):
 
 
 class _Entry(JsonModel):
+    """What every entry has: its number, its time, and who caused it."""
+
     # The workflow stamps both as it records the entry.
     sequence: int = 0
     at: Moment = datetime.fromtimestamp(0, UTC)
@@ -100,6 +108,8 @@ class _Entry(JsonModel):
 
 
 class Verdict(_Entry):
+    """An entry that settles a request."""
+
     key: str | None = None
     """Names the request that this entry settles, so that its sender, and any retry, finds the outcome."""
 
@@ -124,18 +134,24 @@ class Accepted(Verdict):
 
 
 class Refused(Verdict):
+    """A request was turned down, and changed nothing."""
+
     kind: Literal["refused"] = "refused"
     cause: Cause
     reason: str
 
 
 class Working(_Entry):
+    """The agent started, or reported progress."""
+
     kind: Literal["working"] = "working"
     message: Message | None = None
     progress: Progress | None = None
 
 
 class Chunk(_Entry):
+    """An artifact, or more parts for one."""
+
     kind: Literal["chunk"] = "chunk"
     artifact: Artifact
     append: bool = False
@@ -152,16 +168,22 @@ class Retracted(_Entry):
 
 
 class Asked(_Entry):
+    """A question opened."""
+
     kind: Literal["asked"] = "asked"
     question: Question
 
 
 class Reminded(_Entry):
+    """A question is still open after `remind_every`."""
+
     kind: Literal["reminded"] = "reminded"
     question_id: str
 
 
 class Reassigned(_Entry):
+    """A question moved up to the next role."""
+
     kind: Literal["reassigned"] = "reassigned"
     question_id: str
     assignee: str
@@ -181,11 +203,15 @@ class Listening(_Entry):
 
 
 class CancelRequested(Verdict):
+    """A cancel was accepted. The ending follows once the agent has unwound."""
+
     kind: Literal["cancel-requested"] = "cancel-requested"
     reason: str = ""
 
 
 class Flagged(Verdict):
+    """Someone asked for attention to the task, with EscalateTask."""
+
     kind: Literal["flagged"] = "flagged"
     reason: str = ""
 
@@ -198,31 +224,43 @@ class Guarded(_Entry):
 
 
 class EffectBegun(_Entry):
+    """A side effect may have happened from here on. The receipt lists it."""
+
     kind: Literal["effect-begun"] = "effect-begun"
     step: str
 
 
 class DelegationStep(_Entry):
+    """A call to a remote agent changed."""
+
     kind: Literal["delegation"] = "delegation"
     delegation: DelegationRecord
 
 
 class WebhookSet(Verdict):
+    """A webhook was registered, or replaced."""
+
     kind: Literal["webhook-set"] = "webhook-set"
     webhook: Webhook
 
 
 class WebhookDeleted(Verdict):
+    """A webhook was removed."""
+
     kind: Literal["webhook-deleted"] = "webhook-deleted"
     webhook_id: str
 
 
 class Attested(_Entry):
+    """The agent added to its receipt."""
+
     kind: Literal["attested"] = "attested"
     attestation: Attestation
 
 
 class Ended(_Entry):
+    """Always the last entry."""
+
     kind: Literal["ended"] = "ended"
     state: State
     message: Message | None = None

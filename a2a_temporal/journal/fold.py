@@ -28,6 +28,8 @@ class Outcome(JsonModel):
 
 
 class Task(JsonModel):
+    """A task as of one entry of its journal."""
+
     id: str
     origin: e.TaskOrigin = Field(alias="terms")
     created: Moment

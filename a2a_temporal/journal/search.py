@@ -26,9 +26,9 @@ def keywords(task: Task) -> list[str]:
     ]
     facets += [("reader", name) for name in task.answered_by[-_MAX_ANSWERERS:]]
     facets += [("parent", parent) for parent in origin.parents]
-    if question := task.question:
-        if question.purpose == "decision":
-            facets += [("asks-role", OPERATORS), ("asks-caller", owner)]
-        else:
-            facets.append(("asks-role", question.assignee) if question.assignee else ("asks-caller", owner))
+    question = task.question
+    if question and question.purpose == "decision":
+        facets += [("asks-role", OPERATORS), ("asks-caller", owner)]
+    elif question:
+        facets.append(("asks-role", question.assignee) if question.assignee else ("asks-caller", owner))
     return [keyword(*facet) for facet in facets]

@@ -1,4 +1,9 @@
-"""x"""
+"""Which changes of state are legal, and the kinds of failure.
+
+- A task starts SUBMITTED and never returns there.
+- It waits for a person in INPUT_REQUIRED or AUTH_REQUIRED, and leaves either only for WORKING or an ending.
+- Any state can end, because Temporal can close a run at any moment. An ending never changes.
+"""
 
 from enum import StrEnum
 
@@ -17,6 +22,8 @@ CHANGES: dict[State, frozenset[State]] = {
 
 
 class FailureKind(StrEnum):
+    """Why a task or a call failed. Callers see the kind, and only operators see the text."""
+
     DISCOVERY = "discovery"
     AUTHENTICATION = "authentication"
     REJECTED = "rejected"

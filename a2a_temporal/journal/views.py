@@ -74,22 +74,25 @@ def extension(task: Task, *, full: bool = False) -> Json:
         view["flagged"] = {"reason": task.flagged.reason, "by": task.flagged.by, "at": timestamp(task.flagged.at)}
     if task.progress:
         view["progress"] = task.progress.to_dict()
-    if question := task.question:
+    question = task.question
+    if question:
         fields = {"id": question.id, "assignee": question.assignee, "schema": question.answer_schema}
         view["question"] = {name: value for name, value in fields.items() if value is not None}
-        if escalation := question.escalation:
-            view["escalation"] = escalation.to_dict() | ({} if full else {"lastError": escalation.failure.value})
+    if question and question.escalation:
+        view["escalation"] = question.escalation.to_dict()
+        if not full:
+            view["escalation"]["lastError"] = question.escalation.failure.value
     if task.delegations:
         view["delegations"] = [call.to_dict() for call in task.delegations.values()]
     if task.origin.parents:
         view["parents"] = task.origin.parents
     if task.origin.alias:
         view["alias"] = task.origin.alias
-    if ending := task.ending:
-        if ending.failure:
-            view["failure"] = {"kind": ending.failure.value} | (
-                {"text": ending.detail} if full and ending.detail else {}
-            )
+    if task.ending and task.ending.failure:
+        view["failure"] = {"kind": task.ending.failure.value}
+        if full and task.ending.detail:
+            view["failure"]["text"] = task.ending.detail
+    if task.ending:
         view["receipt"] = receipt(task)
     return view
 

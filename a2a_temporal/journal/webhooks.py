@@ -8,6 +8,8 @@ Events = Literal["all", "status", "decisions"]
 
 
 class Webhook(JsonModel):
+    """One registered webhook. Its secrets are sealed."""
+
     id: str
     """Unique in the task. It is made from the owner and `name`, so that no caller can replace another's webhook."""
     name: str = ""
@@ -29,7 +31,7 @@ class Webhook(JsonModel):
     set_at: int = 0
     """The sequences of the entries that first and last set it, which the fold fills in."""
     gave_up: bool = False
-    """Never true in a journal, which cannot change after the ending. Readers take it from the outbox's ledger."""
+    """Never true in a journal, which cannot change after the ending. Readers take it from the outbox's memo."""
 
     def replacing(self, earlier: Self | None, sequence: int) -> Self:
         """A webhook that is set again is still owed what it was owed before."""

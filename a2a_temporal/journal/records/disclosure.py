@@ -13,6 +13,8 @@ WITHHELD = "(withheld)"
 
 
 class DisclosedJournal(JsonModel):
+    """What `/records` and an export hold of one task."""
+
     version: Literal[1]
     reader: str
     full: bool
@@ -26,17 +28,19 @@ class DisclosedJournal(JsonModel):
 
 
 def disclose(caller: Caller, task: Task, entries: list[e.Entry], snapshot: Task | None) -> DisclosedJournal:
-    view = _Redactor(caller, task)
+    redactor = _Redactor(caller, task)
     return DisclosedJournal(
         version=1,
         reader=caller.name,
-        full=view.full,
-        snapshot=view.snapshot(snapshot) if snapshot else None,
-        entries=[view.entry(entry) for entry in entries],
+        full=redactor.full,
+        snapshot=redactor.snapshot(snapshot) if snapshot else None,
+        entries=[redactor.entry(entry) for entry in entries],
     )
 
 
 class _Redactor:
+    """Withholds what one caller may not see."""
+
     def __init__(self, caller: Caller, task: Task) -> None:
         self.full = access.operates(caller, task)
         self._insider = self.full or access.owns(caller, task)
@@ -75,7 +79,8 @@ class _Redactor:
         return origin.model_copy(update={"caller": owner, "metadata": {}})
 
     def _question(self, question: e.Question) -> e.Question:
-        if self.full or not (escalation := question.escalation):
+        escalation = question.escalation
+        if self.full or not escalation:
             return question
         shown = escalation.model_copy(update={"last_error": escalation.failure.value})
         return question.model_copy(update={"escalation": shown})

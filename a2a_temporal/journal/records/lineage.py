@@ -13,6 +13,8 @@ RELATIONS: dict[Relation, str] = {"parent": "builds on", "delegation": "delegate
 
 
 class LineageNode(JsonModel):
+    """A task or a delegation, and what it is linked to."""
+
     id: str | None = None
     """Absent for a delegation that has no remote task."""
     relation: Relation | None = None

@@ -17,6 +17,8 @@ DECIDERS = "(decision)"
 
 
 class DecisionPoint(JsonModel):
+    """How often one step was tried, needed a decision, and got each decision."""
+
     agent: str
     decision_id: str
     attempts: int = 0
@@ -25,6 +27,8 @@ class DecisionPoint(JsonModel):
 
 
 class Failures(JsonModel):
+    """How many of an agent's tasks and delegations failed with one kind."""
+
     agent: str
     kind: str
     tasks: int = 0
@@ -32,6 +36,8 @@ class Failures(JsonModel):
 
 
 class Waiting(JsonModel):
+    """How long an agent's questions waited for one role."""
+
     agent: str
     role: str
     questions: int
@@ -45,6 +51,8 @@ class Waiting(JsonModel):
 
 
 class Report(JsonModel):
+    """What happened in a range of time."""
+
     since: Moment
     until: Moment
     tasks: int
@@ -58,7 +66,7 @@ class Report(JsonModel):
 
 
 class ReportBuilder:
-    """The range includes `since` and excludes `until`, so that neighbouring ranges count nothing twice."""
+    """Adds tasks up. The range includes `since` and excludes `until`, so that neighbours count nothing twice."""
 
     def __init__(self, since: datetime, until: datetime) -> None:
         self._since, self._until = since, until
@@ -99,7 +107,8 @@ class ReportBuilder:
                 case e.DelegationStep(delegation=call):
                     before = calls.get(call.id)
                     calls[call.id] = call
-                    if counts and (sends := call.attempts - (before.attempts if before else 0)) > 0:
+                    sends = call.attempts - (before.attempts if before else 0)
+                    if counts and sends > 0:
                         self._point(agent, f"call:{call.remote}").attempts += sends
                     if counts and call.failure and not (before and before.failure):
                         self._failure(agent, call.failure).delegations += 1

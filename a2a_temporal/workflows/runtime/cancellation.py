@@ -1,4 +1,30 @@
-"""Interrupts the agent's code, for a cancel, a deadline or a limit, but never inside `uncancelable()`."""
+"""Interrupts the agent's code for a cancel, a deadline or a limit, but never inside `uncancelable()`.
+
+A stop has four sources: the `a2a.cancel` signal, a native cancel of the workflow, the deadline's timer, and a limit
+that an activity's chunks ran into. All four go through `stop`, and the first to be accepted is the task's `cause`.
+
+| State | Meaning | Next |
+|---|---|---|
+| Running | No stop so far. | Guarded, or Stopping. |
+| Guarded | Inside `uncancelable()`. A cancel signal is refused before it gets here. | Running, or Deferred. |
+| Deferred | A native cancel, deadline or limit came inside the block. | Stopping, or Released. |
+| Stopping | `cause` is set, and the main coroutine was cancelled. No new block may begin. | Released. |
+| Released | The agent's code has finished. A stop is still recorded, and interrupts nothing. | The ending. |
+
+The agent unwinds as any cancelled coroutine does. `WorkflowRun.fail` then calls off its delegations, and ends the task
+by `cause`: CANCELED for a cancel, and FAILED for the rest. An agent that returns all the same completes.
+
+The races, and what settles each:
+
+- A cancel and the start of a payment are in one workflow task. Whichever the workflow handles first wins: the cancel
+  is refused, or entering the block raises. The payment is never cut off halfway.
+- A deferred stop and a `return` straight after the block. The stop is taken up only when the agent waits again, so the
+  task completes, as its payment did.
+- Blocks follow each other with no wait between. Entering the next one takes the deferred stop up first.
+- A native cancel arrives before the agent starts, or while a continued run restores its task. `watch` finds it.
+- Temporal evicts the run from its cache, which also cancels the main coroutine. That comes from outside the workflow,
+  and is passed through unrecorded.
+"""
 
 import asyncio
 from collections.abc import Iterator
@@ -15,13 +41,15 @@ from ...journal.callers import TEMPORAL
 from ...journal.model import timestamp
 from ...journal.states import FailureKind
 from .journal_writer import JournalWriter
-from .waiting import being_collected, until
+from .waiting import being_collected, seconds_until, until
 
 StopCause = e.CancelRequested | ApplicationError
 """A cancel, or the failure that the task ends with."""
 
 
 class Cancellation:
+    """The stop of one run: whether there is one, why, and when the agent gets it."""
+
     def __init__(self, journal: JournalWriter) -> None:
         self.cause: StopCause | None = None
         self._journal = journal
@@ -30,11 +58,11 @@ class Cancellation:
         self._deferred: StopCause | None = None
         self._native_seen = False
         self._background: list[asyncio.Task[None]] = []
-        if deadline := journal.task.origin.deadline:
-            if deadline <= workflow.now():
-                self.stop(_missed(deadline))
-            else:
-                self._background.append(asyncio.create_task(self._expire(deadline)))
+        deadline = journal.task.origin.deadline
+        if deadline and deadline <= workflow.now():
+            self.stop(_missed(deadline))
+        elif deadline:
+            self._background.append(asyncio.create_task(self._expire(deadline)))
 
     def watch(self, main: asyncio.Task[object]) -> None:
         """Routes the native cancel of the run's main coroutine through `stop`.
@@ -51,6 +79,7 @@ class Cancellation:
         self._main = None
 
     def stop(self, cause: StopCause) -> None:
+        """Interrupts the agent now or, inside `uncancelable()`, at its first wait after the block."""
         if not self._guards:
             if self._accept(cause):
                 self.interrupt()
@@ -58,7 +87,7 @@ class Cancellation:
             self._deferred = cause
             self._background.append(asyncio.create_task(self._stop_later()))
 
-    def catch_up(self) -> bool:
+    def accept_deferred(self) -> bool:
         """Accepts the stop that waited for `uncancelable()` to end, if one did."""
         cause, self._deferred = self._deferred, None
         return cause is not None and self._accept(cause)
@@ -71,7 +100,7 @@ class Cancellation:
     def uncancelable(self) -> Iterator[None]:
         if not self._guards:
             # Blocks that follow each other with no wait between would put a stop off for ever.
-            if self.catch_up() and asyncio.current_task() is not self._main:
+            if self.accept_deferred() and asyncio.current_task() is not self._main:
                 self.interrupt()
             if self.cause:
                 raise asyncio.CancelledError("The task was stopped before this step began.")
@@ -85,6 +114,7 @@ class Cancellation:
                 self._journal.record(e.Guarded(uncancelable=False))
 
     def _accept(self, cause: StopCause) -> bool:
+        """Records a cancel. True if this is the first stop."""
         if isinstance(cause, e.CancelRequested) and not self._journal.task.cancel_requested:
             self._journal.record(cause)
         if self.cause:
@@ -93,11 +123,16 @@ class Cancellation:
         return True
 
     def _note_native_cancel(self, *, delivered: bool = False) -> bool:
+        """False if there is no new native cancel, as when `asyncio.timeout` cancels the main coroutine."""
         reason = workflow.cancellation_reason()
         if reason is None or self._native_seen:
             return False
         self._native_seen = True
-        (self._accept if delivered else self.stop)(e.CancelRequested(reason=reason, by=TEMPORAL.name))
+        request = e.CancelRequested(reason=reason, by=TEMPORAL.name)
+        if delivered:
+            self._accept(request)
+        else:
+            self.stop(request)
         return True
 
     async def _stop_later(self) -> None:
@@ -105,11 +140,11 @@ class Cancellation:
         await until(lambda: not self._guards)
         while self._guards:
             await until(lambda: not self._guards)
-        if self._main and self.catch_up():
+        if self._main and self.accept_deferred():
             self.interrupt()
 
     async def _expire(self, deadline: datetime) -> None:
-        await workflow.sleep(max((deadline - workflow.now()).total_seconds(), 0.001), summary="a2a: deadline")
+        await workflow.sleep(seconds_until(deadline), summary="a2a: deadline")
         self.stop(_missed(deadline))
 
 

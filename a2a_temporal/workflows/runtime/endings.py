@@ -40,26 +40,27 @@ def complete(runtime: TaskRuntime, result: Any) -> None:
 
 
 def cancellation(task: Task, request: e.CancelRequested) -> e.Ended:
-    return e.Ended(state=State.CANCELED, message=_say(task, request.reason), by=request.by)
+    return e.Ended(state=State.CANCELED, message=_status_message(task, request.reason), by=request.by)
 
 
 def failure(task: Task, error: BaseException) -> e.Ended:
     """The caller sees only what the agent said itself: an activity's error may describe the systems behind it."""
     if isinstance(error, Rejected):
-        return e.Ended(state=State.REJECTED, message=_say(task, error.message))
+        return e.Ended(state=State.REJECTED, message=_status_message(task, error.message))
     chain = _causes(error)
+    limits = [cause for cause in chain if getattr(cause, "type", None) == names.LIMIT_ERROR]
     kind, public = FailureKind.EXECUTION, None
     if isinstance(error, TaskFailure):
         kind, public = error.kind, error.public
-    elif limit := next((each for each in chain if getattr(each, "type", None) == names.LIMIT_ERROR), None):
-        kind, public = FailureKind.LIMIT, _text(limit)
+    elif limits:
+        kind, public = FailureKind.LIMIT, _text(limits[0])
     elif isinstance(error, exceptions.ApplicationError):
         public = error.message
-    elif any(isinstance(each, TimeoutError | exceptions.TimeoutError) for each in chain):
+    elif any(isinstance(cause, TimeoutError | exceptions.TimeoutError) for cause in chain):
         kind = FailureKind.TIMEOUT
     return e.Ended(
         state=State.FAILED,
-        message=_say(task, public or f"The task failed ({kind})."),
+        message=_status_message(task, public or f"The task failed ({kind})."),
         failure=kind,
         detail=": ".join(map(_text, chain))[:_MAX_TEXT],
     )
@@ -76,5 +77,5 @@ def _text(error: BaseException) -> str:
     return error.message if isinstance(error, exceptions.FailureError) else str(error) or type(error).__name__
 
 
-def _say(task: Task, text: str) -> Message | None:
+def _status_message(task: Task, text: str) -> Message | None:
     return agent_message(task, [{"text": text[:_MAX_TEXT]}]) if text else None

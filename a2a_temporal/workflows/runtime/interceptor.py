@@ -1,5 +1,6 @@
-"""Wraps every workflow of a worker. The commands that this adds to a task are a stored format: once released, change
-their order only behind `workflow.patched`.
+"""Wraps every workflow of a worker.
+
+The commands that this adds to a task are a stored format: change their order only behind `workflow.patched`.
 """
 
 import asyncio
@@ -20,6 +21,8 @@ T = TypeVar("T")
 
 
 class TaskInterceptor(worker.Interceptor):
+    """Installs the workflow interceptors below."""
+
     def workflow_interceptor_class(
         self, input: worker.WorkflowInterceptorClassInput
     ) -> type[worker.WorkflowInboundInterceptor]:
@@ -35,12 +38,14 @@ class _Continuing(workflow.ContinueAsNewError):
 
 
 class _Inbound(worker.WorkflowInboundInterceptor):
+    """Takes our signals and queries, and tells the `WorkflowRun` when the agent's code begins and finishes."""
+
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
         self._run = WorkflowRun()
         for name in SIGNALS:
             workflow.set_signal_handler(name, _claimed)
-        workflow.set_query_handler(names.STATUS_QUERY, self._run.status)
-        workflow.set_query_handler(names.TASK_QUERY, self._run.view)
+        workflow.set_query_handler(names.STATUS_QUERY, self._run.query_status)
+        workflow.set_query_handler(names.TASK_QUERY, self._run.query_task)
         super().init(_Outbound(outbound, self._run))
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
@@ -55,7 +60,7 @@ class _Inbound(worker.WorkflowInboundInterceptor):
     async def handle_signal(self, input: worker.HandleSignalInput) -> None:
         if input.signal in SIGNALS:
             # Several values become one that cannot be decoded, and so are refused.
-            self._run.signal(input.signal, None if not input.args else _single(input.args))
+            self._run.handle_signal(input.signal, _single(input.args) if input.args else None)
             return
         await self._run.admit_handler()
         await self._may_end_the_run(self.next.handle_signal(input))
@@ -71,12 +76,14 @@ class _Inbound(worker.WorkflowInboundInterceptor):
         try:
             return await code
         except _Continuing as continuing:
-            continuing.proceed(await self._run.carry())
+            continuing.proceed(await self._run.prepare_to_continue())
         except (Exception, asyncio.CancelledError) as error:
             await self._run.fail(error)
 
 
 class _Outbound(worker.WorkflowOutboundInterceptor):
+    """Takes the task along when the agent continues as new."""
+
     def __init__(self, next: worker.WorkflowOutboundInterceptor, run: WorkflowRun) -> None:
         super().__init__(next)
         self._run = run
@@ -87,18 +94,18 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             raise _Continuing(partial(self._continue_with_task, input))
         self.next.continue_as_new(input)
 
-    def _continue_with_task(self, input: worker.ContinueAsNewInput, carried: Payload) -> NoReturn:
+    def _continue_with_task(self, input: worker.ContinueAsNewInput, header: Payload) -> NoReturn:
         runtime = self._run.task
         assert runtime
-        input.headers = {**input.headers, names.CONTINUED_HEADER: carried}
+        input.headers = {**input.headers, names.CONTINUED_HEADER: header}
         # Temporal keeps the memo and the search attributes only if the agent gives none of its own.
         if runtime.memo and input.memo:
             input.memo = {**input.memo, names.TASK_MEMO: runtime.memo.to_dict()}
+        ours = search_attributes(runtime.task)
         if runtime.memo and isinstance(input.search_attributes, TypedSearchAttributes):
-            ours = (SearchAttributePair(key, value) for key, value in search_attributes(runtime.task).items())
-            input.search_attributes = input.search_attributes.updated(*ours)
+            input.search_attributes = input.search_attributes.updated(*map(SearchAttributePair, ours, ours.values()))
         elif runtime.memo and input.search_attributes:
-            listed = {key.name: v if isinstance(v, list) else [v] for key, v in search_attributes(runtime.task).items()}
+            listed = {key.name: value if isinstance(value, list) else [value] for key, value in ours.items()}
             input.search_attributes = {**input.search_attributes, **listed}  # type: ignore[dict-item]
         self.next.continue_as_new(input)
 

@@ -1,7 +1,30 @@
 """Writes the journal: folds each entry at once, and flushes batches into the history.
 
-A batch is the result of a local activity, so it is committed with the workflow task that produced it, together with
-whatever else that task decided. An answer is never on record without the work it set off, nor the other way round.
+`record` numbers an entry, folds it into `task` and queues it, all without waiting. One background coroutine flushes the
+queue. A batch is the result of a local activity, so it is committed with the workflow task that produced it, together
+with whatever else that task decided. An answer is never on record without the work it set off, nor the other way round.
+
+The coroutine is in one of these states:
+
+| State | Until |
+|---|---|
+| Held | The agent starts. So the first message and the agent's first steps share a batch, and an echo costs one. |
+| Idle | An entry is queued. It wakes only once all other runnable code has had its turn, so a batch holds it all. |
+| Gathering | An urgent entry comes, or `batch_seconds` pass. Only progress and chunks in a long history wait. |
+| Flushing | The local activity returns. Entries recorded meanwhile go in the next batch. |
+
+The races, and what settles each:
+
+- The worker dies before the workflow task is committed. The batch is lost together with all that the task decided,
+  and the next worker makes both again. No reader has seen it.
+- The run closes with entries queued. Every ending, and continue-as-new, waits for `drain`.
+- One workflow task queues more than Temporal takes in one call. A timer of a millisecond starts the next task.
+- A flush fails, as when a converter raises. `drain` raises it, and the runtime interrupts the agent, so the workflow
+  task fails and nothing happens off the record.
+- A deploy adds or removes an entry, such as a progress report, and the commands still replay. The history's numbers
+  then differ from ours, and a reader would see a gap or skip an entry. `_renumber` adopts the history's.
+
+Search attributes are upserted in the workflow task that commits the entries that changed them.
 """
 
 import asyncio
@@ -31,8 +54,12 @@ _QUIET_HISTORY = 2_000
 
 
 class JournalWriter:
+    """Keeps `task` and the history in step.
+
+    `memo` is None for a run that no bridge started, which has no search attributes and no limits of ours.
+    """
+
     def __init__(self, start: e.Opened | Task, memo: TaskMemo | None) -> None:
-        """`memo` is None for a run that no bridge started, which has no search attributes and no limits of ours."""
         self.task = start if isinstance(start, Task) else begin(start)
         self.on_entry: list[Callable[[e.Entry], None]] = []
         """Called as each entry is folded."""
@@ -46,21 +73,25 @@ class JournalWriter:
         self._burst = 0
         self._urgent = False
         self._flushing = False
-        self._spent = (0, 0)  # The current workflow task, by its history length, and the bytes flushed in it.
+        self._flushed: dict[int, int] = {}
+        """The bytes flushed in the current workflow task, which is known by its history length."""
         self._indexed = search_attributes(self.task)
         if isinstance(start, e.Opened):
-            self._queue(start.to_dict(), urgent=True)
+            opening = start.to_dict()
+            self._queue(opening, stored_size(opening), urgent=True)
         self.writer = asyncio.create_task(self._write())
 
     def record(self, entry: e.Entry, *, urgent: bool = True) -> None:
-        """Does nothing once the task has ended."""
+        """Adds an entry, unless the task has ended. One that is not `urgent` may wait for company."""
         if workflow.unsafe.is_read_only():
             raise workflow.ReadOnlyContextError("A query or an update validator cannot change the task.")
         if self.task.ended:
             return
-        entry.sequence, entry.at = self.task.sequence + 1, to_millisecond(workflow.now())
+        entry.sequence = self.task.sequence + 1
+        entry.at = to_millisecond(workflow.now())
         written = entry.to_dict()
-        if (plain := without_half_characters(written)) is not written:
+        plain = without_half_characters(written)
+        if plain is not written:
             entry = e.ENTRY.validate_python(plain)
         size = stored_size(plain)
         if self._memo and self._memo.offload_above is None:
@@ -72,7 +103,10 @@ class JournalWriter:
 
     def publish(self, entry: e.Working | e.Chunk, *, urgent: bool = False) -> None:
         """Records progress or a chunk, unless the history is too full for it."""
-        if reason := self.full() or (not urgent and self._too_long_a_burst()):
+        reason = self.full()
+        if not reason and not urgent:
+            reason = self._too_long_a_burst()
+        if reason:
             if isinstance(entry, e.Working) and self.task.uncancelable:
                 return  # A progress report is not worth breaking off a payment for.
             raise limit_reached(reason)
@@ -83,7 +117,7 @@ class JournalWriter:
         self.record(entry, urgent=urgent)
 
     def _too_long_a_burst(self) -> str | None:
-        """Temporal takes two seconds with no wait for a deadlock, and would retry the same loop for ever."""
+        """Temporal treats two seconds without a wait as a deadlock, and would retry the same loop for ever."""
         if not self._burst:
             asyncio.get_running_loop().call_soon(setattr, self, "_burst", 0)
         self._burst += 1
@@ -93,9 +127,10 @@ class JournalWriter:
 
     def full(self) -> str | None:
         """Why the history has no room left for progress and chunks, if it has none."""
-        if not self._memo:
+        memo = self._memo
+        if not memo:
             return None
-        info, memo = workflow.info(), self._memo
+        info = workflow.info()
         if info.get_current_history_length() >= memo.max_history_events:
             reached = f"{memo.max_history_events:,} events (max_history_events)"
         elif info.get_current_history_size() + self._inline(self._pending_bytes) >= memo.max_history_bytes:
@@ -115,8 +150,7 @@ class JournalWriter:
         if self.writer.done():
             self.writer.result()
 
-    def _queue(self, plain: Json, size: int | None = None, *, urgent: bool) -> None:
-        size = size or stored_size(plain)
+    def _queue(self, plain: Json, size: int, *, urgent: bool) -> None:
         self._pending.append((plain, size))
         self._pending_bytes += size
         self._urgent |= urgent
@@ -133,10 +167,10 @@ class JournalWriter:
             if not self._urgent and length > _QUIET_HISTORY:
                 await until(lambda: self._urgent, batch_seconds(length))
             self._flushing = True
-            batch = await self._take()
+            batch = await self._next_batch()
             if not self._pending:
                 self._urgent = False
-                self._index()
+                self._upsert_search_attributes()
                 for listener in self.on_flush:
                     listener()
             recorded = await workflow.execute_local_activity(
@@ -157,13 +191,12 @@ class JournalWriter:
         for pending, _ in self._pending:
             pending["sequence"] += shift
 
-    async def _take(self) -> list[Json]:
+    async def _next_batch(self) -> list[Json]:
         """The next batch. A workflow task goes to Temporal in one call of at most 4 MB, so a burst takes several."""
-        length = workflow.info().get_current_history_length()
-        spent = self._spent[1] if self._spent[0] == length else 0
+        spent = self._flushed.get(workflow.info().get_current_history_length(), 0)
         if spent and spent + self._inline(self._pending[0][1]) > INLINE_BYTES:
             await workflow.sleep(0.001, summary="a2a: next batch")
-            length, spent = workflow.info().get_current_history_length(), 0
+            spent = 0
         batch: list[Json] = []
         size = 0
         while self._pending and (not batch or spent + self._inline(size + self._pending[0][1]) <= INLINE_BYTES):
@@ -171,10 +204,10 @@ class JournalWriter:
             batch.append(plain)
             size += entry_size
         self._pending_bytes -= size
-        self._spent = (length, spent + self._inline(size))
+        self._flushed = {workflow.info().get_current_history_length(): spent + self._inline(size)}
         return batch
 
-    def _index(self) -> None:
+    def _upsert_search_attributes(self) -> None:
         if not self._memo:
             return
         current = search_attributes(self.task)

@@ -1,4 +1,4 @@
-"""The task's side of webhooks: it starts its outbox when it first needs one, and wakes it when there is news.
+"""The task's side of webhooks: starts its outbox when it first needs one, and wakes it when an entry is owed.
 
 A task that needs none gets no command from here.
 """
@@ -20,12 +20,14 @@ from .waiting import until
 
 
 class OutboxNotifier:
+    """Watches the journal for entries that a webhook wants, and signals the outbox workflow after their flush."""
+
     def __init__(self, journal: JournalWriter, memo: TaskMemo | None) -> None:
         task = self._task = journal.task
         self._team = bool(memo and memo.team_webhook)
         self._state = task.state
-        self._news = False
-        self._due = 0
+        self._unsent = False
+        self._wake_at = 0
         self._linked = False
         """This run has a child that Temporal will cancel when the run closes, however it closes."""
         self._sender: asyncio.Task[None] | None = None
@@ -35,7 +37,7 @@ class OutboxNotifier:
         journal.on_entry.append(self._note)
         journal.on_flush.append(self._flush)
         if self._needed:  # A continued run. It may be terminated before it has anything to say.
-            self._news = True
+            self._unsent = True
             self._flush()
 
     @property
@@ -51,39 +53,40 @@ class OutboxNotifier:
         task, before = self._task, self._state
         self._state = task.state
         if isinstance(entry, e.WebhookSet | e.WebhookDeleted) or (self._team and notices.team_event(entry)):
-            self._needed = self._news = True
-        elif self._needed and not self._news:
-            self._news = task.ended or any(notices.concerns(w, task, entry, before) for w in task.webhooks.values())
+            self._needed = self._unsent = True
+        elif self._needed and not self._unsent:
+            wanted = (notices.concerns(webhook, task, entry, before) for webhook in task.webhooks.values())
+            self._unsent = task.ended or any(wanted)
 
     def _flush(self) -> None:
-        if self._news:
-            self._news, self._due = False, self._task.sequence
+        if self._unsent:
+            self._unsent = False
+            self._wake_at = self._task.sequence
             self._sender = self._sender or asyncio.create_task(self._send())
 
     async def _send(self) -> None:
         """One call at a time, so that a burst of flushes adds little to the history."""
-        while self._due:
-            sequence, self._due = self._due, 0
+        while self._wake_at:
+            sequence, self._wake_at = self._wake_at, 0
             if not self._linked:
                 await self._link(sequence)
             elif not self._task.ended:  # The close of the run tells of that.
-                await self._nudge(sequence)
+                await self._wake(sequence)
         self._sender = None
 
     async def _link(self, sequence: int) -> None:
         task = self._task
         lanes = {names.TEAM_WEBHOOK: WebhookCursor(after=0)} if self._team else {}
-        ledger = OutboxState(task_id=task.id, created=task.created, sequence=sequence, lanes=lanes)
+        state = OutboxState(task_id=task.id, created=task.created, sequence=sequence, lanes=lanes)
         try:
-            await self._start(names.OUTBOX_WORKFLOW, outbox_id(task.id), ledger.to_dict())
+            await self._start(names.OUTBOX_WORKFLOW, outbox_id(task.id), state.to_dict())
         except WorkflowAlreadyStartedError:
             # An earlier run or a bridge started it, and it would not hear of this one's close.
             with contextlib.suppress(WorkflowAlreadyStartedError):
-                await self._start(
-                    names.CLOSE_WATCHER_WORKFLOW, f"{outbox_id(task.id)}.{workflow.info().run_id}", task.id
-                )
+                watcher_id = f"{outbox_id(task.id)}.{workflow.info().run_id}"
+                await self._start(names.CLOSE_WATCHER_WORKFLOW, watcher_id, task.id)
             self._linked = True
-            await self._nudge(sequence)
+            await self._wake(sequence)
         else:
             self._linked = True
 
@@ -96,17 +99,16 @@ class OutboxNotifier:
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
             static_summary="Webhooks of an A2A task",
         )
-        child.add_done_callback(self._lost)
+        child.add_done_callback(self._child_closed)
 
-    async def _nudge(self, sequence: int) -> None:
+    async def _wake(self, sequence: int) -> None:
+        outbox = workflow.get_external_workflow_handle(outbox_id(self._task.id))
         try:
-            await workflow.get_external_workflow_handle(outbox_id(self._task.id)).signal(
-                names.OUTBOX_WAKE_SIGNAL, sequence
-            )
+            await outbox.signal(names.OUTBOX_WAKE_SIGNAL, sequence)
         except FailureError:
             self._linked = False
 
-    def _lost(self, child: asyncio.Future[object]) -> None:
-        """Someone terminated it. The next news starts another, which may tell receivers again what they know."""
+    def _child_closed(self, child: asyncio.Future[object]) -> None:
+        """Someone terminated it. The next entry starts another, which may tell receivers again what they know."""
         if child.cancelled() or child.exception():
             self._linked = False

@@ -10,12 +10,16 @@ from .journal_writer import JournalWriter
 
 @dataclass
 class _Attempt:
+    """What one attempt of an activity has published."""
+
     number: int
     parts: dict[str, list[Part]] = field(default_factory=dict)
     """By artifact id."""
 
 
 class PublishedChunks:
+    """Records activities' batches, and remembers each attempt's parts so that a retry can retract them."""
+
     def __init__(self, journal: JournalWriter) -> None:
         self._journal = journal
         self._attempts: dict[str, _Attempt] = {}
@@ -35,7 +39,8 @@ class PublishedChunks:
 
     def _retract(self, attempt: _Attempt) -> None:
         for artifact_id, parts in attempt.parts.items():
-            if not (artifact := self._journal.task.artifacts.get(artifact_id)):
+            artifact = self._journal.task.artifacts.get(artifact_id)
+            if not artifact:
                 continue
             # By identity: the workflow or another activity may have added equal parts to the same artifact.
             failed = set(map(id, parts))

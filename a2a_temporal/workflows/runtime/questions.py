@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
 from temporalio import workflow
@@ -17,23 +18,30 @@ from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json, Message, Part
 from ...protocol.values import to_parts
 from .journal_writer import JournalWriter
-from .waiting import until
+from .waiting import seconds_until, until
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    """The one answer that counted."""
+    """The one answer that counted.
+
+    Attributes:
+        value: The answer, in the type that was asked for.
+        by: The name of the caller who gave it; `temporal` for a direct signal.
+        at: When the workflow accepted it.
+    """
 
     value: T
     by: str
-    """The name of the caller who gave it; `temporal` for a direct signal."""
     at: datetime
 
 
 @dataclass(frozen=True, kw_only=True)
 class QuestionOptions:
+    """What to ask, whom, and for how long. `escalate_after` and `escalate_to` move it up a chain of roles."""
+
     parts: list[Part]
     read: Callable[[Message, Caller], Any]
     """The value of an answer. Raises `Refusal` for one that is invalid, which leaves the question open."""
@@ -53,14 +61,21 @@ class QuestionOptions:
 
 @dataclass
 class _OpenQuestion:
+    """The question that is open now."""
+
     id: str
     options: QuestionOptions
     roles_above: list[str]
     assigned_at: datetime
     answer: Answer[Any] | None = None
 
+    def has_changed(self, roles_left: int) -> bool:
+        return self.answer is not None or len(self.roles_above) != roles_left
+
 
 class QuestionQueue:
+    """Lets a task's questions take turns, and runs the timers of the open one."""
+
     def __init__(self, journal: JournalWriter) -> None:
         self._journal = journal
         self._turn = asyncio.Lock()
@@ -97,10 +112,10 @@ class QuestionQueue:
         """Asks for the decision on an escalation. A supplied result comes back as a `returns`."""
 
         def read_answer(message: Message, by: Caller) -> DecisionAnswer:
-            choice = read_decision(self._journal.task, escalation, message["parts"], by)
-            if choice.action == "result" and returns is not Any:
-                choice.result = read(to_parts(choice.result), returns, "result")
-            return choice
+            decision = read_decision(self._journal.task, escalation, message["parts"], by)
+            if decision.action == "result" and returns is not Any:
+                decision.result = read(to_parts(decision.result), returns, "result")
+            return decision
 
         escalation.last_error = escalation.last_error[:2_000]
         tried = f" after {escalation.attempts} of {escalation.cap} attempts" if escalation.cap else ""
@@ -116,6 +131,7 @@ class QuestionQueue:
         )
 
     def answer(self, message: Message, by: Caller, key: str | None) -> None:
+        """Accepts the answer to the open question, or raises `Refusal`."""
         current = self._open
         assert current, "the journal showed a question open"
         try:
@@ -140,20 +156,18 @@ class QuestionQueue:
             current.assigned_at = workflow.now()
 
     async def _wait(self, current: _OpenQuestion) -> Answer[Any]:
-        options, reminded_at = current.options, current.assigned_at
-        expires = current.assigned_at + options.timeout if options.timeout is not None else None
+        options = current.options
+        reminded_at = current.assigned_at
+        expires = _after(current.assigned_at, options.timeout)
         while not current.answer:
             roles_left = len(current.roles_above)
-            patience = options.escalate_after if roles_left else None
-            moves = current.assigned_at + patience if patience is not None else None
-            reminding = options.remind_every and not self._journal.full()
+            moves = _after(current.assigned_at, options.escalate_after) if roles_left else None
             quiet_since = max(reminded_at, current.assigned_at)  # A new assignee has only just been told.
-            reminds = quiet_since + options.remind_every if options.remind_every and reminding else None
+            reminds = None if self._journal.full() else _after(quiet_since, options.remind_every)
             due = min(filter(None, (expires, moves, reminds)), default=None)
-            wait = max((due - workflow.now()).total_seconds(), 0.001) if due else None
-            await until(lambda left=roles_left: current.answer or len(current.roles_above) != left, wait)  # type: ignore[misc]
+            await until(partial(current.has_changed, roles_left), seconds_until(due) if due else None)
             # An answer that arrives in the same workflow task as a timer was already accepted, and so it wins.
-            if current.answer or len(current.roles_above) != roles_left:
+            if current.has_changed(roles_left):
                 continue
             if due == expires:
                 raise TimeoutError(f"Question {current.id} was not answered within {options.timeout}.")
@@ -163,3 +177,7 @@ class QuestionQueue:
                 self._journal.record(e.Reminded(question_id=current.id))
             reminded_at = workflow.now()
         return current.answer
+
+
+def _after(start: datetime, delay: timedelta | None) -> datetime | None:
+    return None if delay is None else start + delay

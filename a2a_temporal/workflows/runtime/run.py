@@ -30,10 +30,10 @@ from .signal_dispatcher import parse
 from .task_runtime import TaskRuntime
 from .waiting import shielded, until
 
-_LOCAL_TIMEOUT = timedelta(seconds=30)
-
 
 class WorkflowRun:
+    """The plugin's state for one run. The interceptor calls it as the run begins, is signalled and finishes."""
+
     def __init__(self) -> None:
         self.task: TaskRuntime | None = None
         self.unfinished: dict[str, Callable[[], Awaitable[object]]] = {}
@@ -46,15 +46,16 @@ class WorkflowRun:
         self._finishing = False
 
     @property
-    def expected(self) -> bool:
-        """It is a task, but its journal is not open yet."""
+    def _restoring(self) -> bool:
+        """It continues a task, whose journal is not open yet."""
         return not self.task and names.CONTINUED_HEADER in workflow.info().headers
 
     def require_task(self) -> TaskRuntime:
+        """The run's task. A run that no bridge started becomes one with the first call."""
         if self.task:
             return self.task
         info = workflow.info()
-        if not self._main and (self.expected or names.TASK_MEMO in info.raw_memo):
+        if not self._main and (self._restoring or names.TASK_MEMO in info.raw_memo):
             raise RuntimeError("The task is not there yet in __init__. Keep current_task() and use it from run().")
         if workflow.unsafe.is_read_only():
             raise RuntimeError("This run is not an A2A task: it has not called current_task().")
@@ -64,53 +65,54 @@ class WorkflowRun:
         runtime.start()
         return runtime
 
-    def signal(self, name: str, value: RawValue | None) -> None:
+    def handle_signal(self, name: str, value: RawValue | None) -> None:
+        """Opens the task with a bridge's first message. Any other signal waits until there is a task."""
         request = parse(name, value)
         info = workflow.info()
+        awaits_first_message = names.TASK_MEMO in info.raw_memo and not self._restoring
         if self.task:
             self.task.dispatcher.take(name, request)
-        elif (
-            isinstance(request, signals.InputSignal)
-            and names.TASK_MEMO in info.raw_memo
-            and not self.expected
-            and request.origin
-        ):
-            if opened := signals.opening_entry(info.workflow_id, request, info.workflow_start_time):
+        elif awaits_first_message and isinstance(request, signals.InputSignal) and request.origin:
+            opened = signals.opening_entry(info.workflow_id, request, info.workflow_start_time)
+            if opened:
                 runtime = self._open(TaskRuntime(opened, _read_memo()))
                 if request.webhook:
                     runtime.dispatcher.set_webhook(request.webhook, request.by)
         else:
             self._early.append((name, request))
 
-    def status(self) -> Json:
+    def query_status(self) -> Json:
         return status_summary(self.require_task().task)
 
-    def view(self) -> Json:
+    def query_task(self) -> Json:
         return task_view(self.require_task().task, full=True)
 
     async def begin(self) -> None:
+        """Runs just before the agent's `run`."""
         self._main = asyncio.current_task()
         if not self.task:
             _read_memo()  # A task of a newer format fails its workflow task here, and waits for a newer worker.
-        if self.expected:
+        if self._restoring:
             await shielded(self._restore())
-        if runtime := self.task:
+        if self.task:
             assert self._main
-            runtime.cancellation.watch(self._main)
-            if runtime.cancellation.cause:
+            self.task.cancellation.watch(self._main)
+            if self.task.cancellation.cause:
                 raise asyncio.CancelledError("The task was stopped before it began.")
-            runtime.start()
+            self.task.start()
 
     async def admit_handler(self) -> None:
         """Temporal starts the agent's signal and update handlers ahead of `run`, and they may use the task."""
-        if self.expected:
+        if self._restoring:
             await until(lambda: self.task)
         if self.task and self.task.task.state is State.SUBMITTED:
             self.task.record(e.Working())
 
     async def complete(self, result: Any) -> None:
-        await self._wind_up()
-        if not (runtime := self.task):
+        """Runs after the agent's `run` has returned, and writes the ending."""
+        await self._call_off_unfinished()
+        runtime = self.task
+        if not runtime:
             return
         try:
             endings.complete(runtime, result)
@@ -132,11 +134,12 @@ class WorkflowRun:
             # An eviction looks like a cancel. Temporal refuses to wait during one, which ends it here.
             with contextlib.suppress(asyncio.CancelledError):
                 await until(lambda: True)
-        await self._wind_up()
-        if not (runtime := self.task):
+        await self._call_off_unfinished()
+        runtime = self.task
+        if not runtime:
             raise error
         if cancelled:
-            runtime.cancellation.catch_up()
+            runtime.cancellation.accept_deferred()
         cause = runtime.cancellation.cause if cancelled else None
         if isinstance(cause, e.CancelRequested):
             await shielded(_cancel_own_run())
@@ -146,15 +149,17 @@ class WorkflowRun:
         raise cause or error
 
     def check_can_continue(self) -> None:
-        still_open = list(self.unfinished) + (["a question"] if self.task and self.task.questions.busy else [])
+        still_open = list(self.unfinished)
+        if self.task and self.task.questions.busy:
+            still_open.append("a question")
         if still_open:
             raise RuntimeError(f"Cannot continue as new with {still_open[0]} open. Wait for it, or cancel it, first.")
 
-    async def carry(self) -> Payload:
+    async def prepare_to_continue(self) -> Payload:
         """The header that takes the task to the next run."""
         runtime = self.task
         assert runtime
-        await self._wind_up()
+        await self._call_off_unfinished()
         try:
             return await shielded(self._pack(runtime))
         except (ActivityError, ApplicationError, asyncio.CancelledError) as error:
@@ -173,39 +178,31 @@ class WorkflowRun:
     async def _restore(self) -> None:
         # Only an activity can run the team's codec and reach the blob store.
         packed = base64.b64encode(workflow.info().headers[names.CONTINUED_HEADER].data).decode()
-        plain = await workflow.execute_local_activity(
-            names.UNPACK_ACTIVITY, packed, start_to_close_timeout=_LOCAL_TIMEOUT
-        )
-        carried = ContinuedTask.model_validate(plain)
-        self._early[:0] = [(names.INPUT_SIGNAL, request) for request in carried.held]
-        self._open(TaskRuntime(carried.task, _read_memo(), carried.unread))
+        continued = ContinuedTask.model_validate(await _run_locally(names.UNPACK_ACTIVITY, packed))
+        self._early[:0] = [(names.INPUT_SIGNAL, request) for request in continued.held]
+        self._open(TaskRuntime(continued.task, _read_memo(), continued.unread))
 
     async def _pack(self, runtime: TaskRuntime) -> Payload:
         held: list[signals.InputSignal] = []
         while True:
-            runtime.cancellation.catch_up()  # Temporal does not pass a cancel on to the next run.
+            runtime.cancellation.accept_deferred()  # Temporal does not pass a cancel on to the next run.
             await runtime.journal.drain()
             await runtime.outbox.settle()
             if runtime.cancellation.cause:
                 raise asyncio.CancelledError("The task was stopped before it continued.")
             held += runtime.dispatcher.hand_over()
             sequence = runtime.task.sequence
-            carried = ContinuedTask(
-                version=1, task=runtime.task, unread=list(runtime.dispatcher.unread), held=held
-            ).to_dict()
-            packed = await workflow.execute_local_activity(
-                names.PACK_ACTIVITY, carried, start_to_close_timeout=_LOCAL_TIMEOUT
-            )
+            continued = ContinuedTask(version=1, task=runtime.task, unread=list(runtime.dispatcher.unread), held=held)
+            packed = await _run_locally(names.PACK_ACTIVITY, continued.to_dict())
             # Signals can arrive if that took long enough for the workflow task to be renewed.
             late = runtime.dispatcher.hand_over()
             held += late
             # A reader that follows from this run never looks at the header, so every entry must be in the history.
-            told = runtime.journal.drained and not runtime.outbox.sending
-            if sequence == runtime.task.sequence and told and not (late or runtime.cancellation.cause):
+            flushed = runtime.journal.drained and not runtime.outbox.sending
+            if sequence == runtime.task.sequence and flushed and not (late or runtime.cancellation.cause):
                 return Payload(metadata={"encoding": names.CONTINUED_ENCODING}, data=base64.b64decode(packed))
 
-    async def _wind_up(self) -> None:
-        """Calls off unfinished work."""
+    async def _call_off_unfinished(self) -> None:
         if self._finishing:
             # A signal handler and `run` have both finished. The first one's ending stands, and closes the run.
             await shielded(until(lambda: False))
@@ -235,6 +232,12 @@ def _read_memo() -> TaskMemo | None:
     return None if plain is None else TaskMemo.model_validate(plain)
 
 
+def _run_locally(activity: str, *args: Any, retry_policy: RetryPolicy | None = None) -> Awaitable[Any]:
+    return workflow.execute_local_activity(
+        activity, args=args, start_to_close_timeout=timedelta(seconds=30), retry_policy=retry_policy
+    )
+
+
 async def _end(runtime: TaskRuntime, ending: e.Ended) -> None:
     runtime.record(ending)
     await _flush(runtime)
@@ -252,9 +255,5 @@ async def _cancel_own_run() -> None:
         return
     # If Temporal will not be asked, the run closes as Failed, and the journal still says what happened.
     with contextlib.suppress(ActivityError, ApplicationError):
-        await workflow.execute_local_activity(
-            names.CANCEL_RUN_ACTIVITY,
-            start_to_close_timeout=_LOCAL_TIMEOUT,
-            retry_policy=RetryPolicy(maximum_attempts=3),
-        )
+        await _run_locally(names.CANCEL_RUN_ACTIVITY, retry_policy=RetryPolicy(maximum_attempts=3))
         await until(lambda: workflow.cancellation_reason() is not None)

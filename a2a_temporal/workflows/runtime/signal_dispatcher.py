@@ -35,6 +35,7 @@ SIGNALS: dict[str, type[signals.Signal]] = {
 
 
 def parse(name: str, value: RawValue | None) -> signals.Signal | Refusal:
+    """The signal's value, or why it is refused. It never raises: that would stall the task for good."""
     try:
         plain = workflow.payload_converter().from_payload(value.payload) if value else {}
     except Exception:  # A converter may raise anything, and no signal may stall the task.
@@ -55,6 +56,8 @@ def parse(name: str, value: RawValue | None) -> signals.Signal | Refusal:
 
 
 class SignalDispatcher:
+    """Hands each signal to the part of the runtime that it concerns, and keeps messages for `receive()`."""
+
     def __init__(
         self,
         journal: JournalWriter,
@@ -137,7 +140,7 @@ class SignalDispatcher:
             message = {**message, "parts": signals.WITHHELD}
             message.pop("metadata", None)
         self._questions.answer(message, request.by, request.key)
-        self._adopt_webhook(request)
+        self._record_webhook_of(request)
 
     async def _release_held(self) -> None:
         while True:
@@ -154,9 +157,9 @@ class SignalDispatcher:
             self._check(message)
         self._journal.record(e.Accepted(message=message, by=request.by.name, key=request.key))
         self.unread.append(message)
-        self._adopt_webhook(request)
+        self._record_webhook_of(request)
 
-    def _adopt_webhook(self, request: signals.InputSignal) -> None:
+    def _record_webhook_of(self, request: signals.InputSignal) -> None:
         if request.webhook:
             self._journal.record(e.WebhookSet(webhook=request.webhook, by=request.by.name))
 
@@ -172,7 +175,7 @@ class SignalDispatcher:
     def _escalate(self, request: signals.ReasonSignal) -> None:
         task = self._journal.task
         signals.check_escalate(task, request.by)
-        # Judged before the move, which takes the task out of the old assignee's hands.
+        # Checked before the move, which takes the task out of the old assignee's hands.
         moves = access.may_move_up(request.by, task)
         self._journal.record(e.Flagged(reason=request.reason, by=request.by.name, key=request.key))
         if moves:

@@ -1,4 +1,4 @@
-"""The task of a running workflow: its journal and everything that writes to it."""
+"""The task of a running workflow: its journal, and everything that writes to it."""
 
 import re
 from collections.abc import Iterable
@@ -21,6 +21,8 @@ _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
 class TaskRuntime:
+    """Wires the parts together. `start` is a first entry, or the task that the previous run left."""
+
     def __init__(self, start: e.Opened | Task, memo: TaskMemo | None, unread: Iterable[Message] = ()) -> None:
         self.journal = JournalWriter(start, memo)
         self.task = self.journal.task
@@ -51,6 +53,8 @@ class TaskRuntime:
 
 
 class CurrentDetails:
+    """Shows the task's state and question in Temporal's UI."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self._shown = ""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from typing import Any, TypeVar
 
 from temporalio import workflow
@@ -30,6 +31,11 @@ async def until(condition: Callable[[], object], timeout: float | None = None) -
         arrived = workflow.cancellation_reason() is not None and not arrived_before
         if not arrived or waiter.cancelling() > cancels:
             raise
+
+
+def seconds_until(moment: datetime) -> float:
+    """For a timer, which must be above zero."""
+    return max((moment - workflow.now()).total_seconds(), 0.001)
 
 
 def being_collected() -> bool:
