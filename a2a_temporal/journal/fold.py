@@ -102,10 +102,11 @@ def fold(entries: Iterable[e.Entry], snapshot: Task | None = None) -> Task:
     remaining = iter(entries)
     if snapshot:
         task = snapshot.model_copy(deep=True)
-    elif isinstance(first := next(remaining, None), e.Opened):
-        task = begin(first)
     else:
-        raise BrokenJournal("The journal does not begin with an 'opened' entry")
+        first = next(remaining, None)
+        if not isinstance(first, e.Opened):
+            raise BrokenJournal("The journal does not begin with an 'opened' entry")
+        task = begin(first)
     for entry in remaining:
         apply(task, entry)
     return task
