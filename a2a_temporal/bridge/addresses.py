@@ -27,23 +27,23 @@ def public_url(configured: str | None) -> str:
 
 
 def base_url(request: HTTPConnection, public: str, *, trust_headers: bool = True) -> str:
-    """With no slash at the end."""
+    """The bridge's address for one request, with no slash at the end. `public` is what `public_url` gave."""
     mounted_at = quote(request.scope.get("root_path", "").rstrip("/"))
     if public:
         return public if urlsplit(public).path else public + mounted_at
     if not trust_headers:
         host, port = _authority(_listening_on(request))
-        return f"{request.scope['scheme']}://{host}{port and f':{port}'}{mounted_at}"
-    said = _forwarded(request)
-    scheme = said["proto"].lower() if said["proto"].lower() in _USUAL_PORTS else request.scope["scheme"]
-    host, port = _authority(said["host"], request.headers.get("host", ""), _listening_on(request))
-    if not port and re.fullmatch("[0-9]{1,5}", said["port"]):
-        port = said["port"]
-    prefix = quote(f"/{said['prefix'].strip('/')}".rstrip("/"), safe="/%")
-    told_too = f"{mounted_at}/".startswith(f"{prefix}/")  # The server knows of the prefix as well.
-    if told_too or len(prefix) > _MAX_PREFIX:
+        return _url(request.scope["scheme"], host, port, mounted_at)
+    forwarded = _forwarded(request)
+    scheme = forwarded["proto"].lower() if forwarded["proto"].lower() in _USUAL_PORTS else request.scope["scheme"]
+    host, port = _authority(forwarded["host"], request.headers.get("host", ""), _listening_on(request))
+    if not port and re.fullmatch("[0-9]{1,5}", forwarded["port"]):
+        port = forwarded["port"]
+    prefix = quote(f"/{forwarded['prefix'].strip('/')}".rstrip("/"), safe="/%")
+    in_root_path = f"{mounted_at}/".startswith(f"{prefix}/")  # The server knows of the prefix as well.
+    if in_root_path or len(prefix) > _MAX_PREFIX:
         prefix = ""
-    return f"{scheme}://{host}{f':{port}' if port and port != _USUAL_PORTS.get(scheme) else ''}{prefix}{mounted_at}"
+    return _url(scheme, host, "" if port == _USUAL_PORTS.get(scheme) else port, prefix + mounted_at)
 
 
 def reachable(url: str) -> str:
@@ -56,6 +56,10 @@ def host_of(url: str) -> str:
     return _authority(urlsplit(url).netloc)[0]
 
 
+def _url(scheme: str, host: str, port: str, path: str) -> str:
+    return f"{scheme}://{host}:{port}{path}" if port else f"{scheme}://{host}{path}"
+
+
 def _forwarded(request: HTTPConnection) -> dict[str, str]:
     """What the proxy nearest the caller says, in either convention."""
 
@@ -64,9 +68,8 @@ def _forwarded(request: HTTPConnection) -> dict[str, str]:
 
     pairs = (pair.partition("=") for pair in first("forwarded").split(";"))
     standard = {name.strip().lower(): value.strip().strip('"') for name, _, value in pairs}
-    return {
-        name: first(f"x-forwarded-{name}") or standard.get(name, "") for name in ("proto", "host", "port", "prefix")
-    }
+    names = ("proto", "host", "port", "prefix")
+    return {name: first(f"x-forwarded-{name}") or standard.get(name, "") for name in names}
 
 
 def _listening_on(request: HTTPConnection) -> str:

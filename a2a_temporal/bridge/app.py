@@ -1,10 +1,10 @@
-"""The bridge's routes."""
+"""Builds the bridge's app from its routes."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from fastapi import FastAPI
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from fastapi import FastAPI, Request, Response
+from starlette.responses import JSONResponse
 from temporalio.client import Client
 
 from ..protocol.errors import Cause, Refusal
@@ -12,14 +12,13 @@ from ..settings import Settings
 from ..workflows.api.agent import AgentDefinition, definition_of
 from .agents import adopted, proxies
 from .bridge import Bridge
-from .cards.routes import CardRoutes
-from .console import console
+from .cards import CardRoutes
+from .console.routes import console
+from .gateway import TemporalGateway
 from .metrics import Metrics
 from .records.routes import records
-from .security.callers import Authenticate
-from .transports import refusals
-from .transports.jsonrpc import JsonRpcTransport
-from .transports.rest import RestTransport
+from .security.callers import Authenticate, Authenticator
+from .transports import jsonrpc, refusals, rest
 
 
 def create_app(
@@ -54,9 +53,10 @@ def create_app(
             `default_agent`, `grpc.port` or `cards.signing_key` cannot be used. The message names the setting.
     """
     settings = settings or Settings()
-    definitions = [_declared(each) for each in agents]
-    definitions += adopted.definitions(client, settings) + proxies.definitions(client, settings)
-    bridge = Bridge(client, task_queue or settings.task_queue, settings, definitions, authenticate)
+    definitions = [_declared(cls) for cls in agents]
+    definitions += adopted.definitions(settings) + proxies.definitions(settings)
+    gateway = TemporalGateway(client, task_queue or settings.task_queue, settings)
+    bridge = Bridge(gateway, definitions, Authenticator(settings, authenticate))
     app = FastAPI(title="a2a-temporal", openapi_url=None, redirect_slashes=False)
     app.state.bridge = bridge
 
@@ -65,21 +65,19 @@ def create_app(
         return refusals.rest_response(refusal, bridge.authenticator.challenge)
 
     @app.exception_handler(404)
-    async def lost(request: Request, error: Exception) -> Response:
-        said = "Nothing is at this address. Each agent is at /agents/NAME, and /agents lists them."
-        return await refuse(request, Refusal(Cause.METHOD_NOT_FOUND, said))
+    async def no_such_route(request: Request, error: Exception) -> Response:
+        message = "Nothing is at this address. Each agent is at /agents/NAME, and /agents lists them."
+        return await refuse(request, Refusal(Cause.METHOD_NOT_FOUND, message))
 
     async def alive(request: Request) -> Response:
         return JSONResponse({"status": "alive"})
 
-    discovery, jsonrpc = CardRoutes(bridge), JsonRpcTransport(bridge)
     # First, because routes are tried in order and this one takes nearly all requests.
     for path in ("/agents/{agent}", "/agents/{agent}/", "/"):
-        app.add_route(path, jsonrpc.serve, methods=["POST"])
+        app.add_route(path, partial(jsonrpc.serve, bridge), methods=["POST"])
     app.add_route("/healthz", alive)
-    app.add_route("/metrics", Metrics(bridge.gateway, list(bridge.handlers), lambda: bridge.limiter.open_streams).serve)
-    app.router.routes += [*discovery.routes(), *RestTransport(bridge).routes()]
-    app.router.routes += records(bridge)
+    app.add_route("/metrics", Metrics(bridge).serve)
+    app.router.routes += [*CardRoutes(bridge).routes(), *rest.routes(bridge), *records(bridge)]
     app.include_router(console(bridge))
     return app
 

@@ -1,53 +1,45 @@
-"""One bridge: its agents, and what every request passes on its way to one of them."""
+"""One bridge: its agents, and the checks that every request passes before it reaches one of them."""
 
 import ipaddress
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
-from temporalio.client import Client
 
 from ..journal.callers import Caller
 from ..protocol.errors import Cause, Refusal
-from ..settings import Settings
-from ..settings.edge import Cards
 from ..workflows.api.agent import AgentDefinition
 from . import addresses
 from .gateway import TemporalGateway, logger
-from .security.callers import Authenticate, Authenticator
+from .security.callers import Authenticator
 from .security.limits import Limiter
 from .security.origins import check_origin
 from .tasks.handler import AgentHandler
 
-if TYPE_CHECKING:
-    from .security.signing import Signer
-
 
 class Bridge:
-    def __init__(
-        self,
-        client: Client,
-        task_queue: str,
-        settings: Settings,
-        definitions: Sequence[AgentDefinition],
-        authenticate: Authenticate | None,
-    ) -> None:
-        self.settings = settings
-        self.gateway = TemporalGateway(client, task_queue, settings)
-        self.authenticator = Authenticator(settings, authenticate)
+    """What the routes of one app share: a handler for each agent, the callers, the limits and the address."""
+
+    def __init__(self, gateway: TemporalGateway, agents: list[AgentDefinition], authenticator: Authenticator) -> None:
+        self.settings = settings = gateway.settings
+        self.gateway = gateway
+        self.authenticator = authenticator
         self.limiter = Limiter(settings.limits)
         self.public_url = addresses.public_url(settings.public_url)
-        self.signer = _signer(settings.cards)
-        if self.signer and not self.public_url:
-            logger.warning("With no public_url, signed cards give the address that the bridge listens on.")
+        self.signer = None
+        if settings.cards.signing_key:
+            from .security.signing import Signer  # It imports the SDK's client, which takes half a second.
+
+            self.signer = Signer(settings.cards.signing_key, settings.cards.key_id)
+            if not self.public_url:
+                logger.warning("With no public_url, signed cards give the address that the bridge listens on.")
         self.grpc_port: int | None = None
         """Set while gRPC is served, so that no card lists it otherwise."""
         if settings.grpc.port is not None and not find_spec("grpc"):
             raise ValueError("grpc.port needs the extra: install a2a-temporal[grpc].")
         self.handlers: dict[str, AgentHandler] = {}
-        for definition in definitions:
+        for definition in agents:
             if definition.name in self.handlers:
                 raise ValueError(f"Two agents are named '{definition.name}'.")
             self.handlers[definition.name] = AgentHandler(self.gateway, definition)
@@ -61,15 +53,17 @@ class Bridge:
         """With no name, the lone or default agent."""
         if handler := self.handlers.get(name or self._default or ""):
             return handler
-        said = f"There is no agent '{name[:100]}'." if name else "This bridge has several agents and no default_agent."
-        raise Refusal(Cause.AGENT_NOT_FOUND, f"{said} Each is at /agents/NAME, and /agents lists them.")
+        cause = f"There is no agent '{name[:100]}'." if name else "This bridge has several agents and no default_agent."
+        raise Refusal(Cause.AGENT_NOT_FOUND, f"{cause} Each is at /agents/NAME, and /agents lists them.")
 
     async def identify(self, request: HTTPConnection) -> Caller:
+        """The caller of an HTTP request, once it has passed the origin check and the rate limit."""
         if self.authenticator.open and self._only_for_this_machine(request):
             check_origin(request.headers, self.settings)
         return await self.admit(request.headers)
 
     async def admit(self, headers: Mapping[str, str]) -> Caller:
+        """The same from headers alone, for gRPC, which no web page can call."""
         caller = await self.authenticator.identify(headers)
         self.limiter.admit(caller)
         return caller
@@ -93,11 +87,3 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:  # A name, or a Unix socket, which no web page can reach.
         return host == "localhost"
-
-
-def _signer(cards: Cards) -> "Signer | None":
-    if not cards.signing_key:
-        return None
-    from .security.signing import Signer  # It brings the SDK's client with it, which takes half a second.
-
-    return Signer(cards.signing_key, cards.key_id)

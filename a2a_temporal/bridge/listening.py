@@ -17,6 +17,8 @@ _DRAIN_SECONDS = 20
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that installs no signal handlers."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The process may run more than this server, so signals are its owner's."""
@@ -24,7 +26,10 @@ class _Server(uvicorn.Server):
 
 
 class _Http(H11Protocol):
-    """Java's client offers an upgrade to HTTP/2 with every request. httptools then drops the body, and h11 does not."""
+    """uvicorn's h11 protocol, without its warning about upgrades.
+
+    Java's client offers an upgrade to HTTP/2 with every request. httptools then drops the body, and h11 does not.
+    """
 
     def _unsupported_upgrade_warning(self) -> None:
         """Declining is routine."""

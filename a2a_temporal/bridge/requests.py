@@ -1,4 +1,4 @@
-"""The parameters of each operation, in the shape of A2A 1.0. Every binding and dialect is converted to these."""
+"""The parameters of the operations, in the shape of A2A 1.0. Every binding and dialect is converted to these."""
 
 from typing import Literal
 
@@ -11,21 +11,27 @@ from ..protocol.states import State
 
 
 class Authentication(JsonModel):
+    """The `Authorization` header that a webhook's receiver expects."""
+
     scheme: str
     credentials: SecretStr | None = None
 
 
 class PushConfig(JsonModel):
+    """A webhook as its caller gave it, before it is checked and sealed."""
+
     task_id: str = ""
     id: str = ""
     url: str
     token: SecretStr | None = None
     authentication: Authentication | None = None
     dialect: Literal["1.0", "0.3", "0.1"] = "1.0"
-    """Set by the edge: deliveries are written in the dialect that registered the webhook."""
+    """Set by the binding: deliveries are written in the dialect that registered the webhook."""
 
 
 class Configuration(JsonModel):
+    """The options of a send."""
+
     accepted_output_modes: list[str] = Field(default_factory=list)
     task_push_notification_config: PushConfig | None = None
     history_length: NonNegativeInt | None = None
@@ -33,21 +39,20 @@ class Configuration(JsonModel):
 
 
 class SendMessage(JsonModel):
+    """The parameters of SendMessage and SendStreamingMessage."""
+
     message: Message
     configuration: Configuration = Field(default_factory=Configuration)
     metadata: Json = Field(default_factory=dict)
     alias: str | None = None
-    """Set by the edge: the id that a first-draft client chose. The first send starts the task, later ones follow up."""
+    """Set by the binding: the id that a first-draft client chose. The first send starts the task, others follow up."""
     unnamed: bool = False
-    """Set by the edge: a first-draft message, whose id was made up from its parts and the request's id."""
-
-
-class GetTask(JsonModel):
-    id: str
-    history_length: NonNegativeInt | None = None
+    """Set by the binding: a first-draft message, whose id was made up from its parts and the request's id."""
 
 
 class ListTasks(JsonModel):
+    """The filters and paging of ListTasks."""
+
     context_id: str = ""
     status: State | None = None
     page_size: int = Field(default=50, ge=1, le=100)
@@ -62,21 +67,22 @@ class ListTasks(JsonModel):
 
 
 class CancelTask(JsonModel):
+    """The parameters of CancelTask. `force` terminates the workflow."""
+
     id: str
     reason: str = Field(default="", max_length=MAX_REASON)
     force: bool = False
 
 
 class EscalateTask(JsonModel):
+    """The parameters of EscalateTask, which flags a task and moves its question up to the next role."""
+
     id: str
     reason: str = Field(default="", max_length=MAX_REASON)
 
 
-class SubscribeToTask(JsonModel):
-    id: str
-    last_event_id: NonNegativeInt | None = None
-
-
 class PushConfigId(JsonModel):
+    """Names one of a task's webhooks, or with no `id` only the task."""
+
     task_id: str
     id: str = ""

@@ -1,1 +1,1 @@
-"""The agents that settings describe: proxies, and adopted workflows and executors."""
+"""Turns the agents that settings describe into `AgentDefinition`s: proxies, and adopted workflows and executors."""

@@ -5,7 +5,6 @@ from typing import Any
 
 from a2a import types as sdk
 from google.protobuf import json_format
-from temporalio.client import Client
 
 from ...contracts import names
 from ...contracts.adopted import AdoptedChild
@@ -21,11 +20,9 @@ from ...settings.adopted import AdoptedExecutor, AdoptedWorkflow
 from ...workflows.api.agent import AgentDefinition
 
 
-def definitions(client: Client, settings: Settings) -> list[AgentDefinition]:
-    return [
-        *(_workflow(name, each) for name, each in settings.workflows.items()),
-        *(_executor(name, each) for name, each in settings.executors.items()),
-    ]
+def definitions(settings: Settings) -> list[AgentDefinition]:
+    workflows = [_workflow(name, adopted) for name, adopted in settings.workflows.items()]
+    return workflows + [_executor(name, adopted) for name, adopted in settings.executors.items()]
 
 
 def _workflow(name: str, adopted: AdoptedWorkflow) -> AgentDefinition:
@@ -56,7 +53,7 @@ def _workflow(name: str, adopted: AdoptedWorkflow) -> AgentDefinition:
         skills=[_skill({"id": name}, description)],
         input_modes=[JSON, TEXT],
         output_modes=[JSON, TEXT],
-        strict_input=True,  # The workflow has no `task.message`, so a file that rode along would be lost unseen.
+        strict_input=True,  # The workflow has no `task.message`, so an attached file would be lost silently.
         input_schema=schema,
         role=adopted.role,
     )
@@ -88,8 +85,8 @@ def _checked_input(schema: Json) -> Callable[[Message], Any]:
                 return reading
         fault = best_match(validator.iter_errors(readings[0]))
         field = ".".join(map(str, fault.absolute_path))
-        if not field and fault.validator == "type" and (fields := schema.get("properties")):
-            reason = f"send a data part, or text that holds JSON, with: {', '.join(fields)}"
+        if not field and fault.validator == "type" and schema.get("properties"):
+            reason = f"send a data part, or text that holds JSON, with: {', '.join(schema['properties'])}"
         elif fault.validator in ("required", "additionalProperties"):
             reason = fault.message
         else:  # The library's own message would quote the value.

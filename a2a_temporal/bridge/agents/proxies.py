@@ -4,8 +4,6 @@ import asyncio
 import logging
 from typing import Any
 
-from temporalio.client import Client
-
 from ...activities.remote.connections import RemoteRegistry
 from ...activities.remote.faults import RemoteFault
 from ...contracts import names
@@ -24,7 +22,7 @@ _CARD_SECONDS = 3
 """The official client gives up on a card after five."""
 
 
-def definitions(client: Client, settings: Settings) -> list[AgentDefinition]:
+def definitions(settings: Settings) -> list[AgentDefinition]:
     remotes = RemoteRegistry(settings)
     return [_definition(name, proxy, remotes) for name, proxy in settings.proxies.items()]
 
@@ -34,7 +32,7 @@ def _definition(name: str, proxy: Proxy, remotes: RemoteRegistry) -> AgentDefini
         """Empty while the remote has never been up: the proxy takes work meanwhile, so it still needs a card."""
         try:
             async with asyncio.timeout(_CARD_SECONDS):
-                return _valid((await remotes.connect(name)).card)
+                return _with_required_fields((await remotes.connect(name)).card)
         except (RemoteFault, TimeoutError) as fault:
             logger.warning("Proxy '%s' shows a plain card for now: %s.", name, str(fault) or "the remote is slow")
             return {}
@@ -45,7 +43,7 @@ def _definition(name: str, proxy: Proxy, remotes: RemoteRegistry) -> AgentDefini
         arguments=_arguments,
         built_in=True,
         description=f"The {name} agent.",
-        # Cards often understate their modes, so the remote itself judges each message.
+        # Cards often understate their modes, so the remote itself judges skill message.
         input_modes=[TEXT, JSON, "*/*"],
         output_modes=[TEXT, JSON, "*/*"],
         borrowed_card=borrowed_card,
@@ -58,8 +56,8 @@ def _arguments(message: Message) -> list[Any]:
     return [ProxyInput(in_conversation=message["contextId"] != derived_id("context", message["taskId"])).to_dict()]
 
 
-def _valid(card: Json) -> Json:
+def _with_required_fields(card: Json) -> Json:
     """Our card must have what A2A requires, even where the remote's does not."""
-    skills = [{"description": each["name"], "tags": [each["id"]]} | present(**each) for each in card["skills"]]
+    skills = [{"description": skill["name"], "tags": [skill["id"]]} | present(**skill) for skill in card["skills"]]
     whole_provider = len(card.get("provider", ())) == 2
-    return present(**card | {"skills": skills, "provider": whole_provider and card["provider"]})
+    return present(**card | {"skills": skills, "provider": card["provider"] if whole_provider else None})

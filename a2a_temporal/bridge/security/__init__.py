@@ -1,1 +1,1 @@
-"""Who is calling, what they may send, and the signature on cards."""
+"""The checks that come before any operation: who is calling, from where, and how much. Also the card signer."""

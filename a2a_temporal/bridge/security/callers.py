@@ -15,6 +15,8 @@ _BEARER: Json = {"httpAuthSecurityScheme": {"scheme": "Bearer"}}
 
 
 class Authenticator:
+    """Identifies a request's caller. It is `open` if no way to do so is configured, and everyone is anonymous."""
+
     def __init__(self, settings: Settings, authenticate: Authenticate | None = None) -> None:
         self.open = not (settings.callers or settings.oidc or authenticate)
         self.challenge = 'Bearer realm="a2a-temporal"'
@@ -25,7 +27,7 @@ class Authenticator:
             _fingerprint(key.api_key.get_secret_value()): Caller(name=name, tenant=key.tenant, roles=tuple(key.roles))
             for name, key in settings.callers.items()
         }
-        self._taken = {(caller.tenant, caller.name) for caller in self._keys.values()}
+        self._key_holders = {(caller.tenant, caller.name) for caller in self._keys.values()}
 
     async def identify(self, headers: Mapping[str, str]) -> Caller:
         """Header names are in lower case. Raises Refusal(UNAUTHENTICATED), or UNAVAILABLE if the issuer is."""
@@ -34,18 +36,19 @@ class Authenticator:
         scheme, _, credentials = headers.get("authorization", "").strip().partition(" ")
         bearer = credentials.strip() if scheme.lower() == "bearer" else ""
         key = headers.get("x-api-key", "").strip()
-        for offered in (key, bearer):
-            if caller := self._keys.get(_fingerprint(offered)):
-                return caller
+        for fingerprint in (_fingerprint(key), _fingerprint(bearer)):
+            if fingerprint in self._keys:
+                return self._keys[fingerprint]
         refusal = Refusal(Cause.UNAUTHENTICATED, "The key or token is not valid." if key or bearer else self._hint())
         if self._tokens and bearer.count(".") == 2:
             try:
-                return self._unmistakable(await self._tokens.verify(bearer))
+                return self._check_name(await self._tokens.verify(bearer))
             except Refusal as fault:
                 refusal = fault
-        if self._authenticate and (caller := await self._authenticate(headers)):
+        caller = await self._authenticate(headers) if self._authenticate else None
+        if caller:
             # Never `trusted`, which would reach into every tenant.
-            return self._unmistakable(Caller(name=caller.name, tenant=caller.tenant, roles=caller.roles))
+            return self._check_name(Caller(name=caller.name, tenant=caller.tenant, roles=caller.roles))
         raise refusal
 
     def card_security(self) -> Json:
@@ -64,9 +67,9 @@ class Authenticator:
             return {}
         return {"securitySchemes": schemes, "securityRequirements": [{"schemes": {name: {}}} for name in schemes]}
 
-    def _unmistakable(self, caller: Caller) -> Caller:
+    def _check_name(self, caller: Caller) -> Caller:
         """Whoever could choose their own name would otherwise own another caller's tasks."""
-        if caller.name in ("", TEMPORAL.name, ANONYMOUS.name) or (caller.tenant, caller.name) in self._taken:
+        if caller.name in ("", TEMPORAL.name, ANONYMOUS.name) or (caller.tenant, caller.name) in self._key_holders:
             raise Refusal(Cause.UNAUTHENTICATED, "The caller has no name, or their name is taken on this bridge.")
         return caller
 

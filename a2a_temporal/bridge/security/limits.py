@@ -20,31 +20,37 @@ _REMEMBERED_CALLERS = 10_000
 
 
 class Limiter:
+    """Enforces `[limits]` in one process: item caller's rate and open streams, and a body's size and depth."""
+
     def __init__(self, limits: Limits) -> None:
         self.open_streams = 0
         self._limits = limits
         self._streams: Counter[tuple[str, str]] = Counter()
-        self._rested_at: dict[tuple[str, str], float] = {}  # When each caller will have its whole burst again.
+        self._refilled_at: dict[tuple[str, str], float] = {}  # When item caller will have its whole burst again.
 
     def admit(self, caller: Caller) -> None:
-        now, rate, who = time.monotonic(), self._limits.requests_per_second, (caller.tenant, caller.name)
-        rested_at = max(self._rested_at.get(who, now), now)
-        if (wait := rested_at - now - _BURST_SECONDS) >= 0:
-            message = f"Too many requests: the limit (limits.requests_per_second) is {rate:g} for each caller."
+        """Counts a request against the caller's rate, and refuses it if their burst is used up."""
+        now = time.monotonic()
+        rate = self._limits.requests_per_second
+        who = (caller.tenant, caller.name)
+        refilled_at = max(self._refilled_at.get(who, now), now)
+        if (wait := refilled_at - now - _BURST_SECONDS) >= 0:
+            message = f"Too many requests: the limit (limits.requests_per_second) is {rate:g} for item caller."
             raise Refusal(Cause.TOO_MANY_REQUESTS, message, retry_after=wait)
-        if len(self._rested_at) > _REMEMBERED_CALLERS:
-            self._rested_at = {key: moment for key, moment in self._rested_at.items() if moment > now}
-        self._rested_at[who] = rested_at + 1 / rate
+        if len(self._refilled_at) > _REMEMBERED_CALLERS:
+            self._refilled_at = {key: moment for key, moment in self._refilled_at.items() if moment > now}
+        self._refilled_at[who] = refilled_at + 1 / rate
 
     @contextlib.contextmanager
     def stream(self, caller: Caller) -> Iterator[None]:
         """A caller gets at most half of what the others leave. An open bridge has no others to keep room for."""
-        limit, who = self._limits.open_streams, (caller.tenant, caller.name)
+        limit = self._limits.open_streams
+        who = (caller.tenant, caller.name)
         free = limit - self.open_streams
         if not free or (caller != ANONYMOUS and self._streams[who] >= free):
             share = ", and one caller may hold half of what the others leave" if free else ""
-            said = f"Too many open streams: the limit (limits.open_streams) is {limit:,}{share}."
-            raise Refusal(Cause.TOO_MANY_REQUESTS, f"{said} Try again, or use GetTask.", retry_after=5)
+            message = f"Too many open streams: the limit (limits.open_streams) is {limit:,}{share}."
+            raise Refusal(Cause.TOO_MANY_REQUESTS, f"{message} Try again, or use GetTask.", retry_after=5)
         self.open_streams += 1
         self._streams[who] += 1
         try:
@@ -57,21 +63,21 @@ class Limiter:
 
     async def body(self, request: Request) -> bytes:
         """Never holds more than the limit."""
-        limit, declared = self._limits.body_bytes, request.headers.get("content-length", "")
-        chunks: list[bytes] = []
-        size = 0
-        if not (declared.isdecimal() and int(declared) > limit):
-            try:
-                async for chunk in request.stream():
-                    if (size := size + len(chunk)) > limit:
-                        break
-                    chunks.append(chunk)
-                else:
-                    _check_arrived(request, size)
-                    return b"".join(chunks)
-            except ClientDisconnect:
-                raise Refusal(Cause.INVALID_REQUEST, "The request broke off.") from None
-        raise Refusal(Cause.BODY_TOO_LARGE, f"The request is over the limit (limits.body_bytes) of {limit:,} bytes.")
+        declared = request.headers.get("content-length", "")
+        if declared.isdecimal():
+            self._check_size(int(declared))
+        body = bytearray()
+        try:
+            async for chunk in request.stream():
+                self._check_size(len(body) + len(chunk))
+                body += chunk
+        except ClientDisconnect:
+            raise Refusal(Cause.INVALID_REQUEST, "The request broke off.") from None
+        # A host app's server, uvicorn with httptools, drops the body of a request that offers an upgrade.
+        if not body and "upgrade" in request.headers and request.headers.get("content-length", "0") != "0":
+            advice = "Send plain HTTP/1.1, or start uvicorn with --http h11."
+            raise Refusal(Cause.INVALID_REQUEST, f"The server dropped the body because of the Upgrade header. {advice}")
+        return bytes(body)
 
     def parse(self, body: bytes, envelope: int = 0) -> Any:
         """`envelope` is the number of levels around the parameters."""
@@ -87,28 +93,22 @@ class Limiter:
         return value
 
     def check(self, value: Any, envelope: int = 0) -> None:
+        """Refuses a value that is nested too deep, or holds a number that a double cannot."""
         level = [value]
         for _ in range(self._limits.nesting + envelope + 1):
-            if any(type(each) in (int, float) and abs(each) > sys.float_info.max for each in level):
+            if any(type(item) in (int, float) and abs(item) > sys.float_info.max for item in level):
                 raise Refusal(Cause.INVALID_PARAMS, "A number is too large for a double. Send it as a string.")
-            holders = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+            holders = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
             if not holders:
                 return
-            level = [each for holder in holders for each in holder]
+            level = [item for holder in holders for item in holder]
         raise self._too_deep()
 
+    def _check_size(self, size: int) -> None:
+        if size > self._limits.body_bytes:
+            message = f"The request is over the limit (limits.body_bytes) of {self._limits.body_bytes:,} bytes."
+            raise Refusal(Cause.BODY_TOO_LARGE, message)
+
     def _too_deep(self) -> Refusal:
-        limit = self._limits.nesting
-        return Refusal(
-            Cause.INVALID_PARAMS, f"The request is nested deeper than the limit (limits.nesting) of {limit}."
-        )
-
-
-def _check_arrived(request: Request, size: int) -> None:
-    """A host app's server, uvicorn with httptools, drops the body of a request that offers an upgrade."""
-    if not size and "upgrade" in request.headers and request.headers.get("content-length", "0") != "0":
-        raise Refusal(
-            Cause.INVALID_REQUEST,
-            "The server dropped the body because of the Upgrade header. "
-            "Send plain HTTP/1.1, or start uvicorn with --http h11.",
-        )
+        message = f"The request is nested deeper than the limit (limits.nesting) of {self._limits.nesting}."
+        return Refusal(Cause.INVALID_PARAMS, message)

@@ -1,7 +1,7 @@
-"""Keeps web pages away from an open bridge on loopback, which has no credential that they would lack.
+"""Refuses requests that web pages make to an open bridge on loopback, which asks for no credential.
 
-A page elsewhere gives itself away by its Origin. One whose name was made to resolve to loopback counts as the same
-origin, and gives itself away by its Host.
+A page from another site is recognized by its Origin header. One whose name was made to resolve to loopback (DNS
+rebinding) counts as the same origin, and is recognized by its Host header.
 """
 
 import ipaddress
@@ -14,11 +14,10 @@ from ...settings import Settings
 
 def check_origin(headers: Mapping[str, str], settings: Settings) -> None:
     """Header names are in lower case. Raises Refusal(FORBIDDEN)."""
-    allowed = {_host_of(each) for each in (settings.public_url or "", *settings.access.allow_hosts)} - {""}
+    allowed = {_host_of(address) for address in (settings.public_url or "", *settings.access.allow_hosts)} - {""}
     for header in ("Host", "Origin"):
-        if (value := headers.get(header.lower())) is None:
-            continue
-        if (host := _host_of(value)) not in allowed and not _is_this_machine(host):
+        value = headers.get(header.lower())
+        if value is not None and _host_of(value) not in allowed and not _is_this_machine(_host_of(value)):
             raise Refusal(
                 Cause.FORBIDDEN,
                 f"This bridge has no authentication, so it refuses the {header} {value[:200]!a}. "

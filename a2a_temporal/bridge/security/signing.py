@@ -14,8 +14,8 @@ from typing import Any
 import jwt
 import rfc8785
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_private_key
 
 from ...activities.remote.signatures import without_empty
 from ...internals.a2a import card_as_parsed, card_as_parsed_by_v03
@@ -25,11 +25,11 @@ _CURVES = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
 
 
 class Signer:
+    """Signs cards with the private key of `cards.signing_key`."""
+
     def __init__(self, key_file: Path, key_id: str | None) -> None:
         self._key, self._algorithm = _load(key_file)
-        public = self._key.public_key().public_bytes(
-            serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
-        )
+        public = self._key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
         self.fingerprint = hashlib.sha256(public).hexdigest()[:32]
         self.key_id = key_id or self.fingerprint
 
@@ -55,7 +55,7 @@ def _payloads(card: Json) -> Iterator[bytes]:
 
 def _load(file: Path) -> tuple[Any, str]:
     try:
-        key = serialization.load_pem_private_key(file.read_bytes(), password=None)
+        key = load_pem_private_key(file.read_bytes(), password=None)
     except OSError as error:
         raise ValueError(f"cards.signing_key: {file} cannot be read: {error.strerror}.") from None
     except (ValueError, TypeError, UnsupportedAlgorithm):

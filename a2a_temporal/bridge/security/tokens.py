@@ -30,6 +30,8 @@ _FAULTS: dict[type[Exception], str] = {
 
 
 class _TokenCaller(Caller):
+    """A caller who is known by a token, with the time at which it expires."""
+
     expires: float = Field(exclude=True)
 
 
@@ -39,6 +41,8 @@ def seconds_left(caller: Caller) -> float | None:
 
 
 class TokenVerifier:
+    """Checks a JWT against the `[oidc]` settings, and gives the caller that it names."""
+
     def __init__(self, oidc: Oidc) -> None:
         self._oidc = oidc
         self._keys = _IssuerKeys(oidc)
@@ -87,7 +91,7 @@ class TokenVerifier:
 
 
 class _IssuerKeys:
-    """Fetched again when they are old, or when a token names one that is not among them."""
+    """The issuer's public keys. They are fetched again when they are old, or when a token names an unknown one."""
 
     def __init__(self, oidc: Oidc) -> None:
         self._oidc = oidc
@@ -134,7 +138,8 @@ class _IssuerKeys:
             self._failed = True
             self._stale_at = self._paused_until = time.monotonic() + _PAUSE_SECONDS
         else:
-            self._failed, self._stale_at = False, time.monotonic() + oidc.jwks_max_age
+            self._failed = False
+            self._stale_at = time.monotonic() + oidc.jwks_max_age
 
 
 def _claim(claims: Json, name: str) -> Any:

@@ -1,4 +1,7 @@
-"""The gRPC binding of A2A 1.0. One port serves every agent, and a request's `tenant` says which."""
+"""The gRPC binding of A2A 1.0. One port serves every agent, and a request's `tenant` says which.
+
+Messages are converted to and from the JSON that the rest of the bridge uses. Protobuf holds every number as a double.
+"""
 
 import asyncio
 import contextlib
@@ -7,7 +10,8 @@ from typing import Any
 
 import grpc
 from a2a.types import a2a_pb2
-from google.protobuf.message import Message
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from starlette.datastructures import Headers
@@ -15,14 +19,17 @@ from starlette.datastructures import Headers
 from ...history.stream import StreamEvent
 from ...protocol.dialects.fields import Fields
 from ...protocol.errors import Cause, Refusal
+from ...protocol.parts import Json
 from ..bridge import Bridge
-from . import negotiation, protobuf, refusals
-from .operations import STREAMS, OperationCall
+from . import refusals
+from .operations import STREAMS, OperationCall, echoed_extensions, stated_version
 
 _SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
 _MESSAGE_BYTES = 1_500  # It goes twice, once percent-encoded, in trailers that a client limits to 8 KB.
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+_EXACT = 2**53
+_LARGEST_INTEGER = 2**64  # Beyond it, a double is a measurement more often than an identifier.
 
 
 @contextlib.asynccontextmanager
@@ -50,14 +57,18 @@ async def serving(bridge: Bridge, host: str, base_url: str, drain_seconds: float
 
 
 class _Method:
-    """Takes the request as a stream of bytes, which is the same on the wire. So a caller is known before their message
-    is received, inflated or parsed, and a fault in it is named."""
+    """Serves one gRPC method.
+
+    It takes the request as a stream of bytes, which to the client is the same as one message. So the caller is
+    identified before the message is received, inflated or parsed, and a fault in the message can be named.
+    """
 
     def __init__(self, bridge: Bridge, method: Any, base_url: str) -> None:
-        self._bridge, self._base_url = bridge, base_url
+        self._bridge = bridge
+        self._base_url = base_url
         self._operation: str = method.name
-        self._takes: type[Message] = GetMessageClass(method.input_type)
-        self._gives: type[Message] = GetMessageClass(method.output_type)
+        self._request_type: type[Message] = GetMessageClass(method.input_type)
+        self._response_type: type[Message] = GetMessageClass(method.output_type)
 
     def handler(self) -> "grpc.RpcMethodHandler[bytes, bytes]":
         if self._operation in STREAMS:
@@ -65,28 +76,29 @@ class _Method:
         return grpc.stream_unary_rpc_method_handler(self._unary)
 
     async def _unary(self, requests: AsyncIterator[bytes], context: Context) -> bytes:
-        async with _refusing(context):
+        async with _aborting_on_error(context):
             call = await self._call(requests, context)
-            return protobuf.write(await call.result(), self._gives)
+            return _serialize(await call.result(), self._response_type)
 
     async def _stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
-        patience = self._bridge.settings.limits.slow_subscriber_seconds
-        async with _refusing(context):
+        write_seconds = self._bridge.settings.limits.slow_subscriber_seconds
+        async with _aborting_on_error(context):
             call = await self._call(requests, context)
             async with contextlib.aclosing(call.updates()) as updates:
-                async for update in (each async for ready in updates for each in ready):
+                async for update in (event async for batch in updates for event in batch):
                     writing = asyncio.ensure_future(context.write(self._encoded(update)))
                     writing.add_done_callback(lambda done: done.cancelled() or done.exception())
                     # Not cancelled when time runs out: gRPC still owns the buffer.
-                    if not (await asyncio.wait([writing], timeout=patience))[0] or writing.exception():
+                    await asyncio.wait([writing], timeout=write_seconds)
+                    if not writing.done() or writing.exception():
                         break
                 else:
                     return
-            raise refusals.too_slow(patience)
+            raise refusals.too_slow(write_seconds)
 
     def _encoded(self, update: StreamEvent) -> bytes:
         if "grpc" not in update.encoded:
-            update.encoded["grpc"] = protobuf.write(update.event, self._gives)
+            update.encoded["grpc"] = _serialize(update.event, self._response_type)
         return update.encoded["grpc"]
 
     async def _call(self, requests: AsyncIterator[bytes], context: Context) -> OperationCall:
@@ -94,27 +106,21 @@ class _Method:
         metadata = [(name, value) for name, value in context.invocation_metadata() or () if isinstance(value, str)]
         headers = Headers(raw=[(name.encode(), value.encode(errors="replace")) for name, value in metadata])
         caller = await bridge.admit(headers)
-        negotiation.stated_version(headers, {})
-        if (request := await anext(requests, None)) is None:  # Over the limit too, which gRPC has refused itself.
+        stated_version(headers, {})
+        request = await anext(requests, None)
+        if request is None:  # Also when it is over the size limit, which gRPC has refused itself.
             raise Refusal(Cause.INVALID_REQUEST, "The request broke off.")
-        values = protobuf.read(request, self._takes)
+        values = _parse(request, self._request_type)
         bridge.limiter.check(values)
         params = Fields(values)
-        if echoed := negotiation.echoed_extensions(headers):
+        if echoed := echoed_extensions(headers):
             await context.send_initial_metadata(tuple((name.lower(), value) for name, value in echoed.items()))
-        return OperationCall(
-            bridge=bridge,
-            handler=bridge.handler(params.text("tenant")),
-            caller=caller,
-            operation=self._operation,
-            params=params,
-            base_url=self._base_url,
-            last_event_id=negotiation.last_event_id(headers) if self._operation in STREAMS else None,
-        )
+        handler = bridge.handler(params.text("tenant"))
+        return OperationCall(bridge, handler, caller, self._operation, params, headers, self._base_url)
 
 
 @contextlib.asynccontextmanager
-async def _refusing(context: Context) -> AsyncIterator[None]:
+async def _aborting_on_error(context: Context) -> AsyncIterator[None]:
     try:
         yield
     except Exception as error:
@@ -132,3 +138,48 @@ def _status(refusal: Refusal, code: grpc.StatusCode, message: str) -> bytes:
         retry.retry_delay.FromSeconds(refusals.retry_seconds(refusal.retry_after))
         status.details.add().Pack(retry)
     return bytes(status.SerializeToString())
+
+
+def _parse(data: bytes, kind: type[Message]) -> Json:
+    try:
+        value = json_format.MessageToDict(kind.FromString(data))
+    except DecodeError:
+        reason = f"The request is not a {kind.DESCRIPTOR.name}, or is nested deeper than protobuf allows."
+        raise Refusal(Cause.INVALID_PARAMS, reason) from None
+    except (json_format.Error, ValueError) as error:  # NaN, or a time outside the calendar.
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid params: {str(error)[:300]}") from None
+    return dict(_with_integers(value, ()))
+
+
+def _serialize(value: Json, kind: type[Message]) -> bytes:
+    try:
+        data = json_format.ParseDict(_with_strings(value), kind(), ignore_unknown_fields=True).SerializeToString()
+        kind.FromString(data)  # Protobuf writes deeper messages than it reads.
+    except (json_format.ParseError, DecodeError) as error:
+        if isinstance(error, json_format.ParseError) and "too deep" not in str(error):
+            raise
+        reason = "The reply holds data that is nested deeper than protobuf allows. Read the task over HTTP."
+        raise Refusal(Cause.UNSUPPORTED_OPERATION, reason) from None
+    return data
+
+
+def _with_integers(value: Any, path: tuple[object, ...]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_integers(item, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_integers(item, (*path, index)) for index, item in enumerate(value)]
+    if not isinstance(value, float) or not value.is_integer() or abs(value) > _LARGEST_INTEGER:
+        return value
+    if abs(value) >= _EXACT:  # The client's library may have rounded it already, and nothing tells.
+        field = ".".join(map(str, path))[:200]
+        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {field}: gRPC rounds integers from 2^53. Send it as a string.")
+    return int(value)
+
+
+def _with_strings(value: Any) -> Any:
+    """An integer that a double would round goes as its digits. A refusal would hide a task that was accepted."""
+    if isinstance(value, dict):
+        return {key: _with_strings(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_strings(item) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) >= _EXACT else value

@@ -1,34 +1,46 @@
-"""The operations under their names in A2A 1.0, for every binding: parameters in, A2A 1.0 out."""
+"""What the bindings share: reading a request's A2A headers, and calling the operation that it names."""
 
+import contextlib
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from starlette.datastructures import Headers
+
 from ...history.stream import EventBatches
 from ...journal.callers import Caller
-from ...protocol.cards import for_every_version
+from ...protocol.cards import for_every_version, version_text
 from ...protocol.dialects.fields import Fields
 from ...protocol.errors import Cause, Refusal
-from ...protocol.parts import Json
+from ...protocol.parts import EXTENSION, Json
 from ..bridge import Bridge
-from ..cards.building import card_of, signed
-from ..requests import SendMessage, SubscribeToTask
+from ..cards import card_of
+from ..requests import SendMessage
 from ..tasks.handler import AgentHandler
 from . import params as read
+from .refusals import UnreadableBody
 
 STREAMS = frozenset({"SendStreamingMessage", "SubscribeToTask"})
+VERSIONS = ("1.0", "0.3", "0.2", "0.1")
+
+_VERSION = re.compile(r"v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.\d+)?")
+_EXTENSION_HEADERS = ("A2A-Extensions", "X-A2A-Extensions")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class OperationCall:
+    """One request by an identified caller. Its operation and its result are in the terms of A2A 1.0."""
+
     bridge: Bridge
     handler: AgentHandler
     caller: Caller
     operation: str
     params: Fields
+    headers: Headers
     base_url: str
     dialect: read.Dialect = "1.0"
     request_id: Any = None
-    last_event_id: int | None = None
 
     async def result(self) -> Json:
         handler, caller, params = self.handler, self.caller, self.params
@@ -36,7 +48,7 @@ class OperationCall:
             case "SendMessage":
                 return await handler.send(caller, self._message())
             case "GetTask":
-                return await handler.get(caller, read.get_task(params))
+                return await handler.get(caller, read.task_id(params), params.count("historyLength"))
             case "ListTasks":
                 return await handler.list(caller, read.list_tasks(params))
             case "CancelTask":
@@ -61,23 +73,58 @@ class OperationCall:
 
     async def updates(self) -> EventBatches:
         """Any refusal comes before the first update, so a binding that waits for that can send a plain error."""
+        last_event_id = _last_event_id(self.headers)
         with self.bridge.limiter.stream(self.caller):
             if self.operation == "SendStreamingMessage":
                 updates = await self.handler.stream(self.caller, self._message())
             else:
-                request = SubscribeToTask(id=read.task_id(self.params), last_event_id=self.last_event_id)
-                updates = await self.handler.subscribe(self.caller, request)
-            try:
-                async for ready in updates:
-                    yield ready
-            finally:
-                await updates.aclose()
+                updates = await self.handler.subscribe(self.caller, read.task_id(self.params), last_event_id)
+            async with contextlib.aclosing(updates):
+                async for batch in updates:
+                    yield batch
 
     async def _card(self, caller: Caller | None) -> Json:
         """Already in the caller's dialect, since a signature covers that."""
         card = await card_of(self.bridge, self.handler, self.base_url, caller)
-        return signed(self.bridge, card if self.dialect == "1.0" else for_every_version(card))
+        if self.dialect != "1.0":
+            card = for_every_version(card)
+        return self.bridge.signer.sign(card) if self.bridge.signer else card
 
     def _message(self) -> SendMessage:
         max_parts = self.bridge.settings.limits.parts
         return read.send_message(self.params, self.dialect, max_parts=max_parts, request_id=self.request_id)
+
+
+def stated_version(headers: Mapping[str, str], query: Mapping[str, str]) -> str | None:
+    """Gateways drop headers, so None proves nothing: the method's name tells the dialect."""
+    if not (stated := version_text(headers, query)):
+        return None
+    match = _VERSION.fullmatch(stated)
+    version = f"{match[1]}.{match[2] or 0}" if match else None
+    if version in VERSIONS:
+        return version
+    raise Refusal(Cause.VERSION_NOT_SUPPORTED, f"A2A-Version: {stated[:50]!a} is not one of {', '.join(VERSIONS)}.")
+
+
+def echoed_extensions(headers: Headers) -> dict[str, str]:
+    """The response headers that confirm our extension. Others are ignored."""
+    requested = {name: ",".join(headers.getlist(name)).split(",") for name in _EXTENSION_HEADERS}
+    return {name: EXTENSION for name, uris in requested.items() if EXTENSION in map(str.strip, uris)}
+
+
+def check_json(headers: Mapping[str, str]) -> None:
+    kind = headers.get("content-type", "").partition(";")[0].strip().lower()
+    # `curl -d` calls everything a form. So may a web page without asking first, but a page always sends an Origin.
+    unstated = kind in ("", "application/x-www-form-urlencoded") and "origin" not in headers
+    if not (kind == "application/json" or kind.endswith("+json") or unstated):
+        raise UnreadableBody(f"Content-Type: send application/json, not {kind[:100]!a}.")
+    if (coding := headers.get("content-encoding", "").strip().lower()) not in ("", "identity", "utf-8"):
+        raise UnreadableBody(f"Content-Encoding: send plain JSON, not {coding[:100]!a}.")
+
+
+def _last_event_id(headers: Mapping[str, str]) -> int | None:
+    if not (given := headers.get("last-event-id", "").strip()):
+        return None
+    if not re.fullmatch(r"[0-9]{1,15}", given):
+        raise Refusal(Cause.INVALID_PARAMS, "Last-Event-ID: give the id of an event of this task's stream.")
+    return int(given)

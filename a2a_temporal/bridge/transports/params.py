@@ -28,8 +28,8 @@ def send_message(params: Fields, dialect: Dialect, *, max_parts: int, request_id
         raise fields.fault("parts", f"there are {len(parts):,}, and the limit (limits.parts) is {max_parts:,}")
     draft = dialect == "0.1"
     # With no id a retry cannot be told from a new message. The draft has no ids, so the request's own stands in.
-    made_up = digest(request_id)[:32] if draft else str(uuid.uuid4())
-    message = read_message(written, name, message_id=made_up)
+    default_id = digest(request_id)[:32] if draft else str(uuid.uuid4())
+    message = read_message(written, name, message_id=default_id)
     if message["role"] != "ROLE_USER":
         raise fields.fault("role", "a client's message must have the role ROLE_USER (before A2A 1.0: user)")
     if context_id := message.get("contextId") or params.id(params.first("contextId", "sessionId")):
@@ -37,9 +37,9 @@ def send_message(params: Fields, dialect: Dialect, *, max_parts: int, request_id
     if task_id := message.get("taskId") or params.id("taskId"):
         message["taskId"] = task_id
     alias = (params.id("id") or str(uuid.uuid4())) if draft else None
-    ids = {"messageId": message["messageId"], "contextId": context_id, "id": alias or ""}
-    if long := next((key for key, value in ids.items() if len(value) > _MAX_ID), None):
-        raise fields.fault(long, f"the limit is {_MAX_ID:,} characters")
+    for id_name, value in {"messageId": message["messageId"], "contextId": context_id, "id": alias or ""}.items():
+        if len(value) > _MAX_ID:
+            raise fields.fault(id_name, f"the limit is {_MAX_ID:,} characters")
     return requests.SendMessage.model_construct(
         message=message,
         configuration=_configuration(params.child("configuration") if "configuration" in params else params, dialect),
@@ -50,17 +50,16 @@ def send_message(params: Fields, dialect: Dialect, *, max_parts: int, request_id
 
 
 def task_id(params: Fields) -> str:
-    if not (given := params.id(name := params.first("id", "taskId"))):
+    name = params.first("id", "taskId")
+    given = params.id(name)
+    if not given:
         raise params.fault(name, "is required")
     return given
 
 
-def get_task(params: Fields) -> requests.GetTask:
-    return requests.GetTask(id=task_id(params), history_length=params.count("historyLength"))
-
-
 def list_tasks(params: Fields) -> requests.ListTasks:
-    status = params.values.get(name := params.first("status", "state"))
+    name = params.first("status", "state")
+    status = params.values.get(name)
     if status not in (None, "", 0, UNSPECIFIED) and not read_state(status):
         raise params.fault(name, f"must be one of {', '.join(state.wire for state in State)}")
     values = {
@@ -74,7 +73,7 @@ def list_tasks(params: Fields) -> requests.ListTasks:
         "dependsOn": params.text("dependsOn"),
         "waitingForMe": params.flag("waitingForMe"),
     }
-    return _checked(requests.ListTasks, values)
+    return _validated(requests.ListTasks, values)
 
 
 def cancel_task(params: Fields) -> requests.CancelTask:
@@ -82,11 +81,11 @@ def cancel_task(params: Fields) -> requests.CancelTask:
     ours = Fields((params.get("metadata", dict) or {}).get(EXTENSION, {}), "metadata")
     reason = params.text("reason") or ours.text("reason")
     force = params.flag("force") or ours.flag("force")
-    return _checked(requests.CancelTask, {"id": task_id(params), "reason": reason, "force": force})
+    return _validated(requests.CancelTask, {"id": task_id(params), "reason": reason, "force": force})
 
 
 def escalate_task(params: Fields) -> requests.EscalateTask:
-    return _checked(requests.EscalateTask, {"id": task_id(params), "reason": params.text("reason")})
+    return _validated(requests.EscalateTask, {"id": task_id(params), "reason": params.text("reason")})
 
 
 def create_push_config(params: Fields, dialect: Dialect) -> requests.PushConfig:
@@ -95,9 +94,9 @@ def create_push_config(params: Fields, dialect: Dialect) -> requests.PushConfig:
     if "taskId" not in params and (nested or dialect == "0.1"):  # Then `id` is the task's.
         config = params.child(name) if nested else Fields(params.values | {"id": None})
         return _push_config(config, dialect, task_id(params))
-    if not (task := params.id("taskId")):
+    if not params.id("taskId"):
         raise params.fault("taskId", "is required")
-    return _push_config(params.child(name) if nested else params, dialect, task)
+    return _push_config(params.child(name) if nested else params, dialect, params.id("taskId"))
 
 
 def push_config_id(params: Fields) -> requests.PushConfigId:
@@ -136,12 +135,12 @@ def _push_config(fields: Fields, dialect: Dialect, task: str = "") -> requests.P
     credentials = given.text("credentials")
     if credentials and not any(schemes):
         raise given.fault("scheme", "is required with credentials")
-    authentication = any(schemes) and {"scheme": schemes[0]} | present(credentials=credentials)
+    authentication = {"scheme": schemes[0]} | present(credentials=credentials) if any(schemes) else None
     values = present(id=fields.id("id"), token=fields.text("token"), authentication=authentication)
-    return _checked(requests.PushConfig, values | {"taskId": task, "url": fields.text("url"), "dialect": dialect})
+    return _validated(requests.PushConfig, values | {"taskId": task, "url": fields.text("url"), "dialect": dialect})
 
 
-def _checked(request: type[R], values: Json) -> R:
+def _validated(request: type[R], values: Json) -> R:
     try:
         return request.model_validate({name: value for name, value in values.items() if value is not None})
     except ValidationError as error:

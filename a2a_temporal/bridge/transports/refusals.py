@@ -1,4 +1,4 @@
-"""A refusal as each binding says it."""
+"""Turns a `Refusal` into the error of each binding."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from ..gateway import logger
 
 
 class Codes(NamedTuple):
+    """The error code of one cause in each binding."""
+
     jsonrpc: int
     http: int
     grpc: str
@@ -44,14 +46,14 @@ CODES = {
 
 
 class UnreadableBody(Refusal):
-    """A2A answers a part's media type with 400. That of the request itself is HTTP's matter, and 415."""
+    """The request's own media type is wrong. That is HTTP's 415, where A2A gives 400 for the media type of a part."""
 
     def __init__(self, message: str) -> None:
         super().__init__(Cause.CONTENT_TYPE_NOT_SUPPORTED, message)
 
 
 def as_refusal(error: Exception) -> Refusal:
-    """Anything unforeseen is logged, and its text stays off the wire."""
+    """Anything unforeseen is logged, and its text is not sent to the caller."""
     if isinstance(error, Refusal):
         return error
     logger.error("A request failed", exc_info=error)
@@ -59,8 +61,8 @@ def as_refusal(error: Exception) -> Refusal:
 
 
 def too_slow(seconds: float) -> Refusal:
-    said = f"A subscriber read nothing for {seconds:g} s (limits.slow_subscriber_seconds), and must subscribe again."
-    return Refusal(Cause.TOO_MANY_REQUESTS, said)
+    message = f"A subscriber read nothing for {seconds:g} s (limits.slow_subscriber_seconds), and must subscribe again."
+    return Refusal(Cause.TOO_MANY_REQUESTS, message)
 
 
 def retry_seconds(wait: float) -> int:
@@ -80,11 +82,11 @@ def rest_error(refusal: Refusal) -> Json:
 def jsonrpc_response(refusal: Refusal, request_id: Any, challenge: str) -> Response:
     codes = CODES[refusal.cause]
     status = codes.http if codes.jsonrpc == _OTHER else 200
-    return JSONResponse(jsonrpc_error(refusal, request_id), status, _headers(refusal, challenge))
+    return JSONResponse(jsonrpc_error(refusal, request_id), status, headers(refusal, challenge))
 
 
 def rest_response(refusal: Refusal, challenge: str, media_type: str = "application/json") -> Response:
-    return JSONResponse(rest_error(refusal), _http_status(refusal), _headers(refusal, challenge), media_type)
+    return JSONResponse(rest_error(refusal), _http_status(refusal), headers(refusal, challenge), media_type)
 
 
 def _http_status(refusal: Refusal) -> int:
@@ -96,7 +98,7 @@ def _details(refusal: Refusal) -> list[Json]:
     return [{"@type": kind, "reason": refusal.cause.value, "domain": DOMAIN}]
 
 
-def _headers(refusal: Refusal, challenge: str) -> dict[str, str]:
+def headers(refusal: Refusal, challenge: str) -> dict[str, str]:
     if refusal.cause is Cause.UNAUTHENTICATED:
         return {"WWW-Authenticate": challenge}
     return {} if refusal.retry_after is None else {"Retry-After": str(retry_seconds(refusal.retry_after))}

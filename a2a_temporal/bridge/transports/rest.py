@@ -2,16 +2,14 @@
 
 from functools import partial
 
+from fastapi import Request, Response
 from pydantic_core import to_json
-from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import Route
 
 from ...protocol.dialects.fields import Fields
-from ...protocol.parts import Json
 from ..bridge import Bridge
-from . import negotiation, refusals, sse
-from .operations import STREAMS, OperationCall
+from . import refusals, sse
+from .operations import STREAMS, OperationCall, check_json, echoed_extensions, stated_version
 
 _MEDIA_TYPE = "application/a2a+json"
 _CONFIGS = "/tasks/{taskId}/pushNotificationConfigs"
@@ -32,54 +30,35 @@ _ROUTES = (
 )
 
 
-class RestTransport:
-    def __init__(self, bridge: Bridge) -> None:
-        self._bridge = bridge
+def routes(bridge: Bridge) -> list[Route]:
+    return [
+        Route(prefix + path, partial(_serve, bridge, operation), methods=[method], name=operation)
+        for prefix in ("/agents/{agent}", "")
+        for method, path, operation in _ROUTES
+    ]
 
-    def routes(self) -> list[Route]:
-        return [
-            Route(prefix + path, partial(self._serve, operation), methods=[method], name=operation)
-            for prefix in ("/agents/{agent}", "")
-            for method, path, operation in _ROUTES
-        ]
 
-    async def _serve(self, operation: str, request: Request) -> Response:
-        bridge = self._bridge
-        # 1.0.1 named a media type of its own. A client of 1.0.0 does not know it.
-        knows = _MEDIA_TYPE in request.headers.get("accept", "") + request.headers.get("content-type", "")
-        media_type = _MEDIA_TYPE if knows else "application/json"
-        try:
-            caller = await bridge.identify(request)
-            handler = bridge.handler(request.path_params.get("agent"))
-            negotiation.stated_version(request.headers, request.query_params)
-            call = OperationCall(
-                bridge=bridge,
-                handler=handler,
-                caller=caller,
-                operation=operation,
-                params=Fields(await self._params(request)),
-                base_url=bridge.card_url(request),
-                last_event_id=negotiation.last_event_id(request.headers) if operation in STREAMS else None,
-            )
-            headers = negotiation.echoed_extensions(request.headers)
-            if operation not in STREAMS:
-                return Response(to_json(await call.result()), headers=headers, media_type=media_type)
-            return await sse.respond(
-                call.updates(),
-                lambda update: [sse.shared(update, "1.0", lambda: update.event)],
-                refusals.rest_error,
-                bridge.settings.limits,
-                headers,
-            )
-        except Exception as error:
-            return refusals.rest_response(refusals.as_refusal(error), bridge.authenticator.challenge, media_type)
+async def _serve(bridge: Bridge, operation: str, request: Request) -> Response:
+    # 1.0.1 named a media type of its own. A client of 1.0.0 does not know it.
+    named_types = request.headers.get("accept", "") + request.headers.get("content-type", "")
+    media_type = _MEDIA_TYPE if _MEDIA_TYPE in named_types else "application/json"
+    try:
+        caller = await bridge.identify(request)
+        handler = bridge.handler(request.path_params.get("agent"))
+        stated_version(request.headers, request.query_params)
+        params = await _read_params(bridge, request)
+        call = OperationCall(bridge, handler, caller, operation, params, request.headers, bridge.card_url(request))
+        if operation in STREAMS:
+            return await sse.respond(call, sse.unconverted, refusals.rest_error)
+        return Response(to_json(await call.result()), headers=echoed_extensions(request.headers), media_type=media_type)
+    except Exception as error:
+        return refusals.rest_response(refusals.as_refusal(error), bridge.authenticator.challenge, media_type)
 
-    async def _params(self, request: Request) -> Json:
-        given: Json = dict(request.query_params)
-        body = await self._bridge.limiter.body(request)
-        # A web page can post an empty form, with its parameters in the query and its visitor's cookies.
-        if body or (request.method == "POST" and "origin" in request.headers):
-            negotiation.check_json(request.headers)
-        if body:
-            given = Fields(self._bridge.limiter.parse(body), "body").values
-        return given | request.path_params
+
+async def _read_params(bridge: Bridge, request: Request) -> Fields:
+    body = await bridge.limiter.body(request)
+    # A web page can post an empty form, with its parameters in the query and its visitor's cookies.
+    if body or (request.method == "POST" and "origin" in request.headers):
+        check_json(request.headers)
+    given = Fields(bridge.limiter.parse(body), "body").values if body else dict(request.query_params)
+    return Fields(given | request.path_params)

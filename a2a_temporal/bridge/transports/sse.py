@@ -8,11 +8,11 @@ from sse_starlette import EventSourceResponse
 from sse_starlette.sse import SendTimeoutError
 from starlette.types import Receive, Scope, Send
 
-from ...history.stream import EventBatches, StreamEvent
+from ...history.stream import StreamEvent
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
-from ...settings.edge import Limits
 from ..gateway import logger
+from .operations import OperationCall, echoed_extensions
 from .refusals import as_refusal, too_slow
 
 # With no blank line after it: once httpx-sse has seen an id, it takes any blank line for an event.
@@ -30,52 +30,57 @@ def encode(value: object) -> bytes:
     return data
 
 
-def shared(update: StreamEvent, key: str, write: Callable[[], Json]) -> bytes:
+def encode_once(update: StreamEvent, key: str, write: Callable[[], Json]) -> bytes:
     """Encoded once for all the subscribers that want it the same way."""
     if key not in update.encoded:
         update.encoded[key] = encode(write())
     return update.encoded[key]
 
 
+def unconverted(update: StreamEvent) -> list[bytes]:
+    """The event in A2A 1.0."""
+    return [encode_once(update, "1.0", lambda: update.event)]
+
+
 async def respond(
-    updates: EventBatches,
-    write: Callable[[StreamEvent], Iterable[bytes]],
-    write_error: Callable[[Refusal], Json],
-    limits: Limits,
-    headers: dict[str, str],
+    call: OperationCall, write: Callable[[StreamEvent], Iterable[bytes]], write_error: Callable[[Refusal], Json]
 ) -> EventSourceResponse:
-    """Raises a refusal that comes before the first update."""
+    """The response to a streaming call. Raises a refusal that comes before the first update."""
+    limits = call.bridge.settings.limits
+    updates = call.updates()
     first = await anext(updates)
 
-    def writes(ready: list[StreamEvent]) -> Iterator[bytes]:
+    def framed(batch: list[StreamEvent]) -> Iterator[bytes]:
         frames = bytearray()
-        for update in ready:
+        for update in batch:
             for data in write(update):
                 frames += b"id: %d\ndata: %b\n\n" % (update.sequence, data)
-            if len(frames) >= _WRITE_BYTES or update is ready[-1]:
+            if len(frames) >= _WRITE_BYTES or update is batch[-1]:
                 yield bytes(frames)
                 frames.clear()
 
     async def body() -> AsyncGenerator[bytes, None]:
         try:
-            yield b"".join(writes(first))
-            async for ready in updates:
-                for frames in writes(ready):
+            yield b"".join(framed(first))
+            async for batch in updates:
+                for frames in framed(batch):
                     yield frames
         except Exception as error:
             yield b"event: error\ndata: %b\n\n" % encode(write_error(as_refusal(error)))
 
-    class Events(EventSourceResponse):
+    class ClosingResponse(EventSourceResponse):
+        """Closes the stream of updates however the response ends."""
+
         async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
             async with contextlib.aclosing(updates):
                 try:
                     await super().__call__(scope, receive, send)
-                except SendTimeoutError:  # It takes nothing, so it cannot be told. It can resume.
+                except SendTimeoutError:  # The subscriber is not reading, so it cannot be told. It can resume.
                     logger.warning("%s", too_slow(limits.slow_subscriber_seconds).message)
 
-    return Events(
+    return ClosingResponse(
         body(),
-        headers=headers,
+        headers=echoed_extensions(call.headers),
         ping=limits.keep_alive_seconds,
         ping_message_factory=lambda: _KEEP_ALIVE,  # type: ignore[arg-type, return-value]
         send_timeout=limits.slow_subscriber_seconds,

@@ -1,22 +1,23 @@
-"""What anyone may ask without a key: the cards, the directory, and whether the bridge is ready."""
+"""Builds agents' cards, and serves what anyone may ask without a key: the cards, the directory and `/readyz`."""
 
 import asyncio
 import hashlib
 from email.utils import formatdate
 from functools import lru_cache, partial
 
+from fastapi import Request, Response
 from pydantic_core import from_json, to_json
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from ...protocol.cards import for_every_version, version_text
-from ...protocol.errors import Refusal
-from ...protocol.parts import Json
-from .. import addresses
-from ..bridge import Bridge
-from ..tasks.handler import AgentHandler
-from .building import card_of, url_of
+from ..journal.callers import Caller
+from ..protocol.cards import for_every_version, version_text
+from ..protocol.dialects.fields import present
+from ..protocol.errors import Refusal
+from ..protocol.parts import EXTENSION, Json
+from . import addresses
+from .bridge import Bridge
+from .tasks.handler import AgentHandler
 
 CARD_PATH = "/.well-known/agent-card.json"
 
@@ -28,9 +29,22 @@ _CORS = {
     "Access-Control-Expose-Headers": "ETag",
 }
 _VARY = f"A2A-Version, {addresses.VARY}"
+_BORROWED = (
+    "name",
+    "description",
+    "version",
+    "provider",
+    "documentationUrl",
+    "iconUrl",
+    "defaultInputModes",
+    "defaultOutputModes",
+    "skills",
+)
 
 
 class CardRoutes:
+    """The routes that need no key. It caches each card's body, signature and ETag."""
+
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         self._published = lru_cache(256)(self._publish)
@@ -60,22 +74,23 @@ class CardRoutes:
         return Response(body, headers=headers, media_type="application/json")
 
     def _publish(self, card: bytes) -> tuple[bytes, dict[str, str]]:
-        tag, weak = hashlib.sha256(card), ""
+        tag = hashlib.sha256(card)
         if signer := self._bridge.signer:
             # Some algorithms sign differently each time, and every bridge must give the same tag.
             tag.update(f"{signer.fingerprint} {signer.key_id}".encode())
-            card, weak = to_json(signer.sign(from_json(card))), "W/"
+            card = to_json(signer.sign(from_json(card)))
+        weak = "W/" if signer else ""
         return card, {"ETag": f'{weak}"{tag.hexdigest()[:32]}"', "Last-Modified": formatdate(usegmt=True)}
 
     async def _directory(self, request: Request) -> Response:
         base_url = self._bridge.base_url(request)
         try:
-            polled = await self._polled()
+            polled = await self._polled_queues()
         except Refusal:
             polled = {}
 
         async def entry(handler: AgentHandler) -> Json:
-            url = url_of(handler, base_url)
+            url = _url_of(handler, base_url)
             listed = {"name": handler.definition.name, "url": url, "card": url + CARD_PATH}
             try:
                 card = await card_of(self._bridge, handler, base_url)
@@ -92,9 +107,62 @@ class CardRoutes:
         if gateway.draining:
             return JSONResponse({"status": "draining"}, 503)
         await gateway.prepare()
-        idle = [queue for queue, polled in (await self._polled()).items() if not polled]
+        idle = [queue for queue, polled in (await self._polled_queues()).items() if not polled]
         return JSONResponse({"status": "ready", "taskQueuesWithoutWorker": idle})
 
-    async def _polled(self) -> dict[str, bool]:
+    async def _polled_queues(self) -> dict[str, bool]:
         queues = sorted({handler.task_queue for handler in self._bridge.handlers.values()})
         return dict(zip(queues, await asyncio.gather(*map(self._bridge.gateway.has_worker, queues)), strict=True))
+
+
+def _url_of(handler: AgentHandler, base_url: str) -> str:
+    return f"{base_url}/agents/{handler.definition.name}"
+
+
+async def card_of(bridge: Bridge, handler: AgentHandler, base_url: str, caller: Caller | None = None) -> Json:
+    """For a caller, the extended card: it also says who they are here, and which role starting a task needs."""
+    agent = handler.definition
+    params = {"dedupe": bridge.settings.dedupe} | present(
+        inputSchema=agent.input_schema,
+        outputSchema=agent.output_schema,
+        schemaVersion=agent.schema_version,
+        serviceLevels=agent.service_levels,
+        maxPayload=agent.max_payload,
+    )
+    if caller:
+        params["caller"] = {"name": caller.name} | present(tenant=caller.tenant, roles=list(caller.roles))
+        params |= present(requiredRole=agent.role)
+    about = "Deduplicated sends, resumable streams, typed questions, escalation and receipts."
+    card: Json = {
+        "name": agent.name,
+        "description": agent.description or f"The {agent.name} agent.",
+        "version": agent.version,
+        "supportedInterfaces": _interfaces(bridge, handler, base_url),
+        "capabilities": {
+            "streaming": True,
+            "pushNotifications": handler.webhooks.enabled,
+            "extendedAgentCard": not bridge.authenticator.open,
+            "extensions": [{"uri": EXTENSION, "description": about, "params": params}],
+        },
+        "defaultInputModes": agent.input_modes,
+        "defaultOutputModes": agent.output_modes,
+        **present(provider=agent.provider),
+        **bridge.authenticator.card_security(),
+    }
+    own = {"id": agent.name, "name": agent.name, "description": card["description"], "tags": [agent.name]}
+    card["skills"] = agent.skills or [own]
+    if agent.borrowed_card:
+        borrowed = await agent.borrowed_card()
+        card |= present(**{name: borrowed.get(name) for name in _BORROWED})
+    return card
+
+
+def _interfaces(bridge: Bridge, handler: AgentHandler, base_url: str) -> list[Json]:
+    url = _url_of(handler, base_url)
+    interfaces = [{"url": url, "protocolBinding": name, "protocolVersion": "1.0"} for name in ("JSONRPC", "HTTP+JSON")]
+    if bridge.grpc_port:
+        address = bridge.settings.grpc.public_address or f"{addresses.host_of(base_url)}:{bridge.grpc_port}"
+        # gRPC has no paths. Clients repeat an interface's tenant in each request, so it can name the agent.
+        tenant = handler.definition.name
+        interfaces.append({"url": address, "protocolBinding": "GRPC", "tenant": tenant, "protocolVersion": "1.0"})
+    return [*interfaces, {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "0.3"}]

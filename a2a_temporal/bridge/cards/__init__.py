@@ -1,1 +1,0 @@
-"""Agent cards, and the routes that anyone may ask without a key."""
