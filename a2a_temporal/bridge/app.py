@@ -83,6 +83,7 @@ def create_app(
 
 
 def _declared(cls: type) -> AgentDefinition:
-    if not (definition := definition_of(cls)):
+    definition = definition_of(cls)
+    if not definition:
         raise TypeError(f"{getattr(cls, '__name__', cls)} is not an agent. Mark it with @agent(name=...).")
     return definition

@@ -7,11 +7,12 @@ from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
+from ..history.stream import TaskEventStream
 from ..journal.callers import Caller
 from ..protocol.errors import Cause, Refusal
 from ..workflows.api.agent import AgentDefinition
 from . import addresses
-from .gateway import TemporalGateway, logger
+from .gateway import TemporalGateway, logger, task_not_found
 from .security.callers import Authenticator
 from .security.limits import Limiter
 from .security.origins import check_origin
@@ -51,7 +52,8 @@ class Bridge:
 
     def handler(self, name: str | None) -> AgentHandler:
         """With no name, the lone or default agent."""
-        if handler := self.handlers.get(name or self._default or ""):
+        handler = self.handlers.get(name or self._default or "")
+        if handler:
             return handler
         cause = f"There is no agent '{name[:100]}'." if name else "This bridge has several agents and no default_agent."
         raise Refusal(Cause.AGENT_NOT_FOUND, f"{cause} Each is at /agents/NAME, and /agents lists them.")
@@ -67,6 +69,13 @@ class Bridge:
         caller = await self.authenticator.identify(headers)
         self.limiter.admit(caller)
         return caller
+
+    async def open_task(self, caller: Caller, task_id: str) -> TaskEventStream:
+        """A task by its id alone, whichever of the bridge's agents it belongs to."""
+        stream = await self.gateway.find(caller, task_id, self.handlers)
+        if not stream:
+            raise task_not_found()
+        return stream
 
     def base_url(self, request: HTTPConnection) -> str:
         """The bridge's address as its callers know it, with no slash at the end."""

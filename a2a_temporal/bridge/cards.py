@@ -75,7 +75,8 @@ class CardRoutes:
 
     def _publish(self, card: bytes) -> tuple[bytes, dict[str, str]]:
         tag = hashlib.sha256(card)
-        if signer := self._bridge.signer:
+        signer = self._bridge.signer
+        if signer:
             # Some algorithms sign differently each time, and every bridge must give the same tag.
             tag.update(f"{signer.fingerprint} {signer.key_id}".encode())
             card = to_json(signer.sign(from_json(card)))

@@ -1,10 +1,10 @@
-"""What all the agents of one bridge share: the way to Temporal, and the tasks read from it."""
+"""The bridge's connection to Temporal, which all its agents share: it finds, reads and follows tasks."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Container, Iterator
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
@@ -17,6 +17,8 @@ from ..history.cache import TaskCache
 from ..history.events import NotATask
 from ..history.stream import TaskEventStream
 from ..internals.temporal import is_connect_failure
+from ..journal import access
+from ..journal.callers import Caller
 from ..journal.fold import Task
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
@@ -29,8 +31,26 @@ _POLLER_SECONDS = 75  # A live worker renews its poll every minute; Temporal goe
 _REPEAT_SECONDS = 15
 
 
+def task_not_found() -> Refusal:
+    """The same for a task that does not exist and one that the caller may not see."""
+    return Refusal(Cause.TASK_NOT_FOUND, "Task not found.")
+
+
+@contextlib.contextmanager
+def ignoring_not_found() -> Iterator[None]:
+    """Leaves the block quietly if the workflow has closed or does not exist."""
+    try:
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+
+
 class TemporalGateway:
-    """It needs no lifespan, which an app mounted in another does not get."""
+    """Calls Temporal for the bridge, and turns an outage into a `Refusal`.
+
+    It needs no lifespan, which an app mounted in another does not get.
+    """
 
     def __init__(self, client: Client, task_queue: str, settings: Settings) -> None:
         self.client = client
@@ -116,6 +136,20 @@ class TemporalGateway:
                     self._waits.remove(limit)
         return False
 
+    async def find(self, caller: Caller, task_id: str, agents: Container[str]) -> TaskEventStream | None:
+        """None alike for an unknown id, a task of some other agent, and a task that the caller may not see."""
+        stream = await self.read(task_id)
+        if stream and stream.task.origin.agent in agents and access.may_read(caller, stream.task):
+            return stream
+        return None
+
+    async def reaching_back(self, stream: TaskEventStream, sequence: int) -> TaskEventStream:
+        """The task with its earlier runs, back to `sequence` or as far as Temporal still has them."""
+        if not stream.follower.base or sequence >= stream.earliest:
+            return stream
+        async with self.reaching_temporal():
+            return await self.tasks.reaching_back(stream, sequence)
+
     def drain(self) -> None:
         """Blocking sends return their task as it stands, and streams end, to be resumed on another bridge."""
         self.draining = True
@@ -149,11 +183,12 @@ class TemporalGateway:
             logger.warning("Temporal is unavailable: %s", reason)
         return Refusal(Cause.UNAVAILABLE, "Temporal is unavailable. Try again.", retry_after=_RETRY_AFTER)
 
-    def _is_due(self, chore: str) -> bool:
-        """When something is wrong every request notices, and one of them is enough to say so."""
-        if due := time.monotonic() >= self._due.get(chore, 0):
-            self._due[chore] = time.monotonic() + _REPEAT_SECONDS
-        return due
+    def _is_due(self, action: str) -> bool:
+        """Limits a check or a warning to once in `_REPEAT_SECONDS`, since every request notices the same fault."""
+        if time.monotonic() < self._due.get(action, 0):
+            return False
+        self._due[action] = time.monotonic() + _REPEAT_SECONDS
+        return True
 
     async def _temporal_answers(self) -> bool:
         async def probe() -> bool:

@@ -1,13 +1,18 @@
-"""Parts as a page shows them and as a download holds them."""
+"""A task's contents as a page shows them: parts as blocks, and journal entries as lines of a timeline."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby
 from typing import Any, Literal
 
+from ...journal import entries as e
+from ...journal.records.disclosure import WITHHELD
 from ...protocol.digests import content
 from ...protocol.filenames import file_name
 from ...protocol.parts import Message, Part, content_type, media_type, text_of
+from ...protocol.states import State
 
 MAX_SHOWN = 20_000
 """Characters of one block. The rest is in its download."""
@@ -16,6 +21,8 @@ _MAX_ROWS = 40
 
 @dataclass(frozen=True)
 class Block:
+    """One part, or several chunks of one text or file, ready for the `content` macro."""
+
     kind: Literal["text", "json", "fields", "file", "link"]
     text: str
     detail: str = ""
@@ -27,7 +34,7 @@ def pieces(parts: list[Part], *, streamed: bool) -> list[list[Part]]:
     """In an artifact, neighbouring chunks of one text or one file belong together."""
     found: list[list[Part]] = []
     name = ""
-    for kind, run in groupby(parts, lambda part: "text" if "text" in part else "raw" if "raw" in part else None):
+    for kind, run in groupby(parts, lambda part: part.keys() & {"text", "raw"}):
         for number, part in enumerate(run):
             if streamed and kind and number and part.get("filename", name) == name:
                 found[-1].append(part)
@@ -49,7 +56,7 @@ def headline(message: Message | None) -> str:
     return f"{line[:119]}…" if len(line) > 120 else line or "(no text)"
 
 
-def size(count: int) -> str:
+def _size(count: int) -> str:
     if count < 1_000:
         return f"{count} byte{'' if count == 1 else 's'}"
     return f"{count / 1e3:.1f} kB" if count < 1e6 else f"{count / 1e6:.1f} MB"
@@ -61,7 +68,7 @@ def _block(piece: list[Part]) -> Block:
         return Block("link", first["url"], first.get("filename", ""))
     if "raw" in first:
         name = first.get("filename") or file_name(piece, "file")
-        return Block("file", name, f"{content_type(piece)}, {size(len(content(piece)))}")
+        return Block("file", name, f"{content_type(piece)}, {_size(len(content(piece)))}")
     if "text" in first:
         text = text_of(piece, "")
         return Block("text", text[:MAX_SHOWN], cut=len(text) > MAX_SHOWN)
@@ -70,7 +77,7 @@ def _block(piece: list[Part]) -> Block:
         return Block("text", "Yes" if data else "No")
     text = json.dumps(data, indent=2, ensure_ascii=False)
     if isinstance(data, dict) and 0 < len(data) <= _MAX_ROWS and len(text) <= MAX_SHOWN:
-        return Block("fields", "", rows=tuple((key, _plain(value)) for key, value in data.items()))
+        return Block("fields", "", rows=tuple((key, as_text(value)) for key, value in data.items()))
     return Block("json", text[:MAX_SHOWN], cut=len(text) > MAX_SHOWN)
 
 
@@ -79,9 +86,96 @@ def _summary(part: Part) -> str:
         return part.get("filename") or part.get("url") or media_type(part)
     data = part["data"]
     if not isinstance(data, dict):
-        return _plain(data)
-    return " · ".join(f"{key}: {_plain(value)}" for key, value in list(data.items())[:8] if value is not None)
+        return as_text(data)
+    return " · ".join(f"{key}: {as_text(value)}" for key, value in list(data.items())[:8] if value is not None)
 
 
-def _plain(value: Any) -> str:
+def as_text(value: Any) -> str:
+    """A string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@dataclass
+class TimelineItem:
+    """One line of a task's timeline. `tone` is a CSS class."""
+
+    at: datetime
+    title: str
+    tone: str = ""
+    note: str | None = None
+    message: Message | None = None
+    series: object = None
+    """Neighbours of one series are shown as the last of them, with a count."""
+    count: int = 1
+
+
+def timeline(entries: Sequence[e.Entry]) -> list[TimelineItem]:
+    shown: list[TimelineItem] = []
+    for entry in entries:
+        item = _timeline_item(entry)
+        if not item:
+            continue
+        if shown and item.series and item.series == shown[-1].series:
+            item.count += shown.pop().count
+        shown.append(item)
+    return shown
+
+
+def _timeline_item(entry: e.Entry) -> TimelineItem | None:
+    at, by = entry.at, entry.by
+    match entry:
+        case e.Opened():
+            return TimelineItem(at, f"{by} sent the request")
+        case e.Working(message=message, progress=progress) if message:
+            step = progress.step if progress else None
+            return TimelineItem(at, step or "Progress", message=message, series=("step", step) if step else None)
+        case e.Chunk(artifact=artifact):
+            key = artifact["artifactId"]
+            return TimelineItem(at, f"{entry.producer or 'The agent'} wrote artifact {key}", series=("artifact", key))
+        case e.Retracted():
+            return TimelineItem(at, f"Artifact {entry.artifact_id} was dropped with the attempt that wrote it")
+        case e.Asked(question=question):
+            whom = {"auth": "the owner to authorize", "decision": "for a decision", "input": "the owner"}
+            title = f"Asked {question.assignee or whom[question.purpose]}"
+            note = question.escalation.last_error if question.escalation else None
+            return TimelineItem(at, title, "waiting", note, question.prompt)
+        case e.Accepted():
+            verb = "answered" if entry.question_id else "wrote"
+            verb = f"decided: {entry.action}" if entry.action else verb
+            return TimelineItem(at, f"{by} {verb}", "good", message=entry.message)
+        case e.Refused():
+            return TimelineItem(at, f"A request by {by} was refused", note=entry.reason.removeprefix(WITHHELD))
+        case e.Reminded():
+            return TimelineItem(at, "Reminder", series="reminder")
+        case e.Reassigned():
+            why = "No answer came in time." if by == e.AGENT else None
+            return TimelineItem(at, f"The question moved to {entry.assignee}", "waiting", why)
+        case e.Withdrawn():
+            return TimelineItem(at, "The question closed with no answer")
+        case e.CancelRequested():
+            return TimelineItem(at, f"{by} asked to cancel", "bad", entry.reason)
+        case e.Flagged():
+            return TimelineItem(at, f"{by} escalated", "waiting", entry.reason)
+        case e.EffectBegun():
+            return TimelineItem(at, f"Side effect begun: {entry.step}")
+        case e.DelegationStep(delegation=call):
+            title = f"Delegation to {call.remote}: {delegation_status(call)}"
+            return TimelineItem(at, title, "bad" if call.failure else "", series=(call.id, title))
+        case e.WebhookSet(webhook=webhook):
+            return TimelineItem(at, f"{webhook.owner} set a webhook")
+        case e.WebhookDeleted():
+            return TimelineItem(at, f"{by} deleted a webhook")
+        case e.Ended(state=state):
+            title = state.value.capitalize() + (f" ({entry.failure})" if entry.failure else "")
+            return TimelineItem(at, title, "good" if state is State.COMPLETED else "bad", entry.detail, entry.message)
+    return None
+
+
+def delegation_status(call: e.DelegationRecord) -> str:
+    no_state = "no reply" if call.failure else "sending"
+    words = [call.state.value.replace("-", " ") if call.state else no_state]
+    words += [f"{call.failure} failure"] if call.failure else []
+    words += ["no recent news"] if call.stale else []
+    words += [f"cancel {call.cancel}"] if call.cancel else []
+    words += ["result used"] if call.used else []
+    return ", ".join(words)

@@ -2,20 +2,28 @@
 
 import hashlib
 import re
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
 
 import jinja2
-from fastapi import Request
-from fastapi.responses import HTMLResponse, RedirectResponse, Response
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
 
+from ...history.stream import TaskEventStream
+from ...journal import access
+from ...journal.callers import Caller
+from ...journal.fold import Task
 from ...journal.model import timestamp
 from ...journal.records.lineage import RELATIONS
 from ...journal.records.report import duration
+from ...journal.webhooks import Webhook
+from ..bridge import Bridge
+from ..webhooks import outboxes
 from . import contents
-from .timeline import standing
+from .forms import FormData
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
@@ -34,6 +42,16 @@ _ASSET_VERSION = hashlib.sha256(b"".join(body for body, _ in _ASSETS.values())).
 
 # Controls, and the overrides that can make "pay 001" read as "pay 100".
 _MISLEADING = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An address carries only the key, so that a link cannot put its own words on the page.
+_NOTICES = {
+    "answered": "Your answer was accepted.",
+    "sent": "Your message was accepted.",
+    "canceled": "The task was canceled.",
+    "canceling": "The cancel was requested. The task ends once the agent has unwound.",
+    "terminated": "The task was terminated.",
+    "escalated": "The task was escalated.",
+    "queued": "No worker has taken this up yet. It is kept, and is accepted or refused when one does.",
+}
 
 
 def _legible(value: Any) -> Any:
@@ -54,13 +72,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(
-    age=_age, timestamp=timestamp, headline=contents.headline, blocks=contents.blocks, standing=standing
-)
+_templates.filters.update(age=_age, timestamp=timestamp, headline=contents.headline, blocks=contents.blocks)
+_templates.filters["delegation_status"] = contents.delegation_status
 _templates.globals.update(asset_version=_ASSET_VERSION, relations=RELATIONS)
 
 
-def place(request: Request) -> str:
+def console_path(request: Request) -> str:
     """The request's path within the console."""
     path: str = request.scope["path"]
     return path.rpartition("/console")[2].removeprefix("/")
@@ -86,4 +103,40 @@ def asset(name: str) -> Response | None:
 def _root(request: Request) -> str:
     if request.scope["path"].endswith("/console"):
         return "console/"
-    return "../" * place(request).count("/") or "./"
+    return "../" * console_path(request).count("/") or "./"
+
+
+@dataclass(frozen=True)
+class PageRequest:
+    """One request to the console by a known caller, with the form that it posted."""
+
+    bridge: Bridge
+    http: Request
+    caller: Caller
+    token: str
+    """What each form on the page sends back."""
+    signed_in: bool
+    """Through the console's own sign-in page."""
+    filled: FormData
+
+    @property
+    def task_id(self) -> str:
+        return str(self.http.path_params["task_id"]).lower()
+
+    def query(self, name: str) -> str:
+        return self.http.query_params.get(name, "").strip()
+
+    def render(self, template: str, status: int = 200, **values: Any) -> Response:
+        known = {"caller": self.caller, "token": self.token, "signed_in": self.signed_in}
+        return render(self.http, template, status, notice=_NOTICES.get(self.query("done")), **known, **values)
+
+    async def open_task(self) -> TaskEventStream:
+        return await self.bridge.open_task(self.caller, self.task_id)
+
+    async def webhooks_of(self, task: Task) -> list[Webhook]:
+        """The caller's own; for an operator, all."""
+        webhooks = (await outboxes.webhooks_of(self.bridge.gateway, task)).values()
+        return [hook for hook in webhooks if hook.owner == self.caller.name or access.operates(self.caller, task)]
+
+    def redirect(self, to: str) -> Response:
+        return redirect(self.http, to)

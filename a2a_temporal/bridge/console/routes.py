@@ -11,11 +11,11 @@ from ...protocol.errors import Cause, Refusal
 from ..bridge import Bridge
 from ..transports.refusals import CODES, as_refusal
 from . import actions, lists, pages, task
-from .forms import Filled, text_in
+from .forms import FormData, text_in
+from .pages import PageRequest
 from .sessions import Sessions
-from .visits import Visit
 
-View = Callable[[Visit], Awaitable[Response]]
+View = Callable[[PageRequest], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 MAX_FORM_BYTES = 1_000_000
@@ -24,20 +24,22 @@ _RETURN_TO = re.compile(r"tasks(/[0-9a-fA-F-]{36})?(\?[\w%&=+.~-]*)?", re.ASCII)
 
 
 def console(bridge: Bridge) -> APIRouter:
-    router, door = APIRouter(include_in_schema=False), _Door(bridge)
+    router = APIRouter(include_in_schema=False)
+    access = _AccessControl(bridge)
     reads: dict[str, Endpoint] = {
-        "": door.to(lists.inbox),
-        "/": door.to(lists.inbox),
-        "/tasks": door.to(lists.tasks),
-        "/tasks/{task_id}": door.to(task.page),
-        "/tasks/{task_id}/download": door.to(task.download),
-        "/sign-in": door.sign_in_page,
+        "": access.protect(lists.inbox),
+        "/": access.protect(lists.inbox),
+        "/tasks": access.protect(lists.tasks),
+        "/tasks/{task_id}": access.protect(task.page),
+        "/tasks/{task_id}/download": access.protect(task.download),
+        "/sign-in": access.sign_in_page,
         "/static/{name}": _asset,
     }
-    posts: dict[str, Endpoint] = {"/sign-in": door.sign_in, "/sign-out": door.to(door.sign_out)}
+    posts: dict[str, Endpoint] = {"/sign-in": access.sign_in, "/sign-out": access.protect(access.sign_out)}
     for action in (actions.answer, actions.message, actions.cancel, actions.escalate):
         path = f"/tasks/{{task_id}}/{action.__name__}"
-        posts[path], reads[path] = door.to(action), _to_task
+        posts[path] = access.protect(action)
+        reads[path] = _to_task
     for path, endpoint in posts.items():
         router.add_api_route(f"/console{path}", endpoint, methods=["POST"])
     for path, endpoint in (reads | {"/{rest:path}": _no_such_page}).items():
@@ -45,22 +47,28 @@ def console(bridge: Bridge) -> APIRouter:
     return router
 
 
-class _Door:
+class _AccessControl:
+    """Signs people in and out, and lets only an identified caller through to a view."""
+
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         self._sessions = Sessions(bridge)
 
-    def to(self, view: View) -> Endpoint:
+    def protect(self, view: View) -> Endpoint:
+        """The endpoint for a view. Any error becomes a page."""
+
         async def endpoint(request: Request) -> Response:
             try:
-                visit = await self._admit(request)
+                page_request = await self._admit(request)
             except Exception as error:
-                return self._turn_away(request, as_refusal(error))
+                return self._refuse(request, as_refusal(error))
             try:
-                return await _serve(visit, view)
+                return await _serve(page_request, view)
             except Exception as error:
                 refusal = as_refusal(error)
-                return _with_retry(visit.render("error.html", CODES[refusal.cause].http, refusal=refusal), refusal)
+                return _with_retry(
+                    page_request.render("error.html", CODES[refusal.cause].http, refusal=refusal), refusal
+                )
 
         return endpoint
 
@@ -70,24 +78,25 @@ class _Door:
         return pages.render(request, "sign-in.html", refusal=None, next=request.query_params.get("next", ""))
 
     async def sign_in(self, request: Request) -> Response:
-        wanted = ""
+        return_to = ""
         try:
             self._sessions.check_origin(request)
             filled = await _read_form(request)
-            wanted = text_in(filled, "next")
-            response = pages.redirect(request, wanted if _RETURN_TO.fullmatch(wanted) else "")
+            return_to = text_in(filled, "next")
+            response = pages.redirect(request, return_to if _RETURN_TO.fullmatch(return_to) else "")
             await self._sessions.sign_in(request, text_in(filled, "credential"), response)
         except Refusal as refusal:
-            return self._ask_to_sign_in(request, CODES[refusal.cause].http, refusal, wanted)
+            return self._ask_to_sign_in(request, CODES[refusal.cause].http, refusal, return_to)
         return response
 
-    async def sign_out(self, visit: Visit) -> Response:
-        response = visit.redirect("sign-in")
-        self._sessions.sign_out(visit.request, response)
+    async def sign_out(self, page_request: PageRequest) -> Response:
+        response = page_request.redirect("sign-in")
+        self._sessions.sign_out(page_request.http, response)
         return response
 
-    async def _admit(self, request: Request) -> Visit:
-        sessions, posted = self._sessions, request.method == "POST"
+    async def _admit(self, request: Request) -> PageRequest:
+        sessions = self._sessions
+        posted = request.method == "POST"
         if posted:
             sessions.check_origin(request)
         caller = await sessions.caller(request)
@@ -95,37 +104,37 @@ class _Door:
         if posted:
             sessions.check_token(request, caller, text_in(filled, "token"))
         signed_in = sessions.credential(request) is not None
-        return Visit(self._bridge, request, caller, sessions.form_token(request, caller), signed_in, filled)
+        return PageRequest(self._bridge, request, caller, sessions.form_token(request, caller), signed_in, filled)
 
-    def _turn_away(self, request: Request, refusal: Refusal) -> Response:
+    def _refuse(self, request: Request, refusal: Refusal) -> Response:
         status = CODES[refusal.cause].http
         if refusal.cause is not Cause.UNAUTHENTICATED:
             return _with_retry(pages.render(request, "error.html", status, refusal=refusal), refusal)
         task_id = request.path_params.get("task_id")
         query = urlencode(request.query_params.multi_items())
-        wanted = f"tasks/{task_id}" if task_id else f"{pages.place(request)}?{query}"
+        return_to = f"tasks/{task_id}" if task_id else f"{pages.console_path(request)}?{query}"
         if request.method == "POST":
             ended = Refusal(refusal.cause, "Your sign-in has ended, so nothing was done. Sign in and try again.")
-            return self._ask_to_sign_in(request, status, ended, wanted)
-        return self._ask_to_sign_in(request, status, refusal if self._sessions.credential(request) else None, wanted)
+            return self._ask_to_sign_in(request, status, ended, return_to)
+        return self._ask_to_sign_in(request, status, refusal if self._sessions.credential(request) else None, return_to)
 
-    def _ask_to_sign_in(self, request: Request, status: int, refusal: Refusal | None, wanted: str) -> Response:
-        response = pages.render(request, "sign-in.html", status, refusal=refusal, next=wanted)
+    def _ask_to_sign_in(self, request: Request, status: int, refusal: Refusal | None, return_to: str) -> Response:
+        response = pages.render(request, "sign-in.html", status, refusal=refusal, next=return_to)
         if status == 401:
             response.headers["WWW-Authenticate"] = self._bridge.authenticator.challenge
         return _with_retry(response, refusal)
 
 
-async def _serve(visit: Visit, view: View) -> Response:
+async def _serve(page_request: PageRequest, view: View) -> Response:
     try:
-        return await view(visit)
+        return await view(page_request)
     except Refusal as refusal:
-        if visit.request.method != "POST" or refusal.cause in (Cause.TASK_NOT_FOUND, Cause.UNAVAILABLE):
+        if page_request.http.method != "POST" or refusal.cause in (Cause.TASK_NOT_FOUND, Cause.UNAVAILABLE):
             raise
-        return await task.show(visit, CODES[refusal.cause].http, refusal)
+        return await task.show(page_request, CODES[refusal.cause].http, refusal)
 
 
-async def _read_form(request: Request) -> Filled:
+async def _read_form(request: Request) -> FormData:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -153,7 +162,8 @@ async def _to_task(request: Request) -> Response:
 
 
 async def _no_such_page(request: Request) -> Response:
-    if _RETURN_TO.fullmatch(trimmed := pages.place(request).rstrip("/")):
+    trimmed = pages.console_path(request).rstrip("/")
+    if _RETURN_TO.fullmatch(trimmed):
         return pages.redirect(request, trimmed)
     refusal = Refusal(Cause.METHOD_NOT_FOUND, "The console has no page at this address.")
     return pages.render(request, "error.html", 404, refusal=refusal)

@@ -1,4 +1,4 @@
-"""Who is at the browser, and whether a form really came from the console.
+"""Identifies the person at the browser, and checks that a form came from the console.
 
 A session is the person's own key or token in a cookie, checked anew on every request. So no replica keeps anything,
 and a key that is withdrawn or a token that expires ends the session at once.
@@ -23,20 +23,22 @@ _COOKIE_SIZE = 3_800  # A browser silently drops one over 4 KB, and some provide
 
 
 class Sessions:
+    """Keeps a credential in encrypted cookies, and guards forms against cross-site requests."""
+
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         secret = (bridge.settings.secret_key.get_secret_value() if bridge.settings.secret_key else "").encode()
-        self._seal = Fernet(base64.urlsafe_b64encode(hmac.digest(secret, b"console session", "sha256")))
+        self._cipher = Fernet(base64.urlsafe_b64encode(hmac.digest(secret, b"console session", "sha256")))
         self._form_key = hmac.digest(secret, b"console form", "sha256")
 
     async def caller(self, request: Request) -> Caller:
-        """With no session the request's own headers count, which a proxy or the host app may have signed in."""
+        """With no session the request's same_site headers count, which a proxy or the host app may have signed in."""
         credential = self.credential(request)
-        return await self._bridge.identify(_bearing(request, credential) if credential else request)
+        return await self._bridge.identify(_with_bearer(request, credential) if credential else request)
 
     def credential(self, request: Request) -> str | None:
         try:
-            return self._seal.decrypt(_session(request), ttl=SESSION_SECONDS).decode()
+            return self._cipher.decrypt(_session(request), ttl=SESSION_SECONDS).decode()
         except (InvalidToken, ValueError):
             return None
 
@@ -48,8 +50,8 @@ class Sessions:
             raise Refusal(Cause.UNAUTHENTICATED, f"A key or token has at most {MAX_CREDENTIAL:,} characters.")
         if not credential or not credential.isprintable():
             raise Refusal(Cause.UNAUTHENTICATED, "Enter a key or a token, on one line.")
-        await self._bridge.identify(_bearing(request, credential))
-        self._store(request, response, self._seal.encrypt(credential.encode()).decode().rstrip("="))
+        await self._bridge.identify(_with_bearer(request, credential))
+        self._store(request, response, self._cipher.encrypt(credential.encode()).decode().rstrip("="))
 
     def sign_out(self, request: Request, response: Response) -> None:
         self._store(request, response, "")
@@ -65,12 +67,12 @@ class Sessions:
     def check_origin(self, request: Request) -> None:
         """Also guards the sign-in form, and a bridge where the browser is known without a session."""
         headers = request.headers
-        if site := headers.get("sec-fetch-site"):
-            own = site == "same-origin"
+        if headers.get("sec-fetch-site"):
+            same_site = headers["sec-fetch-site"] == "same-origin"
         else:  # Browsers send that header only over HTTPS and to loopback.
             hosts = (headers.get("host"), urlsplit(self._bridge.base_url(request)).netloc)
-            own = "origin" not in headers or headers["origin"].partition("://")[2] in hosts
-        if not own:
+            same_site = "origin" not in headers or headers["origin"].partition("://")[2] in hosts
+        if not same_site:
             raise Refusal(Cause.FORBIDDEN, "The form was sent from another site, so nothing was done.")
 
     def _store(self, request: Request, response: Response, sealed: str) -> None:
@@ -86,6 +88,6 @@ def _session(request: Request) -> str:
     return sealed + "=" * (-len(sealed) % 4)
 
 
-def _bearing(request: Request, credential: str) -> Request:
+def _with_bearer(request: Request, credential: str) -> Request:
     others = [pair for pair in request.scope["headers"] if pair[0] not in (b"authorization", b"x-api-key")]
     return Request({**request.scope, "headers": [*others, (b"authorization", f"Bearer {credential}".encode())]})

@@ -8,7 +8,6 @@ from ...journal.fold import Task
 from ...journal.records.lineage import LineageNode
 from ..bridge import Bridge
 from ..tasks.listing import page_of
-from .lookup import find_task
 
 MAX_NODES = 100
 MAX_DEPTH = 20
@@ -17,7 +16,8 @@ MAX_DEPTH = 20
 async def lineage(bridge: Bridge, caller: Caller, task: Task) -> LineageNode:
     """Nearest links first. It goes on upward from a parent and downward from a dependent, and never to siblings."""
     root = LineageNode(id=task.id, agent=task.origin.agent, state=task.state)
-    seen, room = {task.id}, MAX_NODES
+    seen = {task.id}
+    room = MAX_NODES
     waiting = deque([(root, task, [task.id])])
     while waiting:
         node, task, path = waiting.popleft()
@@ -25,25 +25,27 @@ async def lineage(bridge: Bridge, caller: Caller, task: Task) -> LineageNode:
             node.truncated = True
             continue
         links, more = await _links(bridge, caller, node, task, room)
-        node.truncated = more or len(links) > room or None
+        node.truncated = True if more or len(links) > room else None
         # A delegated task may name its delegator as a parent. That is one link, not two.
         node.links = [link for link in links[:room] if link.id not in path[-2:]]
         room -= len(node.links)
         for link in node.links:
-            if link.id and (stream := await find_task(bridge, caller, link.id)):
-                linked = stream.task
-                link.agent, link.state = linked.origin.agent, linked.state
-                if linked.id in seen:
-                    link.repeated = True
-                else:
-                    seen.add(linked.id)
-                    waiting.append((link, linked, [*path, linked.id]))
+            stream = await bridge.gateway.find(caller, link.id, bridge.handlers) if link.id else None
+            if not stream:
+                continue
+            link.agent, link.state = stream.task.origin.agent, stream.task.state
+            if stream.task.id in seen:
+                link.repeated = True
+            else:
+                seen.add(stream.task.id)
+                waiting.append((link, stream.task, [*path, stream.task.id]))
     return root
 
 
 async def _links(
     bridge: Bridge, caller: Caller, node: LineageNode, task: Task, room: int
 ) -> tuple[list[LineageNode], bool]:
+    """The links that lead on from one task, and whether it has more dependents than `room`."""
     links = []
     if node.relation in (None, "parent"):
         links += [LineageNode(id=parent, relation="parent") for parent in task.origin.parents]
@@ -55,5 +57,5 @@ async def _links(
         return links, False
     page = await page_of(bridge.gateway, TaskQuery(caller=caller, agents=list(bridge.handlers), parent=task.id), room)
     delegated = {call.task_id for call in task.delegations.values()}
-    dependents = sorted((each for each in page.tasks if each.id not in delegated), key=lambda each: each.created)
-    return links + [LineageNode(id=each.id, relation="dependent") for each in dependents], bool(page.next_token)
+    dependents = sorted((other for other in page.tasks if other.id not in delegated), key=lambda other: other.created)
+    return links + [LineageNode(id=other.id, relation="dependent") for other in dependents], bool(page.next_token)

@@ -1,42 +1,53 @@
-"""`/records`: what A2A has no method for, under the same callers and rules."""
+"""The routes under `/records`. They have the same callers and access rules as the A2A operations."""
 
+from fastapi import Request, Response
 from pydantic import ValidationError
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from ...history.stream import TaskEventStream
+from ...journal import access
+from ...journal.callers import Caller
 from ...journal.model import JsonModel
+from ...journal.records.disclosure import DisclosedJournal, disclose
 from ...protocol.errors import invalid
 from ..bridge import Bridge
+from ..gateway import task_not_found
 from .lineage import lineage
-from .lookup import journal_of, open_task
 from .report import ReportQuery, report
 
 
 def records(bridge: Bridge) -> list[Route]:
     async def get_journal(request: Request) -> Response:
         caller = await bridge.identify(request)
-        stream = await open_task(bridge, caller, request.path_params["task_id"])
-        return _reply("journal", await journal_of(bridge, caller, stream))
+        stream = await bridge.open_task(caller, request.path_params["task_id"])
+        return _reply("journal", journal_of(caller, await bridge.gateway.reaching_back(stream, 0)))
 
     async def get_lineage(request: Request) -> Response:
         caller = await bridge.identify(request)
-        stream = await open_task(bridge, caller, request.path_params["task_id"])
+        stream = await bridge.open_task(caller, request.path_params["task_id"])
         return _reply("lineage", await lineage(bridge, caller, stream.task))
 
     async def get_report(request: Request) -> Response:
         caller = await bridge.identify(request)
         try:
-            wanted = ReportQuery.model_validate(dict(request.query_params), extra="forbid")
+            query = ReportQuery.model_validate(dict(request.query_params), extra="forbid")
         except ValidationError as error:
             raise invalid(error, "report") from None
-        return _reply("report", await report(bridge, caller, wanted))
+        return _reply("report", await report(bridge, caller, query))
 
     return [
         Route("/records/tasks/{task_id}/journal", get_journal),
         Route("/records/tasks/{task_id}/lineage", get_lineage),
         Route("/records/report", get_report),
     ]
+
+
+def journal_of(caller: Caller, stream: TaskEventStream) -> DisclosedJournal:
+    """The journal as far as the stream reaches back, without what the caller may not see."""
+    if not access.may_read(caller, stream.task):  # The question has moved on to another role since the task was found.
+        raise task_not_found()
+    return disclose(caller, stream.task, stream.follower.entries, stream.follower.base)
 
 
 def _reply(name: str, record: JsonModel) -> Response:

@@ -34,7 +34,8 @@ class Limiter:
         rate = self._limits.requests_per_second
         who = (caller.tenant, caller.name)
         refilled_at = max(self._refilled_at.get(who, now), now)
-        if (wait := refilled_at - now - _BURST_SECONDS) >= 0:
+        wait = refilled_at - now - _BURST_SECONDS
+        if wait >= 0:
             message = f"Too many requests: the limit (limits.requests_per_second) is {rate:g} for item caller."
             raise Refusal(Cause.TOO_MANY_REQUESTS, message, retry_after=wait)
         if len(self._refilled_at) > _REMEMBERED_CALLERS:

@@ -1,4 +1,7 @@
-"""A page of tasks. Visibility lags a moment behind, so it only finds them: what is shown comes from their histories."""
+"""Finds tasks that a caller may see: one by its id, or a page of them.
+
+Visibility lags a moment behind, so it is used only to find the tasks of a page. What is shown comes from histories.
+"""
 
 import asyncio
 import base64
@@ -7,19 +10,33 @@ from typing import NamedTuple
 
 from ...history import listing
 from ...history.listing import ListedTask, TaskQuery
+from ...history.stream import TaskEventStream
 from ...journal import access
+from ...journal.callers import Caller
 from ...journal.fold import Task
 from ...journal.model import timestamp
 from ...protocol.errors import Cause, Refusal
-from ..gateway import TemporalGateway
+from ..gateway import TemporalGateway, task_not_found
+from .starts import id_for_alias
 
-_READS_AT_ONCE = 8
+READS_AT_ONCE = 8
 
 
 class Page(NamedTuple):
+    """Some tasks, the token of the next page if there is one, and how many tasks match in all."""
+
     tasks: list[Task]
     next_token: str
     total: int
+
+
+async def open_task(gateway: TemporalGateway, agent: str, caller: Caller, task_id: str) -> TaskEventStream:
+    """One agent's task, by its id or by the id that a client of the first draft chose for it."""
+    for candidate in (task_id, id_for_alias(agent, caller, task_id)):
+        stream = await gateway.find(caller, candidate, [agent])
+        if stream:
+            return stream
+    raise task_not_found()
 
 
 async def page_of(
@@ -31,10 +48,10 @@ async def page_of(
         rows, total = await asyncio.gather(
             listing.find(gateway.client, search, size + 1, after, oldest=oldest), listing.count(gateway.client, search)
         )
-    turns = asyncio.Semaphore(_READS_AT_ONCE)
+    reads = asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(row: ListedTask) -> Task | None:
-        async with turns:
+        async with reads:
             stream = await gateway.read(row.task_id)
         return stream.task if stream else None
 

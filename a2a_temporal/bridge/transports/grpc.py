@@ -113,7 +113,8 @@ class _Method:
         values = _parse(request, self._request_type)
         bridge.limiter.check(values)
         params = Fields(values)
-        if echoed := echoed_extensions(headers):
+        echoed = echoed_extensions(headers)
+        if echoed:
             await context.send_initial_metadata(tuple((name.lower(), value) for name, value in echoed.items()))
         handler = bridge.handler(params.text("tenant"))
         return OperationCall(bridge, handler, caller, self._operation, params, headers, self._base_url)

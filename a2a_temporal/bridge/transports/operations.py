@@ -46,7 +46,7 @@ class OperationCall:
         handler, caller, params = self.handler, self.caller, self.params
         match self.operation:
             case "SendMessage":
-                return await handler.send(caller, self._message())
+                return await handler.messages.send(caller, self._message())
             case "GetTask":
                 return await handler.get(caller, read.task_id(params), params.count("historyLength"))
             case "ListTasks":
@@ -76,7 +76,7 @@ class OperationCall:
         last_event_id = _last_event_id(self.headers)
         with self.bridge.limiter.stream(self.caller):
             if self.operation == "SendStreamingMessage":
-                updates = await self.handler.stream(self.caller, self._message())
+                updates = await self.handler.messages.stream(self.caller, self._message())
             else:
                 updates = await self.handler.subscribe(self.caller, read.task_id(self.params), last_event_id)
             async with contextlib.aclosing(updates):
@@ -97,7 +97,8 @@ class OperationCall:
 
 def stated_version(headers: Mapping[str, str], query: Mapping[str, str]) -> str | None:
     """Gateways drop headers, so None proves nothing: the method's name tells the dialect."""
-    if not (stated := version_text(headers, query)):
+    stated = version_text(headers, query)
+    if not stated:
         return None
     match = _VERSION.fullmatch(stated)
     version = f"{match[1]}.{match[2] or 0}" if match else None
@@ -118,12 +119,14 @@ def check_json(headers: Mapping[str, str]) -> None:
     unstated = kind in ("", "application/x-www-form-urlencoded") and "origin" not in headers
     if not (kind == "application/json" or kind.endswith("+json") or unstated):
         raise UnreadableBody(f"Content-Type: send application/json, not {kind[:100]!a}.")
-    if (coding := headers.get("content-encoding", "").strip().lower()) not in ("", "identity", "utf-8"):
+    coding = headers.get("content-encoding", "").strip().lower()
+    if coding not in ("", "identity", "utf-8"):
         raise UnreadableBody(f"Content-Encoding: send plain JSON, not {coding[:100]!a}.")
 
 
 def _last_event_id(headers: Mapping[str, str]) -> int | None:
-    if not (given := headers.get("last-event-id", "").strip()):
+    given = headers.get("last-event-id", "").strip()
+    if not given:
         return None
     if not re.fullmatch(r"[0-9]{1,15}", given):
         raise Refusal(Cause.INVALID_PARAMS, "Last-Event-ID: give the id of an event of this task's stream.")

@@ -32,9 +32,11 @@ def send_message(params: Fields, dialect: Dialect, *, max_parts: int, request_id
     message = read_message(written, name, message_id=default_id)
     if message["role"] != "ROLE_USER":
         raise fields.fault("role", "a client's message must have the role ROLE_USER (before A2A 1.0: user)")
-    if context_id := message.get("contextId") or params.id(params.first("contextId", "sessionId")):
+    context_id = message.get("contextId") or params.id(params.first("contextId", "sessionId"))
+    if context_id:
         message["contextId"] = context_id
-    if task_id := message.get("taskId") or params.id("taskId"):
+    task_id = message.get("taskId") or params.id("taskId")
+    if task_id:
         message["taskId"] = task_id
     alias = (params.id("id") or str(uuid.uuid4())) if draft else None
     for id_name, value in {"messageId": message["messageId"], "contextId": context_id, "id": alias or ""}.items():

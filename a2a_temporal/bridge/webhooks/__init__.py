@@ -1,1 +1,1 @@
-"""Push notification configs. Workers deliver them."""
+"""The operations on push notification configs. Delivery does not belong here: workers do it."""

@@ -35,15 +35,18 @@ _MAX_ID = 200
 _MAX_URL = 2_000
 _MAX_SECRET = 4_000
 _LOOKUP_SECONDS = 1
-_HEAD_START_SECONDS = 3  # For the task to start its own outbox, which then needs no lookout.
+_HEAD_START_SECONDS = 3  # For the task to start its outbox itself, before the bridge checks that it has.
 _SCHEME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
 _SPELLINGS = {"bearer": "Bearer", "basic": "Basic"}
 
 
+OpenTask = Callable[[Caller, str], Awaitable[TaskEventStream]]
+
+
 class PushConfigs:
-    def __init__(
-        self, gateway: TemporalGateway, open_task: Callable[[Caller, str], Awaitable[TaskEventStream]]
-    ) -> None:
+    """Creates, reads and deletes the webhooks of one agent's tasks."""
+
+    def __init__(self, gateway: TemporalGateway, open_task: OpenTask) -> None:
         self.enabled = gateway.settings.push.enabled
         self._gateway = gateway
         self._open_task = open_task
@@ -52,7 +55,7 @@ class PushConfigs:
         self._checks: set[asyncio.Task[None]] = set()
 
     async def prepare(self, caller: Caller, config: PushConfig | None) -> Webhook | None:
-        """Checks and seals a config that rides on a send."""
+        """Checks and seals a config that comes with a send."""
         return await self._seal(caller, config) if config else None
 
     async def create(self, caller: Caller, config: PushConfig) -> Json:
@@ -68,14 +71,14 @@ class PushConfigs:
         visible = await self._visible(caller, task)
         webhook = _named(caller, visible, request.id)
         if not webhook and request.id in ("", task.id):  # How clients before 1.0 ask for a task's only config.
-            webhook = next((each for each in reversed(visible) if each.owner == caller.name), None)
+            webhook = next((hook for hook in reversed(visible) if hook.owner == caller.name), None)
         if not webhook:
             raise Refusal(Cause.TASK_NOT_FOUND, "The task has no such push notification config.")
         return self._view(caller, task, webhook)
 
     async def list(self, caller: Caller, request: PushConfigId) -> Json:
         task = (await self._open(caller, request.task_id)).task
-        configs = [self._view(caller, task, each) for each in await self._visible(caller, task)]
+        configs = [self._view(caller, task, hook) for hook in await self._visible(caller, task)]
         return {"configs": configs, "nextPageToken": ""}
 
     async def delete(self, caller: Caller, request: PushConfigId) -> Json:
@@ -90,14 +93,14 @@ class PushConfigs:
         return {}
 
     def started(self, stream: TaskEventStream) -> None:
-        """A task that stalls, has no worker or is terminated at once does not get to start its outbox."""
+        """Makes sure of the outbox: a task that stalls, has no worker or is terminated at once does not start it."""
         if stream.task.webhooks and stream.task.state is State.SUBMITTED:
             check = asyncio.create_task(self._ensure_outbox(stream))
             self._checks.add(check)
             check.add_done_callback(self._checks.discard)
 
     async def terminated(self, stream: TaskEventStream) -> None:
-        """A run that never got through a workflow task has no child that would learn of it."""
+        """Tells the outbox of the ending. A run that never got through a workflow task has not started it."""
         if stream.task.ended and stream.task.webhooks:
             await outboxes.ensure(self._gateway, stream)
 
@@ -118,18 +121,19 @@ class PushConfigs:
         webhooks = await outboxes.webhooks_of(self._gateway, task)
         everything = access.operates(caller, task)
         return [
-            each
-            for each in webhooks.values()
-            if each.id != names.TEAM_WEBHOOK and (everything or each.owner == caller.name)
+            hook
+            for hook in webhooks.values()
+            if hook.id != names.TEAM_WEBHOOK and (everything or hook.owner == caller.name)
         ]
 
     async def _change(
         self, caller: Caller, stream: TaskEventStream, *, set: Webhook | None = None, delete: str | None = None
     ) -> None:
+        """Signals the task, or its outbox if the task has ended."""
         task = stream.task
         if not task.ended:
-            asked = signals.WebhookSignal(by=caller, key=uuid.uuid4().hex, set=set, delete=delete)
-            if await signal(self._gateway, stream, names.WEBHOOK_SIGNAL, asked) or not task.ended:
+            request = signals.WebhookSignal(by=caller, key=uuid.uuid4().hex, set=set, delete=delete)
+            if await signal(self._gateway, stream, names.WEBHOOK_SIGNAL, request) or not task.ended:
                 return
         await outboxes.change(self._gateway, stream, set=set, delete=delete)
 
@@ -151,7 +155,7 @@ class PushConfigs:
                     await self._guard.addresses(url.raw_host.decode())
         except ForbiddenAddress as forbidden:
             raise _invalid("url", str(forbidden)) from None
-        # A first-draft task has one config. Later, the same URL given twice is one webhook and is not told twice.
+        # A first-draft task has one config. Later, the same URL given twice is one webhook and gets each event once.
         name = config.id or ("default" if config.dialect == "0.1" else self._name_for(target.url))
         key = self._gateway.settings.callers.get(caller.name)
         return Webhook(
@@ -193,7 +197,7 @@ def _known_as(caller: Caller, webhook: Webhook) -> str:
 
 
 def _named(caller: Caller, webhooks: Sequence[Webhook], name: str) -> Webhook | None:
-    return next((each for each in webhooks if _known_as(caller, each) == name), None)
+    return next((hook for hook in webhooks if _known_as(caller, hook) == name), None)
 
 
 def _target(config: PushConfig) -> tuple[WebhookTarget, str | None]:
@@ -203,7 +207,8 @@ def _target(config: PushConfig) -> tuple[WebhookTarget, str | None]:
     scheme = config.authentication.scheme.strip()
     if not _SCHEME.fullmatch(scheme):
         raise _invalid("authentication.scheme", "must be the name of an HTTP authentication scheme, such as Bearer")
-    if credentials := _secret("authentication.credentials", config.authentication.credentials):
+    credentials = _secret("authentication.credentials", config.authentication.credentials)
+    if credentials:
         # Schemes have no case, but many receivers compare the header as a string. People also paste the whole header.
         prefix = f"{_SPELLINGS.get(scheme.lower(), scheme)} "
         pasted = credentials.lower().startswith(prefix.lower())

@@ -1,4 +1,7 @@
-"""The bridge's dealings with a task's outbox, which knows how deliveries fare and outlives the task's journal."""
+"""Reads, signals and starts the workflow that delivers a task's webhooks: its outbox.
+
+The outbox knows which deliveries were given up. Once the task has ended, changes to its webhooks are kept there too.
+"""
 
 import asyncio
 import contextlib
@@ -7,30 +10,26 @@ import uuid
 
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
 
 from ...contracts import names
-from ...contracts.names import outbox_id, side_queue_of
 from ...contracts.outbox import OutboxChange, OutboxState, WebhookCursor, check_room
 from ...history.stream import TaskEventStream
 from ...journal.fold import Task
 from ...journal.webhooks import Webhook
-from ..gateway import TemporalGateway
+from ..gateway import TemporalGateway, ignoring_not_found
 
 _POLL_SECONDS = 0.1
 
 
 async def webhooks_of(gateway: TemporalGateway, task: Task) -> dict[str, Webhook]:
     """The task's webhooks as they are now, with `gave_up` filled in. The team's own is there only if it is dead."""
-    ledger, _ = await _read(gateway, task)
-    webhooks = dict(task.webhooks if ledger.webhooks is None else ledger.webhooks)
-    for lane_id, lane in ledger.lanes.items():
-        if lane.gave_up and lane_id == names.TEAM_WEBHOOK:
-            webhooks[names.TEAM_WEBHOOK] = Webhook(
-                id=names.TEAM_WEBHOOK, name=names.TEAM_WEBHOOK, url="push.team", owner="", gave_up=True
-            )
-        elif lane.gave_up and lane_id in webhooks and webhooks[lane_id].set_at == lane.set_at:
-            webhooks[lane_id] = webhooks[lane_id].model_copy(update={"gave_up": True})
+    outbox, _ = await _read(gateway, task)
+    webhooks = dict(task.webhooks if outbox.webhooks is None else outbox.webhooks)
+    for webhook_id, cursor in outbox.lanes.items():
+        if cursor.gave_up and webhook_id == names.TEAM_WEBHOOK:
+            webhooks[webhook_id] = Webhook(id=webhook_id, name=webhook_id, url="push.team", owner="", gave_up=True)
+        elif cursor.gave_up and webhook_id in webhooks and webhooks[webhook_id].set_at == cursor.set_at:
+            webhooks[webhook_id] = webhooks[webhook_id].model_copy(update={"gave_up": True})
     return webhooks
 
 
@@ -39,21 +38,21 @@ async def change(
 ) -> None:
     """Changes the webhooks of a task that has ended."""
     task = stream.task
-    asked = OutboxChange(key=uuid.uuid4().hex, ending=task.sequence, journaled=task.webhooks, set=set, delete=delete)
+    request = OutboxChange(key=uuid.uuid4().hex, ending=task.sequence, journaled=task.webhooks, set=set, delete=delete)
     while True:
-        ledger, running = await _read(gateway, task)
-        ledger.take(asked)
+        outbox, running = await _read(gateway, task)
+        outbox.take(request)
         async with gateway.reaching_temporal():
-            if running and await _signal(gateway, task, names.OUTBOX_CHANGE_SIGNAL, asked.to_dict()):
+            if running and await _signal(gateway, task, names.OUTBOX_CHANGE_SIGNAL, request.to_dict()):
                 break
-            if not running and await _start(gateway, stream, ledger):
+            if not running and await _start(gateway, stream, outbox):
                 return
     deadline = time.monotonic() + gateway.settings.max_queued_wait
     while time.monotonic() < deadline and not gateway.draining:
-        ledger, _ = await _read(gateway, task)
-        if asked.key in ledger.settled:
+        outbox, _ = await _read(gateway, task)
+        if request.key in outbox.settled:
             if set:
-                check_room(ledger.webhooks or {}, set)
+                check_room(outbox.webhooks or {}, set)
             return
         await asyncio.sleep(_POLL_SECONDS)
 
@@ -61,48 +60,45 @@ async def change(
 async def ensure(gateway: TemporalGateway, stream: TaskEventStream) -> None:
     """Starts the outbox if the task has not, and tells it of an ending."""
     task = stream.task
-    ledger, running = await _read(gateway, task)
+    outbox, running = await _read(gateway, task)
     async with gateway.reaching_temporal():
         if running and task.ended:
             await _signal(gateway, task, names.OUTBOX_WAKE_SIGNAL, task.sequence)
-        elif not (running or ledger.lanes):
-            ledger.lanes = {names.TEAM_WEBHOOK: WebhookCursor(after=0)} if gateway.settings.push.team else {}
-            await _start(gateway, stream, ledger)
+        elif not (running or outbox.lanes):
+            outbox.lanes = {names.TEAM_WEBHOOK: WebhookCursor(after=0)} if gateway.settings.push.team else {}
+            await _start(gateway, stream, outbox)
 
 
 async def _read(gateway: TemporalGateway, task: Task) -> tuple[OutboxState, bool]:
-    """The ledger as the outbox last published it, and whether the outbox is running."""
+    """The state that the outbox last published, and whether it is running."""
     blank = OutboxState(task_id=task.id, created=task.created)
+    described = None
     async with gateway.reaching_temporal():
-        try:
-            described = await gateway.client.get_workflow_handle(outbox_id(task.id)).describe()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            return blank, False
+        with ignoring_not_found():
+            described = await gateway.client.get_workflow_handle(names.outbox_id(task.id)).describe()
+    if not described:
+        return blank, False
     published = await described.memo_value(names.OUTBOX_MEMO, None)
-    ledger = OutboxState.model_validate(published) if published else blank
-    return ledger if ledger.created == task.created else blank, described.status == WorkflowExecutionStatus.RUNNING
+    outbox = OutboxState.model_validate(published) if published else blank
+    return outbox if outbox.created == task.created else blank, described.status == WorkflowExecutionStatus.RUNNING
 
 
 async def _signal(gateway: TemporalGateway, task: Task, name: str, value: object) -> bool:
-    try:
-        await gateway.client.get_workflow_handle(outbox_id(task.id)).signal(name, value)
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-        return False
-    return True
+    """False if the outbox has closed."""
+    with ignoring_not_found():
+        await gateway.client.get_workflow_handle(names.outbox_id(task.id)).signal(name, value)
+        return True
+    return False
 
 
-async def _start(gateway: TemporalGateway, stream: TaskEventStream, ledger: OutboxState) -> bool:
+async def _start(gateway: TemporalGateway, stream: TaskEventStream, outbox: OutboxState) -> bool:
     with contextlib.suppress(WorkflowAlreadyStartedError):
         await gateway.client.start_workflow(
             names.OUTBOX_WORKFLOW,
-            ledger.to_dict(),
-            id=outbox_id(ledger.task_id),
-            task_queue=side_queue_of(stream.follower.reader.task_queue),
-            memo={names.OUTBOX_MEMO: ledger.to_dict()},
+            outbox.to_dict(),
+            id=names.outbox_id(outbox.task_id),
+            task_queue=names.side_queue_of(stream.follower.reader.task_queue),
+            memo={names.OUTBOX_MEMO: outbox.to_dict()},
             static_summary="Webhooks of an A2A task",
         )
         return True

@@ -1,15 +1,27 @@
-"""One subscriber's way through a task's feed: a snapshot, then every change after it, in order."""
+"""What one caller is shown of a task: the task as it is, or a stream of a snapshot and then each later event."""
 
 import asyncio
 
 from ...history.stream import EventBatches, StreamEvent, TaskEventStream
 from ...journal import access
 from ...journal.callers import Caller
+from ...journal.fold import Task
 from ...journal.views import task_view
+from ...protocol.parts import EXTENSION, Json
 from ..gateway import TemporalGateway
 from ..security.tokens import seconds_left
 
 _AT_ONCE = 200
+
+
+def view_for(
+    caller: Caller, task: Task, history_length: int | None = None, *, artifacts: bool = True, queued: bool = False
+) -> Json:
+    """`queued` says that the caller's request is stored, and no worker has taken it up yet."""
+    view = task_view(task, full=access.operates(caller, task), history_length=history_length, artifacts=artifacts)
+    if queued:
+        view["metadata"][EXTENSION]["queued"] = True
+    return view
 
 
 async def updates(
@@ -32,7 +44,8 @@ async def updates(
 
     with gateway.tasks.hold(task.id, stream):
         if since is None or since >= task.sequence:
-            snapshot, position = task, len(stream.changes())
+            snapshot = task
+            position = len(stream.changes())
         else:
             snapshot = stream.as_of(max(since, stream.earliest))
             position = stream.position_after(snapshot.sequence)
@@ -40,7 +53,8 @@ async def updates(
         view = task_view(snapshot, full=full, history_length=history_length)
         yield [StreamEvent(snapshot.sequence, {"task": view}, final)]
         while not final:
-            if (left := seconds_left(caller)) is not None and left <= 0:
+            left = seconds_left(caller)
+            if left is not None and left <= 0:
                 return
             if position < len(stream.changes()):
                 await asyncio.sleep(0)  # A reader that keeps up never makes a write wait, and others need their turn.
@@ -49,13 +63,14 @@ async def updates(
             # An assignee may read only while the question is theirs.
             if not access.may_read(caller, task):
                 return
-            ready = []
+            batch = []
             for change in stream.changes()[position : position + _AT_ONCE]:
                 update = change.full if full else change.public
-                if until_asked and stops_at(change.waits_on, change.stalled):
+                if stops_at(change.waits_on, change.stalled):
                     update = StreamEvent(update.sequence, update.event, final=True)
-                ready.append(update)
-                if final := update.final:
+                batch.append(update)
+                if update.final:
                     break
-            position += len(ready)
-            yield ready
+            final = any(update.final for update in batch)
+            position += len(batch)
+            yield batch

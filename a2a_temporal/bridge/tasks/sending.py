@@ -1,0 +1,260 @@
+"""SendMessage and SendStreamingMessage: delivers a message to a task, and waits for what to reply.
+
+A message with a `taskId`, or one that resumes a task by its alias or context, is a follow-up: it is checked against
+the journal and then signalled. Any other message starts a task. Either way the workflow decides, and records its
+verdict in the journal under the message's key. A retry has the same key, so it finds that verdict and changes nothing.
+"""
+
+import contextlib
+from collections import deque
+
+from ...contracts import names, signals
+from ...history.events import NotATask
+from ...history.listing import TaskQuery
+from ...history.stream import EventBatches, StreamEvent, TaskEventStream
+from ...journal import access
+from ...journal.callers import Caller
+from ...journal.decisions import read_decision
+from ...journal.fold import Outcome, Task
+from ...protocol import answers
+from ...protocol.digests import digest
+from ...protocol.errors import Cause, Refusal
+from ...protocol.parts import EXTENSION, Json
+from ...protocol.states import State
+from ...workflows.api.agent import AgentDefinition
+from ..gateway import TemporalGateway, task_not_found
+from ..requests import SendMessage
+from ..signalling import signal, verdict
+from ..webhooks.configs import PushConfigs
+from . import listing, starts, views
+
+_REPLY_SECONDS = 2
+_REMEMBERED = 8
+_LONGEST_SECONDS = 5.0
+
+_Delivery = tuple[TaskEventStream, int | None]
+"""The task, and the sequence of the entry that accepted the message. That is None while it waits for a worker."""
+
+
+class MessageSender:
+    """Sends callers' messages to the tasks of one agent."""
+
+    def __init__(self, gateway: TemporalGateway, definition: AgentDefinition, webhooks: PushConfigs) -> None:
+        self._gateway = gateway
+        self._definition = definition
+        self._webhooks = webhooks
+        self._durations = _RecentDurations()
+
+    async def send(self, caller: Caller, request: SendMessage) -> Json:
+        options = request.configuration
+        stream, sequence = await self._deliver(caller, request, blocking=not options.return_immediately)
+        task = stream.task
+        if sequence and not options.return_immediately:
+            await self._until_ended_or_waiting(stream)
+            self._durations.note(task)
+        elif sequence:
+            await self._wait_for_direct_reply(stream)
+        reply = _direct_reply(task)
+        return reply or {"task": views.view_for(caller, task, options.history_length, queued=not sequence)}
+
+    async def stream(self, caller: Caller, request: SendMessage) -> EventBatches:
+        stream, sequence = await self._deliver(caller, request)
+        task = stream.task
+        length = request.configuration.history_length
+        if not sequence:
+            return _one_event(task, {"task": views.view_for(caller, task, length, queued=True)})
+        await self._wait_for_direct_reply(stream)
+        reply = _direct_reply(task)
+        if reply:
+            return _one_event(task, reply)
+        return views.updates(self._gateway, stream, caller, since=sequence, until_asked=True, history_length=length)
+
+    async def _deliver(self, caller: Caller, request: SendMessage, *, blocking: bool = False) -> _Delivery:
+        gateway = self._gateway
+        if request.message.get("taskId"):
+            named = await listing.open_task(gateway, self._definition.name, caller, request.message["taskId"])
+            return await self._follow_up(caller, named, request)
+        start = starts.TaskStart(gateway, self._definition, caller, request)
+        stream = await self._task_to_resume(caller, request, start.task_id)
+        if stream:
+            return await self._follow_up(caller, stream, request)
+        role = self._definition.role
+        if role:
+            access.require(caller.holds(role), f"Starting a task of this agent needs the role '{role}'.")
+        await start.send(await self._webhooks.prepare(caller, request.configuration.task_push_notification_config))
+        seconds = self._durations.closes_within if blocking else None
+        if seconds:  # This wait comes on top of max_blocking_wait, so it must be a small part of that.
+            await gateway.tasks.until_closed(start.task_id, min(seconds, gateway.settings.max_blocking_wait / 10))
+        stream = await self._first_read(start.task_id)
+        self._webhooks.started(stream)
+        if start.key not in stream.task.outcomes:  # Another message took the same alias first.
+            return await self._follow_up(caller, stream, request)
+        outcome = verdict(stream.task, start.key)
+        return stream, outcome.sequence if outcome else None
+
+    async def _first_read(self, task_id: str) -> TaskEventStream:
+        """A task that no worker has touched is all in its first page, which saves the common case a call."""
+        with contextlib.suppress(NotATask), self._gateway.tasks.hold(task_id) as stream:
+            if not stream.follower.opened:
+                async with self._gateway.reaching_temporal():
+                    task = await stream.follower.wait(lambda _: True)
+                if task.ended or task.sequence == 1:
+                    return stream
+        current = await self._gateway.read(task_id)
+        if not current:
+            raise task_not_found()
+        return current
+
+    async def _task_to_resume(self, caller: Caller, request: SendMessage, task_id: str) -> TaskEventStream | None:
+        """The task that a message with no `taskId` is meant for, if any. `task_id` is the one that it would start."""
+        gateway = self._gateway
+        agent = self._definition.name
+        context_id = request.message.get("contextId")
+        references = request.message.get("referenceTaskIds", [])
+        if not (request.alias or (self._definition.resume_by_context and (context_id or references))):
+            return None
+        stream = await gateway.read(task_id)
+        if stream:
+            return stream
+        if request.alias:
+            return await gateway.find(caller, request.alias, [agent])  # A task that was begun in a later dialect.
+        if context_id:
+            search = TaskQuery(caller=caller, agents=[agent], own=True, context_id=context_id)
+            tasks = (await listing.page_of(gateway, search, 100)).tasks
+        else:
+            referenced = [await gateway.find(caller, reference, [agent]) for reference in references[:10]]
+            tasks = [found.task for found in referenced if found and access.owns(caller, found.task)]
+        # A retry must find the task that took it, not start another or answer the next question.
+        retried = [task for task in tasks if self._settled_key(task, caller, request)]
+        waiting = [task for task in tasks if task.question and access.may_answer(caller, task, task.question)]
+        if retried:
+            return await gateway.read(retried[0].id)
+        return await gateway.read(waiting[0].id) if len(waiting) == 1 else None
+
+    async def _follow_up(self, caller: Caller, stream: TaskEventStream, request: SendMessage) -> _Delivery:
+        task = stream.task
+        if request.message.get("contextId", task.origin.context_id) != task.origin.context_id:
+            raise Refusal(Cause.INVALID_PARAMS, "message.contextId: the task belongs to another context.")
+        has_no_ids = request.unnamed and not _question_named(request)
+        if has_no_ids and access.owns(caller, task) and request.message["parts"] == task.history[0]["parts"]:
+            return stream, 1  # With no id to tell by, this is a retry and must not answer a question.
+        key = self._settled_key(task, caller, request)
+        outcome = verdict(task, key) if key else await self._signal(caller, stream, request)
+        return stream, outcome.sequence if outcome else None
+
+    async def _signal(self, caller: Caller, stream: TaskEventStream, request: SendMessage) -> Outcome | None:
+        """Signals a new follow-up. What the journal already rules out is refused first, and never enters history."""
+        task = stream.task
+        message = request.message
+        starts.check_media(self._definition, message, first=False)
+        webhook = await self._webhooks.prepare(caller, request.configuration.task_push_notification_config)
+        # Stamped, so that it cannot answer a later question if this one closes while the signal is on its way.
+        question_id = _question_named(request) or (task.question.id if task.question else None)
+        key = self._key(caller, request)
+        follow_up = signals.InputSignal(
+            by=caller, key=key, message=message, question_id=question_id, unprompted=not question_id, webhook=webhook
+        )
+        question = signals.check_input(task, follow_up)
+        if not question:
+            if not task.listens and task.state is not State.SUBMITTED:
+                raise signals.unexpected_message()
+        elif question.purpose == "auth":
+            follow_up.key = self._key(caller, request, withheld=True)
+            follow_up.message = {"messageId": message["messageId"], "role": message["role"], "parts": signals.WITHHELD}
+        elif question.escalation:
+            read_decision(task, question.escalation, message["parts"], caller)
+        elif question.answer_schema == {"type": "boolean"}:
+            answers.read(message["parts"], bool, "answer")
+        starts.check_size(self._gateway, self._definition, follow_up.to_dict())
+        outcome = await signal(self._gateway, stream, names.INPUT_SIGNAL, follow_up)
+        if not outcome and task.ended:
+            signals.check_input(task, follow_up)
+        return outcome
+
+    def _settled_key(self, task: Task, caller: Caller, request: SendMessage) -> str | None:
+        """The key under which the task has accepted or refused this very message before."""
+        keys = (self._key(caller, request), self._key(caller, request, withheld=True))
+        return next((key for key in keys if key in task.outcomes), None)
+
+    def _key(self, caller: Caller, request: SendMessage, *, withheld: bool = False) -> str:
+        """The key of a follow-up.
+
+        `withheld` keeps 12 bits of the parts: too few to confirm a guess at a credential, and enough to tell a retry
+        from the next answer of a client that has one message id for everything.
+        """
+        message = request.message
+        if withheld:
+            message = {**message, "parts": [{"text": digest(message["parts"])[:3]}]}
+        key = starts.message_key(caller, message, dedupe=self._gateway.settings.dedupe)
+        # The same "yes" to another question is no retry, even under a message id that was typed again.
+        question_id = _question_named(request)
+        return f"{key}:{digest(question_id)[:8]}" if question_id else key
+
+    async def _until_ended_or_waiting(self, stream: TaskEventStream) -> None:
+        """Waits for an ending, a question or a stall. Part of the way through, it checks that there is a worker."""
+        gateway = self._gateway
+        first_wait = min(gateway.settings.max_queued_wait, gateway.settings.max_blocking_wait)
+        with gateway.tasks.hold(stream.task.id, stream):
+            if not await gateway.follow(stream, _is_waiting, first_wait):
+                if stream.task.state is State.SUBMITTED:
+                    await gateway.note_missing_worker(starts.queue_of(gateway, self._definition))
+                await gateway.follow(stream, _is_waiting, gateway.settings.max_blocking_wait - first_wait)
+
+    async def _wait_for_direct_reply(self, stream: TaskEventStream) -> None:
+        """A direct reply stands in for the task, so a caller must not hear of the task while one may still come."""
+        if self._definition.may_reply:
+            with self._gateway.tasks.hold(stream.follower.id, stream):
+                await self._gateway.follow(stream, lambda now: now.stalled or not now.untouched, _REPLY_SECONDS)
+
+
+class _RecentDurations:
+    """Whether an agent's tasks just run to their end, and how quickly.
+
+    Following a history costs Temporal a read for every step of the workflow. Waiting for the close and then reading once
+    costs two, but sees no question and no stall. So that is done only for an agent that has lately had neither.
+    """
+
+    def __init__(self) -> None:
+        self._seconds: deque[float] = deque(maxlen=_REMEMBERED)
+
+    def note(self, task: Task) -> None:
+        """Takes a task as a blocking send returns it."""
+        seconds = (task.updated - task.created).total_seconds()
+        if task.ended and not task.questions_asked and seconds < _LONGEST_SECONDS:
+            self._seconds.append(seconds)
+        else:
+            self._seconds.clear()
+
+    @property
+    def closes_within(self) -> float | None:
+        """How long to wait for the close, which is also how late a rare question is noticed."""
+        if len(self._seconds) < _REMEMBERED:
+            return None
+        return min(2 * max(self._seconds) + 0.1, _LONGEST_SECONDS)
+
+
+def _question_named(request: SendMessage) -> str | None:
+    for metadata in (request.message.get("metadata", {}), request.metadata):
+        ours = metadata.get(EXTENSION)
+        named = (ours.get("questionId") if isinstance(ours, dict) else None) or metadata.get("questionId")
+        if named is not None and not isinstance(named, str):
+            raise Refusal(Cause.INVALID_PARAMS, "metadata.questionId: must be a string.")
+        if named:
+            return named
+    return None
+
+
+def _is_waiting(task: Task) -> bool:
+    return task.stalled or task.question is not None
+
+
+def _direct_reply(task: Task) -> Json | None:
+    """The message that the agent gave in place of a task, if it did."""
+    if not (task.ending and task.ending.direct_reply):
+        return None
+    assert task.status_message
+    return {"message": {key: value for key, value in task.status_message.items() if key != "taskId"}}
+
+
+async def _one_event(task: Task, event: Json) -> EventBatches:
+    yield [StreamEvent(task.sequence, event, final=True)]
