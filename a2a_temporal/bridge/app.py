@@ -10,7 +10,7 @@ from temporalio.client import Client
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
 from ..workflows.api.agent import AgentDefinition, definition_of
-from .agents import adopted, proxies
+from .agents import described_in
 from .bridge import Bridge
 from .cards import CardRoutes
 from .console.routes import console
@@ -53,8 +53,7 @@ def create_app(
             `default_agent`, `grpc.port` or `cards.signing_key` cannot be used. The message names the setting.
     """
     settings = settings or Settings()
-    definitions = [_declared(cls) for cls in agents]
-    definitions += adopted.definitions(settings) + proxies.definitions(settings)
+    definitions = [_declared(cls) for cls in agents] + described_in(settings)
     gateway = TemporalGateway(client, task_queue or settings.task_queue, settings)
     bridge = Bridge(gateway, definitions, Authenticator(settings, authenticate))
     app = FastAPI(title="a2a-temporal", openapi_url=None, redirect_slashes=False)

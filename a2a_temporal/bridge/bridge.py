@@ -1,21 +1,19 @@
 """One bridge: its agents, and the checks that every request passes before it reaches one of them."""
 
-import ipaddress
 from collections.abc import Mapping
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
-from ..history.stream import TaskEventStream
 from ..journal.callers import Caller
 from ..protocol.errors import Cause, Refusal
+from ..settings.remotes import is_loopback
 from ..workflows.api.agent import AgentDefinition
 from . import addresses
-from .gateway import TemporalGateway, logger, task_not_found
-from .security.callers import Authenticator
+from .gateway import TemporalGateway, logger
+from .security.callers import Authenticator, check_origin
 from .security.limits import Limiter
-from .security.origins import check_origin
 from .tasks.handler import AgentHandler
 
 
@@ -70,13 +68,6 @@ class Bridge:
         self.limiter.admit(caller)
         return caller
 
-    async def open_task(self, caller: Caller, task_id: str) -> TaskEventStream:
-        """A task by its id alone, whichever of the bridge's agents it belongs to."""
-        stream = await self.gateway.find(caller, task_id, self.handlers)
-        if not stream:
-            raise task_not_found()
-        return stream
-
     def base_url(self, request: HTTPConnection) -> str:
         """The bridge's address as its callers know it, with no slash at the end."""
         return addresses.base_url(request, self.public_url)
@@ -87,12 +78,5 @@ class Bridge:
 
     def _only_for_this_machine(self, request: HTTPConnection) -> bool:
         """In a container that is published on loopback, only the public address shows it."""
-        arrived_on = (request.scope.get("server") or ("",))[0]
-        return _is_loopback(arrived_on) or _is_loopback(urlsplit(self.public_url).hostname or "")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:  # A name, or a Unix socket, which no web page can reach.
-        return host == "localhost"
+        arrived_on = (request.scope.get("server") or ("",))[0]  # Or a Unix socket, which no web page can reach.
+        return is_loopback(arrived_on) or is_loopback(urlsplit(self.public_url).hostname or "")

@@ -1,17 +1,20 @@
-"""The bridge's connection to Temporal, which all its agents share: it finds, reads and follows tasks."""
+"""The bridge's connection to Temporal, which all its agents share: it reads, follows and signals tasks."""
 
 import asyncio
 import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Container, Iterator
+from typing import Any
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
+from ..contracts import signals
+from ..contracts.limits import LARGE_SIGNAL, stored_size
 from ..history import attributes
 from ..history.cache import TaskCache
 from ..history.events import NotATask
@@ -19,7 +22,7 @@ from ..history.stream import TaskEventStream
 from ..internals.temporal import is_connect_failure
 from ..journal import access
 from ..journal.callers import Caller
-from ..journal.fold import Task
+from ..journal.fold import Outcome, Task
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
 
@@ -44,6 +47,14 @@ def ignoring_not_found() -> Iterator[None]:
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
+
+
+def verdict(task: Task, key: str) -> Outcome | None:
+    """The outcome of the request with this key, or None if it has none yet. Raises the workflow's refusal."""
+    outcome = task.outcomes.get(key)
+    if outcome and outcome.cause:
+        raise Refusal(outcome.cause, outcome.reason or "")
+    return outcome
 
 
 class TemporalGateway:
@@ -143,12 +154,44 @@ class TemporalGateway:
             return stream
         return None
 
+    async def open(self, caller: Caller, task_id: str, agents: Container[str]) -> TaskEventStream:
+        """As `find`, but raises Refusal(TASK_NOT_FOUND) in place of None."""
+        stream = await self.find(caller, task_id, agents)
+        if not stream:
+            raise task_not_found()
+        return stream
+
     async def reaching_back(self, stream: TaskEventStream, sequence: int) -> TaskEventStream:
         """The task with its earlier runs, back to `sequence` or as far as Temporal still has them."""
         if not stream.follower.base or sequence >= stream.earliest:
             return stream
         async with self.reaching_temporal():
             return await self.tasks.reaching_back(stream, sequence)
+
+    async def signal(self, stream: TaskEventStream, name: str, request: signals.Signal) -> Outcome | None:
+        """Signals a running task, and waits for its journal to say whether the workflow accepted the request.
+
+        Raises the workflow's refusal. None if the task ended first, or if no worker took the request up in time.
+        """
+        task = stream.task
+        assert request.key
+        handle = self.client.get_workflow_handle(task.id)
+        payload = request.to_dict()
+        async with self.reaching_temporal():
+            try:
+                with ignoring_not_found():  # The task has closed, and its journal will say how.
+                    await self._check_room(handle, stored_size(payload))
+                    await handle.signal(name, payload)
+            except RPCError as error:
+                if error.status != RPCStatusCode.INVALID_ARGUMENT or "signals" not in error.message:
+                    raise
+                reason = "The task has had all the signals that Temporal allows."
+                raise Refusal(Cause.TOO_MANY_REQUESTS, reason) from None
+        seconds = self.settings.max_queued_wait
+        with self.tasks.hold(task.id, stream):
+            if not await self.follow(stream, lambda now: request.key in now.outcomes or now.stalled, seconds):
+                await self.note_missing_worker(stream.follower.reader.task_queue)
+        return verdict(task, request.key)
 
     def drain(self) -> None:
         """Blocking sends return their task as it stands, and streams end, to be resumed on another bridge."""
@@ -177,6 +220,16 @@ class TemporalGateway:
         with contextlib.suppress(Refusal):
             if not self.draining and self._is_due(f"check {queue}"):
                 await self.has_worker(queue)
+
+    async def _check_room(self, handle: WorkflowHandle[Any, Any], size: int) -> None:
+        """Past its own cap Temporal terminates the run. A message is stored twice: as sent, and as accepted."""
+        storage = self.client.data_converter.external_storage
+        limit = self.settings.max_history_bytes
+        if size <= LARGE_SIGNAL or (storage and size >= storage.payload_size_threshold):
+            return
+        if (await handle.describe()).raw_info.history_size_bytes + 2 * size > limit:
+            reason = f"The task's history has no room for {size:,} bytes within its limit (max_history_bytes)"
+            raise Refusal(Cause.TOO_LARGE, f"{reason} of {limit:,}.")
 
     def _unavailable(self, reason: str) -> Refusal:
         if self._is_due("warn of Temporal"):

@@ -12,11 +12,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, SecretS
 from .section import Section
 
 
-def is_loopback(url: httpx.URL) -> bool:
+def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(url.host).is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return url.host == "localhost"
+        return host.lower() == "localhost"
 
 
 def fits_header(value: str) -> bool:
@@ -137,7 +137,7 @@ class Remote(Section):
         addresses = {"url": self.url} | ({"oauth2.token_url": self.oauth2.token_url} if self.oauth2 else {})
         for name, address in addresses.items():
             url = httpx.URL(address)
-            if given and url.scheme == "http" and not is_loopback(url) and not self.allow_plain_http:
+            if given and url.scheme == "http" and not is_loopback(url.host) and not self.allow_plain_http:
                 raise ValueError(
                     f"{given[0]} would travel to {url.host} unencrypted: "
                     f"use an https:// {name}, or set allow_plain_http = true"

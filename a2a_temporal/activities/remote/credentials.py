@@ -61,7 +61,7 @@ def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
         # One client serves every caller, so a cookie would join their sessions.
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         # An HTTP_PROXY would take what was meant for this machine to another.
-        trust_env=not is_loopback(httpx.URL(address)),
+        trust_env=not is_loopback(httpx.URL(address).host),
         event_hooks={"request": [_continue_trace]},
     )
 

@@ -13,6 +13,7 @@ from ...protocol.errors import Cause, Refusal
 from ...protocol.states import State
 from ..gateway import task_not_found
 from ..tasks.listing import page_of
+from ..webhooks.outboxes import visible_webhooks
 from .pages import PageRequest
 
 _PAGE = 50
@@ -65,5 +66,5 @@ async def tasks(request: PageRequest) -> Response:
 async def _with_dead_webhooks(request: PageRequest, listed: list[Task]) -> set[str]:
     """The ids. A list does not ask Temporal about tasks that never had a webhook while they ran."""
     checked = [task for task in listed if task.had_webhooks or request.bridge.settings.push.team]
-    found = await asyncio.gather(*map(request.webhooks_of, checked))
+    found = await asyncio.gather(*(visible_webhooks(request.bridge.gateway, request.caller, task) for task in checked))
     return {task.id for task, webhooks in zip(checked, found, strict=True) if any(hook.gave_up for hook in webhooks)}

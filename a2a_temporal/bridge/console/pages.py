@@ -1,6 +1,10 @@
-"""Renders a page. Every address in it is relative, so that the console works under any prefix without knowing it."""
+"""Renders the console's pages, and holds what a view knows of its request.
+
+Every address in a page is relative, so that the console works under any prefix without knowing it.
+"""
 
 import hashlib
+import math
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,15 +17,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
 
 from ...history.stream import TaskEventStream
-from ...journal import access
 from ...journal.callers import Caller
-from ...journal.fold import Task
 from ...journal.model import timestamp
 from ...journal.records.lineage import RELATIONS
 from ...journal.records.report import duration
-from ...journal.webhooks import Webhook
 from ..bridge import Bridge
-from ..webhooks import outboxes
 from . import contents
 from .forms import FormData
 
@@ -86,7 +86,9 @@ def console_path(request: Request) -> str:
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     shared = {"root": _root(request), "caller": None, "section": "", "notice": None, "signed_in": False}
     values["posted"] = request.method == "POST"
-    return HTMLResponse(_templates.get_template(template).render(shared | values), status, HEADERS)
+    refusal = values.get("refusal")
+    retry = {"Retry-After": str(math.ceil(refusal.retry_after))} if refusal and refusal.retry_after else {}
+    return HTMLResponse(_templates.get_template(template).render(shared | values), status, HEADERS | retry)
 
 
 def redirect(request: Request, to: str) -> Response:
@@ -131,12 +133,7 @@ class PageRequest:
         return render(self.http, template, status, notice=_NOTICES.get(self.query("done")), **known, **values)
 
     async def open_task(self) -> TaskEventStream:
-        return await self.bridge.open_task(self.caller, self.task_id)
-
-    async def webhooks_of(self, task: Task) -> list[Webhook]:
-        """The caller's own; for an operator, all."""
-        webhooks = (await outboxes.webhooks_of(self.bridge.gateway, task)).values()
-        return [hook for hook in webhooks if hook.owner == self.caller.name or access.operates(self.caller, task)]
+        return await self.bridge.gateway.open(self.caller, self.task_id, self.bridge.handlers)
 
     def redirect(self, to: str) -> Response:
         return redirect(self.http, to)

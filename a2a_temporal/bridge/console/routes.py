@@ -1,6 +1,5 @@
 """The console's addresses, and what every request to them goes through."""
 
-import math
 import re
 from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qs, urlencode
@@ -66,9 +65,7 @@ class _AccessControl:
                 return await _serve(page_request, view)
             except Exception as error:
                 refusal = as_refusal(error)
-                return _with_retry(
-                    page_request.render("error.html", CODES[refusal.cause].http, refusal=refusal), refusal
-                )
+                return page_request.render("error.html", CODES[refusal.cause].http, refusal=refusal)
 
         return endpoint
 
@@ -109,7 +106,7 @@ class _AccessControl:
     def _refuse(self, request: Request, refusal: Refusal) -> Response:
         status = CODES[refusal.cause].http
         if refusal.cause is not Cause.UNAUTHENTICATED:
-            return _with_retry(pages.render(request, "error.html", status, refusal=refusal), refusal)
+            return pages.render(request, "error.html", status, refusal=refusal)
         task_id = request.path_params.get("task_id")
         query = urlencode(request.query_params.multi_items())
         return_to = f"tasks/{task_id}" if task_id else f"{pages.console_path(request)}?{query}"
@@ -122,7 +119,7 @@ class _AccessControl:
         response = pages.render(request, "sign-in.html", status, refusal=refusal, next=return_to)
         if status == 401:
             response.headers["WWW-Authenticate"] = self._bridge.authenticator.challenge
-        return _with_retry(response, refusal)
+        return response
 
 
 async def _serve(page_request: PageRequest, view: View) -> Response:
@@ -144,12 +141,6 @@ async def _read_form(request: Request) -> FormData:
         return parse_qs(body.decode(), max_num_fields=_MAX_FIELDS, errors="strict")
     except ValueError:
         raise Refusal(Cause.INVALID_REQUEST, f"A form is UTF-8, with at most {_MAX_FIELDS:,} fields.") from None
-
-
-def _with_retry(response: Response, refusal: Refusal | None) -> Response:
-    if refusal and refusal.retry_after:
-        response.headers["Retry-After"] = str(math.ceil(refusal.retry_after))
-    return response
 
 
 async def _asset(request: Request) -> Response:

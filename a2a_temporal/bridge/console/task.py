@@ -17,6 +17,7 @@ from ...protocol.filenames import file_name
 from ...protocol.parts import OPAQUE
 from ..records.lineage import lineage
 from ..records.routes import journal_of
+from ..webhooks.outboxes import visible_webhooks
 from .contents import pieces, timeline
 from .forms import form_for
 from .pages import HEADERS, PageRequest
@@ -44,7 +45,7 @@ async def show(request: PageRequest, status: int = 200, refusal: Refusal | None 
     whole = bool(request.query("all"))
     stream = await request.open_task()
     tree = await lineage(bridge, caller, stream.task)
-    webhooks = await request.webhooks_of(stream.task)
+    webhooks = await visible_webhooks(bridge.gateway, caller, stream.task)
     journal = journal_of(caller, await bridge.gateway.reaching_back(stream, 0) if whole else stream)
     # The page is made from the disclosed journal alone, so that no template can show more than the caller may see.
     task = journal.folded()

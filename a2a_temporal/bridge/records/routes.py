@@ -20,12 +20,12 @@ from .report import ReportQuery, report
 def records(bridge: Bridge) -> list[Route]:
     async def get_journal(request: Request) -> Response:
         caller = await bridge.identify(request)
-        stream = await bridge.open_task(caller, request.path_params["task_id"])
+        stream = await bridge.gateway.open(caller, request.path_params["task_id"], bridge.handlers)
         return _reply("journal", journal_of(caller, await bridge.gateway.reaching_back(stream, 0)))
 
     async def get_lineage(request: Request) -> Response:
         caller = await bridge.identify(request)
-        stream = await bridge.open_task(caller, request.path_params["task_id"])
+        stream = await bridge.gateway.open(caller, request.path_params["task_id"], bridge.handlers)
         return _reply("lineage", await lineage(bridge, caller, stream.task))
 
     async def get_report(request: Request) -> Response:

@@ -14,7 +14,6 @@ from ...protocol.states import State
 from ...workflows.api.agent import AgentDefinition
 from ..gateway import TemporalGateway, ignoring_not_found
 from ..requests import CancelTask, EscalateTask, ListTasks
-from ..signalling import signal
 from ..webhooks.configs import PushConfigs
 from . import listing, starts
 from .sending import MessageSender
@@ -82,14 +81,14 @@ class AgentHandler:
         stream = await self._open(caller, request.id)
         task = stream.task
         signals.check_escalate(task, caller)
-        outcome = await signal(self._gateway, stream, names.ESCALATE_SIGNAL, _reason_signal(caller, request.reason))
+        outcome = await self._gateway.signal(stream, names.ESCALATE_SIGNAL, _reason_signal(caller, request.reason))
         if not outcome and task.ended:
             signals.check_escalate(task, caller)
         return view_for(caller, task, queued=not outcome)
 
     async def _ask_to_cancel(self, caller: Caller, stream: TaskEventStream, reason: str) -> None:
         try:
-            await signal(self._gateway, stream, names.CANCEL_SIGNAL, _reason_signal(caller, reason))
+            await self._gateway.signal(stream, names.CANCEL_SIGNAL, _reason_signal(caller, reason))
         except Refusal as refusal:
             if refusal.cause is not Cause.TOO_MANY_REQUESTS:
                 raise

@@ -16,7 +16,7 @@ from ...journal.callers import Caller
 from ...journal.fold import Task
 from ...journal.model import timestamp
 from ...protocol.errors import Cause, Refusal
-from ..gateway import TemporalGateway, task_not_found
+from ..gateway import TemporalGateway
 from .starts import id_for_alias
 
 READS_AT_ONCE = 8
@@ -32,11 +32,8 @@ class Page(NamedTuple):
 
 async def open_task(gateway: TemporalGateway, agent: str, caller: Caller, task_id: str) -> TaskEventStream:
     """One agent's task, by its id or by the id that a client of the first draft chose for it."""
-    for candidate in (task_id, id_for_alias(agent, caller, task_id)):
-        stream = await gateway.find(caller, candidate, [agent])
-        if stream:
-            return stream
-    raise task_not_found()
+    stream = await gateway.find(caller, task_id, [agent])
+    return stream or await gateway.open(caller, id_for_alias(agent, caller, task_id), [agent])
 
 
 async def page_of(

@@ -22,9 +22,8 @@ from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import EXTENSION, Json
 from ...protocol.states import State
 from ...workflows.api.agent import AgentDefinition
-from ..gateway import TemporalGateway, task_not_found
+from ..gateway import TemporalGateway, task_not_found, verdict
 from ..requests import SendMessage
-from ..signalling import signal, verdict
 from ..webhooks.configs import PushConfigs
 from . import listing, starts, views
 
@@ -166,7 +165,7 @@ class MessageSender:
         elif question.answer_schema == {"type": "boolean"}:
             answers.read(message["parts"], bool, "answer")
         starts.check_size(self._gateway, self._definition, follow_up.to_dict())
-        outcome = await signal(self._gateway, stream, names.INPUT_SIGNAL, follow_up)
+        outcome = await self._gateway.signal(stream, names.INPUT_SIGNAL, follow_up)
         if not outcome and task.ended:
             signals.check_input(task, follow_up)
         return outcome
@@ -210,8 +209,8 @@ class MessageSender:
 class _RecentDurations:
     """Whether an agent's tasks just run to their end, and how quickly.
 
-    Following a history costs Temporal a read for every step of the workflow. Waiting for the close and then reading once
-    costs two, but sees no question and no stall. So that is done only for an agent that has lately had neither.
+    Following a history costs Temporal a read for every step of the workflow. Waiting for the close and then reading
+    once costs two, but sees no question and no stall. So that is done only for an agent that has lately had neither.
     """
 
     def __init__(self) -> None:

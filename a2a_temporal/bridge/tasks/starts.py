@@ -2,6 +2,7 @@
 
 import contextlib
 import uuid
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -12,7 +13,6 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from ...contracts import names, signals
 from ...contracts.limits import LARGE_SIGNAL, check_inline, stored_size
 from ...contracts.memo import TaskMemo
-from ...contracts.names import side_queue_of
 from ...contracts.search_attributes import search_attributes
 from ...journal.callers import Caller
 from ...journal.entries import TaskOrigin
@@ -33,7 +33,8 @@ _PRIORITIES = {"urgent": 1, "critical": 1, "highest": 1, "high": 2, "normal": 3,
 
 def _priority(value: Any) -> Any:
     if isinstance(value, str) and not value.strip().isdigit():
-        if (word := value.strip().lower()) not in _PRIORITIES:
+        word = value.strip().lower()
+        if word not in _PRIORITIES:
             raise ValueError(f"give 1 (first) to 5, or one of {', '.join(_PRIORITIES)}")
         return _PRIORITIES[word]
     return value
@@ -48,6 +49,7 @@ class RequestOptions(BaseModel):
 
 
 def id_for_alias(agent: str, caller: Caller, alias: str) -> str:
+    """The task id behind an id that a first-draft client chose. It differs by agent and by caller."""
     return derived_id("alias", agent, caller.tenant, caller.name, alias)
 
 
@@ -59,16 +61,15 @@ def message_key(caller: Caller, message: Message, *, dedupe: bool) -> str:
 
 
 def queue_of(gateway: TemporalGateway, definition: AgentDefinition) -> str:
-    return side_queue_of(gateway.task_queue) if definition.built_in else gateway.task_queue
+    return names.side_queue_of(gateway.task_queue) if definition.built_in else gateway.task_queue
 
 
 def check_size(gateway: TemporalGateway, definition: AgentDefinition, signal: Json) -> None:
-    size = stored_size(signal["message"]) if definition.max_payload is not None else 0
-    if definition.max_payload is not None and size > definition.max_payload:
-        raise Refusal(
-            Cause.TOO_LARGE,
-            f"The message takes {size:,} bytes, and this agent's limit (max_payload) is {definition.max_payload:,}.",
-        )
+    limit = definition.max_payload
+    size = 0 if limit is None else stored_size(signal["message"])
+    if limit is not None and size > limit:
+        reason = f"The message takes {size:,} bytes, and this agent's limit (max_payload) is {limit:,}."
+        raise Refusal(Cause.TOO_LARGE, reason)
     if not gateway.client.data_converter.external_storage:
         check_inline("The message", stored_size(signal))
 
@@ -83,41 +84,41 @@ def check_media(definition: AgentDefinition, message: Message, *, first: bool) -
         taken = [*definition.input_modes, "text/*"]
         refused = kinds if first and not any(modes.allows(taken, kind) for kind in kinds) else []
     if refused:
-        raise Refusal(
-            Cause.CONTENT_TYPE_NOT_SUPPORTED,
-            f"message.parts: this agent takes {', '.join(definition.input_modes)}, not {refused[0][:100]}.",
-        )
+        reason = f"message.parts: this agent takes {', '.join(definition.input_modes)}, not {refused[0][:100]}."
+        raise Refusal(Cause.CONTENT_TYPE_NOT_SUPPORTED, reason)
 
 
+@dataclass
 class TaskStart:
-    """A new task, or the one that an earlier try of the same message started."""
+    """Starts a new task, or does nothing if an earlier try of the same message has started it."""
 
-    def __init__(
-        self, gateway: TemporalGateway, definition: AgentDefinition, caller: Caller, request: SendMessage
-    ) -> None:
-        self._gateway, self._definition, self._caller, self._request = gateway, definition, caller, request
-        message = request.message
-        self.key = message_key(caller, message, dedupe=gateway.settings.dedupe)
-        if request.alias:
-            self.task_id = id_for_alias(definition.name, caller, request.alias)
+    gateway: TemporalGateway
+    definition: AgentDefinition
+    caller: Caller
+    request: SendMessage
+
+    def __post_init__(self) -> None:
+        message = self.request.message
+        self.key = message_key(self.caller, message, dedupe=self.gateway.settings.dedupe)
+        if self.request.alias:
+            self.task_id = id_for_alias(self.definition.name, self.caller, self.request.alias)
         else:
-            self.task_id = derived_id("task", definition.name, message.get("contextId", ""), self.key)
+            self.task_id = derived_id("task", self.definition.name, message.get("contextId", ""), self.key)
 
     async def send(self, webhook: Webhook | None) -> None:
-        gateway, definition, caller = self._gateway, self._definition, self._caller
+        gateway = self.gateway
         origin = self._origin()
-        message: Message = {**self._request.message, "taskId": self.task_id, "contextId": origin.context_id}
-        check_media(definition, message, first=True)
+        message: Message = {**self.request.message, "taskId": self.task_id, "contextId": origin.context_id}
+        check_media(self.definition, message, first=True)
         first = signals.InputSignal(
-            by=caller, key=self.key, message=message, origin=origin, webhook=webhook, unprompted=True
+            by=self.caller, key=self.key, message=message, origin=origin, webhook=webhook, unprompted=True
         )
         signal = first.to_dict()
-        check_size(gateway, definition, signal)
-        arguments = definition.arguments(message)
+        check_size(gateway, self.definition, signal)
+        arguments = self.definition.arguments(message)
         # Retries would fill the history, each with a copy of the message.
-        if (gateway.tasks.knows(self.task_id) or stored_size(signal) > LARGE_SIGNAL) and await gateway.read(
-            self.task_id
-        ):
+        worth_checking = gateway.tasks.knows(self.task_id) or stored_size(signal) > LARGE_SIGNAL
+        if worth_checking and await gateway.read(self.task_id):
             return
         opened = signals.opening_entry(self.task_id, first, datetime.now(UTC))
         assert opened
@@ -130,55 +131,50 @@ class TaskStart:
             team_webhook=gateway.settings.push.team is not None,
         )
         indexed = [SearchAttributePair(key, value) for key, value in search_attributes(begin(opened)).items()]
+        fairness_key = digest(self.caller.tenant, self.caller.name)[:32]
         await gateway.prepare()
         # A retry signals the open run, which drops it, or is refused by the closed one.
         with contextlib.suppress(WorkflowAlreadyStartedError):
             async with gateway.reaching_temporal():
                 await gateway.client.start_workflow(
-                    definition.workflow,
+                    self.definition.workflow,
                     args=arguments,
                     id=self.task_id,
-                    task_queue=queue_of(gateway, definition),
+                    task_queue=queue_of(gateway, self.definition),
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     start_signal=names.INPUT_SIGNAL,
                     start_signal_args=[signal],
                     memo={names.TASK_MEMO: memo.to_dict()},
                     search_attributes=TypedSearchAttributes(indexed),
-                    static_summary=f"A2A task of {definition.name}",
-                    priority=Priority(
-                        priority_key=origin.priority, fairness_key=digest(caller.tenant, caller.name)[:32]
-                    ),
+                    static_summary=f"A2A task of {self.definition.name}",
+                    priority=Priority(priority_key=origin.priority, fairness_key=fairness_key),
                 )
 
     def _origin(self) -> TaskOrigin:
-        request, definition = self._request, self._definition
-        message, accepted = request.message, request.configuration.accepted_output_modes
-        options = _read_options(request.metadata, message.get("metadata", {}))
-        if options.hops >= (limit := self._gateway.settings.max_hops):
-            raise Refusal(
-                Cause.INVALID_PARAMS,
-                f"metadata.hops: the work has passed through {options.hops} agents, which looks like a loop. "
-                f"The limit (max_hops) is {limit}.",
-            )
+        message = self.request.message
+        accepted = self.request.configuration.accepted_output_modes
+        options = _read_options(self.request.metadata, message.get("metadata", {}))
+        max_hops = self.gateway.settings.max_hops
+        if options.hops >= max_hops:
+            reason = f"metadata.hops: the work has passed through {options.hops} agents, which looks like a loop."
+            raise Refusal(Cause.INVALID_PARAMS, f"{reason} The limit (max_hops) is {max_hops}.")
         parents = list(dict.fromkeys(message.get("referenceTaskIds", ())))
         if len(parents) > MAX_PARENTS:
             raise Refusal(Cause.INVALID_PARAMS, f"message.referenceTaskIds: the limit is {MAX_PARENTS}.")
-        if not modes.can_satisfy(definition.output_modes, accepted):
-            raise Refusal(
-                Cause.CONTENT_TYPE_NOT_SUPPORTED,
-                f"configuration.acceptedOutputModes: this agent gives {', '.join(definition.output_modes)}.",
-            )
+        if not modes.can_satisfy(self.definition.output_modes, accepted):
+            reason = f"configuration.acceptedOutputModes: this agent gives {', '.join(self.definition.output_modes)}."
+            raise Refusal(Cause.CONTENT_TYPE_NOT_SUPPORTED, reason)
         return TaskOrigin(
-            agent=definition.name,
+            agent=self.definition.name,
             context_id=message.get("contextId") or derived_id("context", self.task_id),
-            caller=self._caller,
-            alias=request.alias,
+            caller=self.caller,
+            alias=self.request.alias,
             deadline=options.deadline,
             priority=options.priority,
             hops=options.hops,
             parents=parents,
             accepted_output_modes=accepted,
-            metadata=request.metadata,
+            metadata=self.request.metadata,
         )
 
 

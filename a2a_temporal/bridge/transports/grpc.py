@@ -6,6 +6,7 @@ Messages are converted to and from the JSON that the rest of the bridge uses. Pr
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 import grpc
@@ -16,13 +17,12 @@ from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from starlette.datastructures import Headers
 
-from ...history.stream import StreamEvent
 from ...protocol.dialects.fields import Fields
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json
 from ..bridge import Bridge
 from . import refusals
-from .operations import STREAMS, OperationCall, echoed_extensions, stated_version
+from .operations import STREAMS, OperationCall, echoed_extensions, encode_once, stated_version
 
 _SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
 _MESSAGE_BYTES = 1_500  # It goes twice, once percent-encoded, in trailers that a client limits to 8 KB.
@@ -86,7 +86,8 @@ class _Method:
             call = await self._call(requests, context)
             async with contextlib.aclosing(call.updates()) as updates:
                 async for update in (event async for batch in updates for event in batch):
-                    writing = asyncio.ensure_future(context.write(self._encoded(update)))
+                    data = encode_once(update, "grpc", partial(_serialize, update.event, self._response_type))
+                    writing = asyncio.ensure_future(context.write(data))
                     writing.add_done_callback(lambda done: done.cancelled() or done.exception())
                     # Not cancelled when time runs out: gRPC still owns the buffer.
                     await asyncio.wait([writing], timeout=write_seconds)
@@ -95,11 +96,6 @@ class _Method:
                 else:
                     return
             raise refusals.too_slow(write_seconds)
-
-    def _encoded(self, update: StreamEvent) -> bytes:
-        if "grpc" not in update.encoded:
-            update.encoded["grpc"] = _serialize(update.event, self._response_type)
-        return update.encoded["grpc"]
 
     async def _call(self, requests: AsyncIterator[bytes], context: Context) -> OperationCall:
         bridge = self._bridge

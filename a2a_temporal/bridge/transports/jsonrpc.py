@@ -13,7 +13,7 @@ from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json
 from ..bridge import Bridge
 from . import refusals, sse
-from .operations import STREAMS, OperationCall, check_json, echoed_extensions, stated_version
+from .operations import STREAMS, OperationCall, check_json, echoed_extensions, encode_once, stated_version
 from .params import Dialect
 
 _NAMES: dict[str, tuple[str | None, str | None]] = {  # In 1.0: in 0.3, and in the first draft.
@@ -145,7 +145,7 @@ class DialectWriter:
             yield sse.encode(v03.write_event(v01.as_updates(update.event["task"])[-1], final=True))
         else:
             key = f"0.3 {update.final}"
-            yield sse.encode_once(update, key, lambda: v03.write_event(update.event, final=update.final))
+            yield encode_once(update, key, lambda: sse.encode(v03.write_event(update.event, final=update.final)))
 
     def _task(self, task: Json) -> Json:
         # Whoever asks by the id that they chose knows the task by no other.

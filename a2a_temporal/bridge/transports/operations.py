@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from starlette.datastructures import Headers
 
-from ...history.stream import EventBatches
+from ...history.stream import EventBatches, StreamEvent
 from ...journal.callers import Caller
 from ...protocol.cards import for_every_version, version_text
 from ...protocol.dialects.fields import Fields
@@ -93,6 +93,13 @@ class OperationCall:
     def _message(self) -> SendMessage:
         max_parts = self.bridge.settings.limits.parts
         return read.send_message(self.params, self.dialect, max_parts=max_parts, request_id=self.request_id)
+
+
+def encode_once(update: StreamEvent, key: str, encode: Callable[[], bytes]) -> bytes:
+    """Encodes an event once for all the subscribers that want it in the form that `key` names."""
+    if key not in update.encoded:
+        update.encoded[key] = encode()
+    return update.encoded[key]
 
 
 def stated_version(headers: Mapping[str, str], query: Mapping[str, str]) -> str | None:

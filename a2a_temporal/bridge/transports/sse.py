@@ -12,7 +12,7 @@ from ...history.stream import StreamEvent
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
 from ..gateway import logger
-from .operations import OperationCall, echoed_extensions
+from .operations import OperationCall, echoed_extensions, encode_once
 from .refusals import as_refusal, too_slow
 
 # With no blank line after it: once httpx-sse has seen an id, it takes any blank line for an event.
@@ -30,16 +30,9 @@ def encode(value: object) -> bytes:
     return data
 
 
-def encode_once(update: StreamEvent, key: str, write: Callable[[], Json]) -> bytes:
-    """Encoded once for all the subscribers that want it the same way."""
-    if key not in update.encoded:
-        update.encoded[key] = encode(write())
-    return update.encoded[key]
-
-
 def unconverted(update: StreamEvent) -> list[bytes]:
     """The event in A2A 1.0."""
-    return [encode_once(update, "1.0", lambda: update.event)]
+    return [encode_once(update, "1.0", lambda: encode(update.event))]
 
 
 async def respond(

@@ -17,7 +17,6 @@ from ...activities.webhooks.guard import AddressGuard, ForbiddenAddress
 from ...activities.webhooks.sealing import Unsealable, WebhookTarget, seal, unseal
 from ...contracts import names, signals
 from ...history.stream import TaskEventStream
-from ...journal import access
 from ...journal.callers import Caller
 from ...journal.fold import Task
 from ...journal.webhooks import Webhook
@@ -28,7 +27,6 @@ from ...protocol.states import State
 from ...settings.push import header_value
 from ..gateway import TemporalGateway
 from ..requests import PushConfig, PushConfigId
-from ..signalling import signal
 from . import outboxes
 
 _MAX_ID = 200
@@ -118,13 +116,8 @@ class PushConfigs:
             raise Refusal(Cause.PUSH_NOTIFICATION_NOT_SUPPORTED, "Push notifications are off (push.enabled).")
 
     async def _visible(self, caller: Caller, task: Task) -> Sequence[Webhook]:
-        webhooks = await outboxes.webhooks_of(self._gateway, task)
-        everything = access.operates(caller, task)
-        return [
-            hook
-            for hook in webhooks.values()
-            if hook.id != names.TEAM_WEBHOOK and (everything or hook.owner == caller.name)
-        ]
+        webhooks = await outboxes.visible_webhooks(self._gateway, caller, task)
+        return [hook for hook in webhooks if hook.id != names.TEAM_WEBHOOK]
 
     async def _change(
         self, caller: Caller, stream: TaskEventStream, *, set: Webhook | None = None, delete: str | None = None
@@ -133,7 +126,7 @@ class PushConfigs:
         task = stream.task
         if not task.ended:
             request = signals.WebhookSignal(by=caller, key=uuid.uuid4().hex, set=set, delete=delete)
-            if await signal(self._gateway, stream, names.WEBHOOK_SIGNAL, request) or not task.ended:
+            if await self._gateway.signal(stream, names.WEBHOOK_SIGNAL, request) or not task.ended:
                 return
         await outboxes.change(self._gateway, stream, set=set, delete=delete)
 

@@ -14,6 +14,8 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from ...contracts import names
 from ...contracts.outbox import OutboxChange, OutboxState, WebhookCursor, check_room
 from ...history.stream import TaskEventStream
+from ...journal import access
+from ...journal.callers import Caller
 from ...journal.fold import Task
 from ...journal.webhooks import Webhook
 from ..gateway import TemporalGateway, ignoring_not_found
@@ -31,6 +33,12 @@ async def webhooks_of(gateway: TemporalGateway, task: Task) -> dict[str, Webhook
         elif cursor.gave_up and webhook_id in webhooks and webhooks[webhook_id].set_at == cursor.set_at:
             webhooks[webhook_id] = webhooks[webhook_id].model_copy(update={"gave_up": True})
     return webhooks
+
+
+async def visible_webhooks(gateway: TemporalGateway, caller: Caller, task: Task) -> list[Webhook]:
+    """The caller's own; for an operator, all."""
+    webhooks = await webhooks_of(gateway, task)
+    return [hook for hook in webhooks.values() if hook.owner == caller.name or access.operates(caller, task)]
 
 
 async def change(

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import traceback
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from ...bridge.listening import listening
 from ...plugin import A2APlugin
 from ...protocol.errors import Refusal
 from ...settings import Settings
+from ...settings.remotes import is_loopback
 from .running import CommandError
 from .targets import LoadedTargets, names_agents
 
@@ -82,7 +82,7 @@ def bridge_app(
         app = create_app(client, agents=served.agents, settings=settings)
     except ValueError as error:
         raise CommandError(str(error)) from None
-    if app.state.bridge.authenticator.open and not _is_loopback(host) and not allow_anonymous:
+    if app.state.bridge.authenticator.open and not is_loopback(host) and not allow_anonymous:
         raise CommandError(
             f"With no callers configured, anyone who can reach {host or 'this machine'} could start, read and approve "
             "tasks. Add [callers.NAME] or [oidc] to the settings, or give --allow-anonymous."
@@ -102,10 +102,3 @@ async def serving(app: FastAPI, host: str, port: int) -> AsyncIterator[str]:
             reason = error.strerror or error
             raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Give another --host or --port.") from None
         yield url
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

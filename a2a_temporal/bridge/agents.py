@@ -1,28 +1,41 @@
-"""Declares the workflows and executors that the settings adopt."""
+"""Makes an `AgentDefinition` for each agent that the settings describe: `[workflows]`, `[executors]`, `[proxies]`."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from a2a import types as sdk
 from google.protobuf import json_format
 
-from ...contracts import names
-from ...contracts.adopted import AdoptedChild
-from ...contracts.executor import ExecutorPolicy
-from ...imports import BrokenPath, load
-from ...protocol import answers
-from ...protocol.errors import Cause, Refusal
-from ...protocol.modes import JSON, TEXT
-from ...protocol.parts import Json, Message, text_of
-from ...protocol.values import from_message, from_sdk
-from ...settings import Settings
-from ...settings.adopted import AdoptedExecutor, AdoptedWorkflow
-from ...workflows.api.agent import AgentDefinition
+from ..activities.remote.connections import RemoteRegistry
+from ..activities.remote.faults import RemoteFault
+from ..contracts import names
+from ..contracts.adopted import AdoptedChild
+from ..contracts.conversations import ProxyInput
+from ..contracts.executor import ExecutorPolicy
+from ..imports import BrokenPath, load
+from ..protocol import answers
+from ..protocol.dialects.fields import present
+from ..protocol.digests import derived_id
+from ..protocol.errors import Cause, Refusal
+from ..protocol.modes import JSON, TEXT
+from ..protocol.parts import Json, Message, text_of
+from ..protocol.values import from_message, from_sdk
+from ..settings import Settings
+from ..settings.adopted import AdoptedExecutor, AdoptedWorkflow
+from ..settings.remotes import Proxy
+from ..workflows.api.agent import AgentDefinition
+from .gateway import logger
+
+_CARD_SECONDS = 3
+"""The official client gives up on a card after five."""
 
 
-def definitions(settings: Settings) -> list[AgentDefinition]:
-    workflows = [_workflow(name, adopted) for name, adopted in settings.workflows.items()]
-    return workflows + [_executor(name, adopted) for name, adopted in settings.executors.items()]
+def described_in(settings: Settings) -> list[AgentDefinition]:
+    remotes = RemoteRegistry(settings)
+    found = [_workflow(name, adopted) for name, adopted in settings.workflows.items()]
+    found += [_executor(name, adopted) for name, adopted in settings.executors.items()]
+    return found + [_proxy(name, proxy, remotes) for name, proxy in settings.proxies.items()]
 
 
 def _workflow(name: str, adopted: AdoptedWorkflow) -> AgentDefinition:
@@ -42,15 +55,13 @@ def _workflow(name: str, adopted: AdoptedWorkflow) -> AgentDefinition:
             raise Refusal(Cause.INVALID_PARAMS, f"Invalid input: send an object with: {', '.join(adopted.arguments)}")
         return [child, [value.get(field) for field in adopted.arguments]]
 
-    description = adopted.description or f"The {name} agent."
     return AgentDefinition(
         name=name,
         workflow=names.ADOPTING_WORKFLOW,
         arguments=arguments,
         built_in=True,
-        description=description,
+        description=adopted.description or "",
         version=adopted.version,
-        skills=[_skill({"id": name}, description)],
         input_modes=[JSON, TEXT],
         output_modes=[JSON, TEXT],
         strict_input=True,  # The workflow has no `task.message`, so an attached file would be lost silently.
@@ -147,3 +158,38 @@ def _skill(skill: Json, description: str) -> Json:
     # Its requirements name the schemes of the card that it came from, which the bridge's own replace.
     skill = {key: value for key, value in skill.items() if key != "securityRequirements"}
     return {"id": skill_id, "name": skill_id, "description": description, "tags": [skill_id]} | skill
+
+
+def _proxy(name: str, proxy: Proxy, remotes: RemoteRegistry) -> AgentDefinition:
+    async def borrowed_card() -> Json:
+        """Empty while the remote has never been up: the proxy takes work meanwhile, so it still needs a card."""
+        try:
+            async with asyncio.timeout(_CARD_SECONDS):
+                return _with_required_fields((await remotes.connect(name)).card)
+        except (RemoteFault, TimeoutError) as fault:
+            logger.warning("Proxy '%s' shows a plain card for now: %s.", name, str(fault) or "the remote is slow")
+            return {}
+
+    return AgentDefinition(
+        name=name,
+        workflow=names.PROXY_WORKFLOW,
+        arguments=_proxy_arguments,
+        built_in=True,
+        # Cards often understate their modes, so the remote itself judges skill message.
+        input_modes=[TEXT, JSON, "*/*"],
+        output_modes=[TEXT, JSON, "*/*"],
+        borrowed_card=borrowed_card,
+        resume_by_context=proxy.resume_by_context,
+        role=proxy.role,
+    )
+
+
+def _proxy_arguments(message: Message) -> list[Any]:
+    return [ProxyInput(in_conversation=message["contextId"] != derived_id("context", message["taskId"])).to_dict()]
+
+
+def _with_required_fields(card: Json) -> Json:
+    """Our card must have what A2A requires, even where the remote's does not."""
+    skills = [{"description": skill["name"], "tags": [skill["id"]]} | present(**skill) for skill in card["skills"]]
+    whole_provider = len(card.get("provider", ())) == 2
+    return present(**card | {"skills": skills, "provider": card["provider"] if whole_provider else None})

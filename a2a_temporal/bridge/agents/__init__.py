@@ -1,1 +1,0 @@
-"""Turns the agents that settings describe into `AgentDefinition`s: proxies, and adopted workflows and executors."""
