@@ -2,7 +2,7 @@
 
 import typer
 
-from .commands import check, export, processes, report, sending, viewing
+from .commands import check, processes, records, tasks
 
 app = typer.Typer(
     help="Durable A2A agents: every task is a Temporal workflow.",
@@ -12,10 +12,9 @@ app = typer.Typer(
 )
 for process in (processes.demo, processes.dev, processes.worker, processes.bridge, processes.setup):
     app.command(rich_help_panel="Run")(process)
-for command in (sending.send, viewing.tasks, viewing.show, sending.answer, sending.cancel, sending.escalate):
+for command in (tasks.send, tasks.tasks, tasks.show, tasks.answer, tasks.cancel, tasks.escalate, check.check):
     app.command(rich_help_panel="Talk to a bridge")(command)
-app.command(rich_help_panel="Talk to a bridge")(check.check)
-for record in (export.export, report.report):
+for record in (records.export, records.report):
     app.command(rich_help_panel="Show what happened")(record)
 
 

@@ -7,8 +7,11 @@ import os
 import random
 import shutil
 import socket
+import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Self
 
@@ -17,13 +20,14 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from .executable import ServerError, temporal_executable
-from .tether import tether
 
 logger = logging.getLogger("a2a_temporal")
 
 _START_SECONDS = 60
 _START_ATTEMPTS = 3
 _STOP_SECONDS = 10
+# Reads a pipe that only the parent holds. If it closes with nothing written, the parent was killed.
+_WATCH = "import os, sys; sys.stdin.read(1) or os.kill(int(sys.argv[1]), 9)"
 _DYNAMIC_CONFIG = (
     "frontend.enableServerVersionCheck=false",
     "history.transferProcessorMaxPollRPS=1000",  # The default adds steps of 50 ms.
@@ -196,3 +200,19 @@ def free_port(preferred: int = 0) -> int:
         return int(taken.getsockname()[1])
     with socket.create_server(("127.0.0.1", 0)) as taken:
         return int(taken.getsockname()[1])
+
+
+@contextlib.contextmanager
+def tether(pid: int) -> Iterator[None]:
+    """Kills the process if this one dies inside the block, as by `kill -9`. An orphan would keep its port and files."""
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _WATCH, str(pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as watcher:
+        try:
+            yield
+        finally:
+            watcher.communicate(b".")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...devserver.tether import tether
+from ...devserver.server import tether
 from ..runtime.running import CommandError
 
 
