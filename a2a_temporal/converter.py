@@ -1,4 +1,4 @@
-"""Temporal's default payload converter, taught pydantic models and A2A types. Every other type converts as before."""
+"""Temporal's default payload converter, extended to pydantic models and A2A types. Other types are left to it."""
 
 import json
 from typing import Any, cast
@@ -10,6 +10,8 @@ from temporalio import converter
 
 
 class _Encoder(converter.AdvancedJSONEncoder):
+    """Writes pydantic models and A2A's protobuf types as JSON, also inside other values."""
+
     def default(self, o: Any) -> Any:
         if isinstance(o, BaseModel):
             return o.model_dump(mode="json", by_alias=_reads_its_aliases(type(o)), round_trip=True)
@@ -19,6 +21,8 @@ class _Encoder(converter.AdvancedJSONEncoder):
 
 
 class _Decoder(converter.JSONTypeConverter):
+    """Reads them back from JSON, where a type hint names one."""
+
     def to_typed_value(self, hint: type, value: Any) -> Any:
         if isinstance(hint, type) and issubclass(hint, BaseModel):
             return hint.model_validate_json(json.dumps(value), by_alias=True, by_name=True)
@@ -28,6 +32,8 @@ class _Decoder(converter.JSONTypeConverter):
 
 
 class _Json(converter.JSONPlainPayloadConverter):
+    """The `json/plain` converter with that encoder and decoder."""
+
     def __init__(self) -> None:
         super().__init__(encoder=_Encoder, custom_type_converters=[_Decoder()])
 
@@ -37,11 +43,12 @@ class _Json(converter.JSONPlainPayloadConverter):
 
 
 class PayloadConverter(converter.CompositePayloadConverter):
+    """Temporal's default converters, with `_Json` in place of their JSON converter."""
+
     def __init__(self) -> None:
         defaults = converter.DefaultPayloadConverter.default_encoding_payload_converters
-        super().__init__(
-            *(_JSON if isinstance(each, converter.JSONPlainPayloadConverter) else each for each in defaults)
-        )
+        converters = [_JSON if isinstance(one, converter.JSONPlainPayloadConverter) else one for one in defaults]
+        super().__init__(*converters)
 
 
 _JSON = _Json()
@@ -53,4 +60,4 @@ def _is_a2a(hint: Any) -> bool:
 
 def _reads_its_aliases(model: type[BaseModel]) -> bool:
     """An alias that is only written would lose its field on the way back."""
-    return all(each.serialization_alias in (None, each.validation_alias) for each in model.model_fields.values())
+    return all(field.serialization_alias in (None, field.validation_alias) for field in model.model_fields.values())

@@ -7,7 +7,7 @@ from typing import Any
 
 
 class BrokenPath(ValueError):
-    """A name leads nowhere. The message says which part of it is wrong."""
+    """A module or `module:name` cannot be found. The message says which part of it is wrong."""
 
 
 def load(path: str) -> Any:

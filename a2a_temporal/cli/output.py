@@ -1,9 +1,9 @@
-"""Writes to the terminal. Whatever a bridge sends is somebody else's text, and passes through `harmless`."""
+"""Writes to the terminal. Text from a bridge is untrusted, so control characters are escaped before it is printed."""
 
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 
@@ -12,25 +12,33 @@ _HARMFUL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\u
 _UNLIMITED = 10_000
 
 
-def harmless(text: str) -> str:
+def _escaped(text: str) -> str:
     """Keeps lines and tabs, and spells out every other control character."""
     return _HARMFUL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int | None = None) -> str:
     """For a place where a line break would let the text pass for another row."""
-    line = " ".join(harmless(text).split())
+    line = " ".join(_escaped(text).split())
     return line if limit is None or len(line) <= limit else f"{line[: limit - 3]}..."
 
 
 def say(text: str, *, end: str = "\n") -> None:
-    """Results go to standard output."""
-    typer.echo(harmless(text) + end, nl=False)
+    """Writes a result to standard output, and flushes it: whoever started the process may be waiting for the line."""
+    typer.echo(_escaped(text) + end, nl=False)
 
 
 def note(text: str, *, end: str = "\n") -> None:
-    """Progress, questions and errors go to standard error."""
-    typer.echo(harmless(text) + end, nl=False, err=True)
+    """Writes progress, a question or an error to standard error."""
+    typer.echo(_escaped(text) + end, nl=False, err=True)
+
+
+def fail(message: str, *, as_json: bool = False, code: int | None = None, **details: Any) -> NoReturn:
+    """Ends the command with exit status 1. `code` and `details` appear only in the JSON."""
+    if as_json:
+        print_json({"error": {"code": code, "message": message}} | details)
+    note(f"Error: {message}")
+    raise typer.Exit(1) from None
 
 
 def print_json(value: Any) -> None:
@@ -43,7 +51,7 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]]) ->
     from rich.table import Table
     from rich.text import Text
 
-    cells = [[Text(harmless(cell)) for cell in row] for row in rows]
+    cells = [[Text(_escaped(cell)) for cell in row] for row in rows]
     table = Table(*(headers or ()), box=None, show_header=bool(headers), pad_edge=False)
     for row in cells:
         table.add_row(*row)
@@ -51,11 +59,12 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]]) ->
         column.no_wrap = True
     table.columns[-1].overflow = "fold"
     console = Console()
-    console.width, width = _UNLIMITED, console.width
+    terminal_width = console.width
+    console.width = _UNLIMITED
     if console.is_terminal:
         columns = zip(*cells, *([headers] if headers else []), strict=True)
         fixed = sum(max(console.measure(cell).maximum for cell in column) + 2 for column in list(columns)[:-1])
-        console.width = max(width, fixed + 20)
+        console.width = max(terminal_width, fixed + 20)
     with console.capture() as capture:
         console.print(table)
     typer.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))

@@ -24,6 +24,8 @@ _SUSPECT_FROM = 10_000
 
 
 class FraudCheck(AgentExecutor):
+    """Scores a claim by its amount. `think` is awaited first, and stands for slow work."""
+
     def __init__(self, think: Think) -> None:
         self._think = think
 

@@ -26,15 +26,15 @@ def read(parts: list[Part], returns: Any, what: str, adapter: TypeAdapter[Any] |
     if returns is str and has_text:
         return text_of(parts)
     if len(data) > 1:
-        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: it has {len(data)} data parts, and one is expected.")
+        raise _refusal(what, f"it has {len(data)} data parts, and one is expected.")
     if not data and not has_text:
-        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: it has neither a text part nor a data part.")
+        raise _refusal(what, "it has neither a text part nor a data part.")
     kind = typing.get_args(returns)[0] if typing.get_origin(returns) is typing.Annotated else returns
     candidates = _readings_of_data(data[0]) if data else _readings_of_text(text_of(parts), kind)
     if kind is bool:
         return _yes_or_no(candidates, what)
-    if advice := next(filter(None, (_misleading(candidate, kind) for candidate in candidates)), None):
-        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: {advice}.")
+    for candidate in candidates:
+        _check_not_misread(candidate, kind, what)
     adapter = adapter or TypeAdapter(returns)
     errors: list[ValidationError] = []
     for candidate in candidates:
@@ -48,9 +48,7 @@ def read(parts: list[Part], returns: Any, what: str, adapter: TypeAdapter[Any] |
             return value
     if not data and len(candidates) == 1 and errors[0].errors()[0]["type"] in ("model_type", "dataclass_type"):
         fields = ", ".join(adapter.json_schema().get("properties", ()))
-        raise Refusal(
-            Cause.INVALID_PARAMS, f"Invalid {what}: send a data part, or text that holds JSON, with: {fields}"
-        )
+        raise _refusal(what, f"send a data part, or text that holds JSON, with: {fields}")
     raise invalid(errors[0], what)
 
 
@@ -67,7 +65,7 @@ def _readings_of_text(text: str, returns: Any) -> list[Any]:
     if typing.get_origin(returns) is typing.Literal:
         choices = list(typing.get_args(returns))
     else:
-        choices = [each.value for each in returns] if isinstance(returns, enum.EnumMeta) else []  # type: ignore[var-annotated]
+        choices = [item.value for item in returns] if isinstance(returns, enum.EnumMeta) else []  # type: ignore[var-annotated]
     alike = [choice for choice in choices if str(choice).casefold() == text.casefold()]
     if len(alike) == 1:
         return alike
@@ -78,32 +76,31 @@ def _readings_of_text(text: str, returns: Any) -> list[Any]:
         return [text]
 
 
-def _misleading(candidate: Any, kind: Any) -> str | None:
-    """Advice for a value that pydantic would take, as something that its sender hardly meant."""
+def _check_not_misread(candidate: Any, kind: Any, what: str) -> None:
+    """Refuses a value that pydantic would accept, but as something that its sender hardly meant."""
     word = str(candidate).strip()
     if kind in (int, float) and isinstance(candidate, bool):
-        return "give a number"
+        raise _refusal(what, "give a number.")
     if kind is int and re.fullmatch(r"[+-]?\d{1,3}\.\d{3}", word):
-        return "write a whole number with no separators"
+        raise _refusal(what, "write a whole number with no separators.")
     if kind in (date, datetime) and re.fullmatch(r"[\d.]{1,8}", word):
-        return "write a date as YYYY-MM-DD"  # Not as seconds since 1970.
-    return None
+        raise _refusal(what, "write a date as YYYY-MM-DD.")  # Not as seconds since 1970.
 
 
 def _check_finite(value: Any, what: str, path: tuple[Any, ...] = ()) -> None:
     """pydantic reads the text "NaN" as a float, which would slip past every test of the form `amount > limit`."""
     # An infinite default is the agent's own choice.
     if isinstance(value, BaseModel):
-        value = {name: each for name, each in value if name in value.model_fields_set}
+        value = {name: item for name, item in value if name in value.model_fields_set}
     elif dataclasses.is_dataclass(value):
         held = ((field, getattr(value, field.name, None)) for field in dataclasses.fields(value))
-        value = {field.name: each for field, each in held if each is not field.default}
+        value = {field.name: item for field, item in held if item is not field.default}
     if isinstance(value, dict | list | tuple | set | frozenset):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            _check_finite(each, what, (*path, key))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_finite(item, what, (*path, key))
     elif isinstance(value, float) and not math.isfinite(value):
         field = f"{'.'.join(map(str, path))[:200]}: " if path else ""
-        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: {field}give a finite number.")
+        raise _refusal(what, f"{field}give a finite number.")
 
 
 def _yes_or_no(candidates: list[Any], what: str) -> bool:
@@ -111,4 +108,8 @@ def _yes_or_no(candidates: list[Any], what: str) -> bool:
         word = str(candidate).strip().rstrip(".!").casefold()
         if word in _YES or word in _NO:
             return word in _YES
-    raise Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: say yes ({', '.join(_YES)}) or no ({', '.join(_NO)}).")
+    raise _refusal(what, f"say yes ({', '.join(_YES)}) or no ({', '.join(_NO)}).")
+
+
+def _refusal(what: str, reason: str) -> Refusal:
+    return Refusal(Cause.INVALID_PARAMS, f"Invalid {what}: {reason}")

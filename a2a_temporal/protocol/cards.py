@@ -22,16 +22,13 @@ def for_every_version(card: Json) -> Json:
         for requirement in card.get("securityRequirements", ())
     ]
     older = {"url": card["supportedInterfaces"][0]["url"], "protocolVersion": "0.3.0", "preferredTransport": "JSONRPC"}
-    return (
-        card
-        | older
-        | present(
-            securitySchemes=schemes,
-            security=security,
-            supportsAuthenticatedExtendedCard=card["capabilities"].get("extendedAgentCard"),
-            authentication=schemes and {"schemes": list(schemes)},
-        )
+    older |= present(
+        securitySchemes=schemes,
+        security=security,
+        supportsAuthenticatedExtendedCard=card["capabilities"].get("extendedAgentCard"),
+        authentication={"schemes": list(schemes)} if schemes else None,
     )
+    return card | older
 
 
 def _flat(scheme: Json) -> Json:

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 
 class Cause(StrEnum):
-    """The values are the `reason` of A2A's ErrorInfo."""
+    """Why a request is refused. The values are the `reason` of A2A's ErrorInfo."""
 
     PARSE_ERROR = "PARSE_ERROR"
     INVALID_REQUEST = "INVALID_REQUEST"
@@ -30,7 +30,7 @@ class Cause(StrEnum):
 
 
 class Refusal(Exception):
-    """Its message is shown to the caller, so it names the cause and holds nothing secret."""
+    """A request is refused. The message is shown to the caller, so it names the cause and holds nothing secret."""
 
     def __init__(self, cause: Cause, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)

@@ -18,7 +18,9 @@ def file_name(parts: list[Part], label: str) -> str:
     kind = content_type(parts)
     ending = _TYPES.guess_extension(kind) or (".txt" if kind.startswith("text/") else ".bin")
     # A file name's ending is believed. A label's only if it is short: "step.final" has none.
-    if (own := _ENDING.search(name)) and (name != label or len(own[0]) <= 5):
-        name, ending = name[: own.start()], own[0].lower()
-    unaccented = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
+    own = _ENDING.search(name)
+    if own and (name != label or len(own[0]) <= 5):
+        name = name[: own.start()]
+        ending = own[0].lower()
+    unaccented = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
     return (re.sub(r"[^A-Za-z0-9_]+", "-", unaccented)[:60].strip("-") or "file") + ending

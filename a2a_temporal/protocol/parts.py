@@ -36,17 +36,19 @@ def _one_content(part: Part) -> Part:
     return part
 
 
-def _some(parts: list[Part]) -> list[Part]:
+def _not_empty(parts: list[Part]) -> list[Part]:
     if not parts:
         raise ValueError("at least one part is needed")
     return parts
 
 
 # Written as plain dicts: as fields, a `data` of null would be left out like any unset option.
-Parts = Annotated[list[Annotated[Part, AfterValidator(_one_content)]], AfterValidator(_some), SerializeAsAny()]
+Parts = Annotated[list[Annotated[Part, AfterValidator(_one_content)]], AfterValidator(_not_empty), SerializeAsAny()]
 
 
 class Message(TypedDict):
+    """An A2A message, from a caller or from an agent."""
+
     messageId: str
     role: Literal["ROLE_USER", "ROLE_AGENT"]
     parts: Parts
@@ -58,6 +60,8 @@ class Message(TypedDict):
 
 
 class Artifact(TypedDict):
+    """An A2A artifact: one output of a task."""
+
     artifactId: str
     parts: Parts
     name: NotRequired[str]
@@ -68,11 +72,11 @@ class Artifact(TypedDict):
 
 def media_type(part: Part) -> str:
     """The part's media type without parameters, or the one that its content implies."""
-    if stated := part.get("mediaType"):
-        return stated.partition(";")[0].strip().lower()
+    if part.get("mediaType"):
+        return part["mediaType"].partition(";")[0].strip().lower()
     if "text" in part:
         return "text/plain"
-    return "application/json" if "data" in part else "application/octet-stream"
+    return "application/json" if "data" in part else OPAQUE
 
 
 def text_of(parts: list[Part], separator: str = "\n") -> str:

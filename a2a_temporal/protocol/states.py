@@ -9,6 +9,8 @@ from enum import StrEnum
 
 
 class State(StrEnum):
+    """A task's state. The values are the names of A2A 0.3; `wire` gives that of 1.0."""
+
     SUBMITTED = "submitted"
     WORKING = "working"
     INPUT_REQUIRED = "input-required"

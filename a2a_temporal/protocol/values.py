@@ -1,4 +1,4 @@
-"""Between the agent's Python values, the SDK's protobuf types included, and parts."""
+"""Converts between parts and an agent's Python values, the SDK's protobuf types included."""
 
 import base64
 from collections.abc import Mapping
@@ -27,8 +27,8 @@ def to_parts(value: Any, media_type: str | None = None) -> list[Part]:
         part = cast(Part, from_sdk(value))
     elif isinstance(value, sdk.Message | sdk.Artifact):
         return to_parts(list(value.parts) or "", media_type)
-    elif isinstance(value, list) and value and all(isinstance(each, sdk.Part) for each in value):
-        return [part for each in value for part in to_parts(each, media_type)]
+    elif isinstance(value, list) and value and all(isinstance(item, sdk.Part) for item in value):
+        return [part for item in value for part in to_parts(item, media_type)]
     else:
         part = {"data": to_json(value)}
     if media_type:
@@ -83,17 +83,16 @@ def from_sdk(value: Protobuf) -> Json:
 
 def _whole_numbers(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _whole_numbers(each) for key, each in value.items()}
+        return {key: _whole_numbers(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_whole_numbers(each) for each in value]
+        return [_whole_numbers(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= _LARGEST_EXACT else value
 
 
 def _check_exact(value: Any, path: str) -> None:
     if isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            _check_exact(each, f"{path}.{key}")
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_exact(item, f"{path}.{key}")
     elif isinstance(value, int) and abs(value) > _LARGEST_EXACT:
-        raise Refusal(
-            Cause.INVALID_PARAMS, f"{path[:200]}: this agent would round an integer beyond 2^53. Send it as a string."
-        )
+        reason = "this agent would round an integer beyond 2^53. Send it as a string."
+        raise Refusal(Cause.INVALID_PARAMS, f"{path[:200]}: {reason}")

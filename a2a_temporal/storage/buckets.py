@@ -3,13 +3,9 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 
+from temporalio import converter
 from temporalio.api.common.v1 import Payload
-from temporalio.converter import (
-    StorageDriver,
-    StorageDriverClaim,
-    StorageDriverRetrieveContext,
-    StorageDriverStoreContext,
-)
+from temporalio.converter import StorageDriver, StorageDriverClaim
 
 
 class MissingExtra(ImportError):
@@ -17,7 +13,7 @@ class MissingExtra(ImportError):
 
 
 class _OpenedPerCall(StorageDriver):
-    """The drivers need an open HTTP session, and a Temporal client has no end at which to close one."""
+    """Opens a bucket's driver for each call: it needs an HTTP session, and a Temporal client has no close()."""
 
     def __init__(self, name: str, opened: Callable[[], contextlib.AbstractAsyncContextManager[StorageDriver]]) -> None:
         self._name = name
@@ -30,12 +26,14 @@ class _OpenedPerCall(StorageDriver):
     def type(self) -> str:
         return self._name
 
-    async def store(self, context: StorageDriverStoreContext, payloads: Sequence[Payload]) -> list[StorageDriverClaim]:
+    async def store(
+        self, context: converter.StorageDriverStoreContext, payloads: Sequence[Payload]
+    ) -> list[StorageDriverClaim]:
         async with self._opened() as driver:
             return await driver.store(context, payloads)
 
     async def retrieve(
-        self, context: StorageDriverRetrieveContext, claims: Sequence[StorageDriverClaim]
+        self, context: converter.StorageDriverRetrieveContext, claims: Sequence[StorageDriverClaim]
     ) -> list[Payload]:
         async with self._opened() as driver:
             return await driver.retrieve(context, claims)

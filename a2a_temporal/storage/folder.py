@@ -9,13 +9,9 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+from temporalio import converter
 from temporalio.api.common.v1 import Payload
-from temporalio.converter import (
-    StorageDriver,
-    StorageDriverClaim,
-    StorageDriverRetrieveContext,
-    StorageDriverStoreContext,
-)
+from temporalio.converter import StorageDriver, StorageDriverClaim
 
 _PLAIN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
 _KEY = re.compile(rf"{_PLAIN}/{_PLAIN}/(?P<digest>[0-9a-f]{{64}})")
@@ -31,14 +27,17 @@ class FolderDriver(StorageDriver):
         """Histories hold this name."""
         return "a2a.folder"
 
-    async def store(self, context: StorageDriverStoreContext, payloads: Sequence[Payload]) -> list[StorageDriverClaim]:
+    async def store(
+        self, context: converter.StorageDriverStoreContext, payloads: Sequence[Payload]
+    ) -> list[StorageDriverClaim]:
         target = context.target
-        namespace, workflow_id = (target.namespace, target.id) if target else (context.namespace, None)
+        namespace = target.namespace if target else context.namespace
+        workflow_id = target.id if target else None
         owner = f"{_segment(namespace)}/{_segment(workflow_id)}"
         return [await asyncio.to_thread(self._write, owner, payload) for payload in payloads]
 
     async def retrieve(
-        self, context: StorageDriverRetrieveContext, claims: Sequence[StorageDriverClaim]
+        self, context: converter.StorageDriverRetrieveContext, claims: Sequence[StorageDriverClaim]
     ) -> list[Payload]:
         return [await asyncio.to_thread(self._read, claim.claim_data.get("key", "")) for claim in claims]
 
@@ -62,7 +61,8 @@ class FolderDriver(StorageDriver):
 
     def _read(self, key: str) -> Payload:
         # Whoever may signal a workflow can write a claim, so it must not lead out of the folder.
-        if not (match := _KEY.fullmatch(key)):
+        match = _KEY.fullmatch(key)
+        if not match:
             raise ValueError(f"{key!r} is not the key of a stored payload.")
         try:
             data = (self._folder / key).read_bytes()

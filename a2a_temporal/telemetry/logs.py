@@ -23,7 +23,8 @@ class JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
         }
         line |= {name: getattr(record, name) for name in _FIELDS if hasattr(record, name)}
-        if (span := trace.get_current_span().get_span_context()).is_valid:
+        span = trace.get_current_span().get_span_context()
+        if span.is_valid:
             line["trace_id"] = trace.format_trace_id(span.trace_id)
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)

@@ -27,30 +27,38 @@ _ESCALATIONS = Counter("a2a_escalations", "Decisions asked for, questions moved 
 
 
 class TransitionReporter:
-    """Reports as entries are flushed, so that a workflow task that fails over and over reports nothing."""
+    """Counts and logs a task's changes of state, and its requests for a decision, moved-up questions and flags.
+
+    `note` collects them and `report` emits them when the journal is flushed, so that a workflow task that fails over
+    and over reports nothing.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._state, self._entered = task.state, task.updated
+        self._state = task.state
+        self._entered = task.updated
         self._reports: list[Callable[[], None]] = []
 
     def note(self, entry: e.Entry) -> None:
         if self._task.state is not self._state:
             seconds = max((entry.at - self._entered).total_seconds(), 0)
             self._reports.append(partial(self._moved, entry, self._state, self._task.state, seconds))
-            self._state, self._entered = self._task.state, entry.at
-        if kind := _escalation(entry):
+            self._state = self._task.state
+            self._entered = entry.at
+        kind = _escalation_kind(entry)
+        if kind:
             self._reports.append(partial(self._escalated, entry, kind))
 
     def report(self) -> None:
-        reports, self._reports = self._reports, []
+        reports = self._reports
+        self._reports = []
         if not workflow.unsafe.is_replaying():
             for report in reports:
                 report()
 
     def _moved(self, entry: e.Entry, old: State, new: State, seconds: float) -> None:
-        task, agent = self._task, self._task.origin.agent
-        age = max((entry.at - task.created).total_seconds(), 0)
+        agent = self._task.origin.agent
+        age = max((entry.at - self._task.created).total_seconds(), 0)
         failure = entry.failure if isinstance(entry, e.Ended) else None
         _IN_STATE.labels(agent, old).observe(seconds)
         if isinstance(entry, e.Ended):
@@ -60,7 +68,7 @@ class TransitionReporter:
         if logger.isEnabledFor(logging.INFO):
             fields = self._fields(entry) | {"transition": f"{old}->{new}", "duration": seconds, "age": age}
             fields |= {"failure": failure.value} if failure else {}
-            logger.info("Task %s: %s -> %s after %.3f s", task.id, old, new, seconds, extra=fields)
+            logger.info("Task %s: %s -> %s after %.3f s", self._task.id, old, new, seconds, extra=fields)
 
     def _escalated(self, entry: e.Entry, kind: str) -> None:
         _ESCALATIONS.labels(self._task.origin.agent, kind).inc()
@@ -70,7 +78,9 @@ class TransitionReporter:
         return {"task_id": self._task.id, "agent": self._task.origin.agent, "sequence": entry.sequence}
 
 
-def _escalation(entry: e.Entry) -> str | None:
+def _escalation_kind(entry: e.Entry) -> str | None:
     if isinstance(entry, e.Asked) and entry.question.escalation:
         return "decision"
-    return "moved-up" if isinstance(entry, e.Reassigned) else "flag" if isinstance(entry, e.Flagged) else None
+    if isinstance(entry, e.Reassigned):
+        return "moved-up"
+    return "flag" if isinstance(entry, e.Flagged) else None

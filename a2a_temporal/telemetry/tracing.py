@@ -32,9 +32,8 @@ def export_traces(service: str) -> list[Interceptor]:
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
     from temporalio.contrib.opentelemetry import TracingInterceptor
 
-    provider = TracerProvider(
-        resource=Resource.create({"service.name": service}).merge(OTELResourceDetector().detect())
-    )
+    resource = Resource.create({"service.name": service}).merge(OTELResourceDetector().detect())
+    provider = TracerProvider(resource=resource)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
     propagate.set_global_textmap(_PROPAGATOR)

@@ -1,4 +1,4 @@
-"""What becomes of posts to webhooks."""
+"""Counts and logs the outcomes of posts to webhooks."""
 
 import logging
 
@@ -12,23 +12,25 @@ _POSTS = Counter("a2a_webhook_posts", "Posts to webhooks.", ["webhook", "outcome
 _GIVEN_UP = Counter("a2a_webhooks_given_up", "Webhooks that failed for all of push.retry_for.", ["webhook"])
 
 
-def delivered(lane: str) -> None:
-    _POSTS.labels(_whose(lane), "delivered").inc()
+def delivered(webhook_id: str) -> None:
+    _POSTS.labels(_owner(webhook_id), "delivered").inc()
 
 
-def failed(task_id: str, lane: str, reason: str) -> None:
-    _POSTS.labels(_whose(lane), "failed").inc()
-    logger.warning("Task %s: a post to webhook %s failed: %s", task_id, lane, reason, extra=_fields(task_id, lane))
+def failed(task_id: str, webhook_id: str, reason: str) -> None:
+    _POSTS.labels(_owner(webhook_id), "failed").inc()
+    logger.warning(
+        "Task %s: a post to webhook %s failed: %s", task_id, webhook_id, reason, extra=_fields(task_id, webhook_id)
+    )
 
 
-def gave_up(task_id: str, lane: str, reason: str | None) -> None:
-    _GIVEN_UP.labels(_whose(lane)).inc()
-    logger.error("Task %s: webhook %s is given up: %s", task_id, lane, reason, extra=_fields(task_id, lane))
+def gave_up(task_id: str, webhook_id: str, reason: str | None) -> None:
+    _GIVEN_UP.labels(_owner(webhook_id)).inc()
+    logger.error("Task %s: webhook %s is given up: %s", task_id, webhook_id, reason, extra=_fields(task_id, webhook_id))
 
 
-def _whose(lane: str) -> str:
-    return "team" if lane == names.TEAM_WEBHOOK else "caller"
+def _owner(webhook_id: str) -> str:
+    return "team" if webhook_id == names.TEAM_WEBHOOK else "caller"
 
 
-def _fields(task_id: str, lane: str) -> dict[str, str]:
-    return {"task_id": task_id, "webhook": lane}
+def _fields(task_id: str, webhook_id: str) -> dict[str, str]:
+    return {"task_id": task_id, "webhook": webhook_id}

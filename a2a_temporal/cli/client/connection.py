@@ -1,9 +1,9 @@
-"""The way to a bridge: JSON-RPC 1.0 over HTTP. The commands never talk to Temporal."""
+"""A client for a bridge: JSON-RPC 1.0 over HTTP. The commands that use it never talk to Temporal."""
 
 import json
 import re
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -11,7 +11,7 @@ import httpx
 import typer
 
 from ...protocol.parts import Json
-from ..output import note, print_json
+from ..output import fail
 
 TASK_NOT_FOUND = -32001
 UNSUPPORTED_OPERATION = -32004
@@ -32,8 +32,8 @@ class BridgeError(Exception):
         """The JSON-RPC error code, if the bridge gave one."""
 
 
-class Unreachable(BridgeError):
-    """A fault that may pass. Unless `undelivered`, the request may have taken effect."""
+class BridgeUnreachable(BridgeError):
+    """The bridge did not answer, or is busy. Unless `undelivered`, the request may have taken effect."""
 
     def __init__(self, message: str, *, undelivered: bool = False) -> None:
         super().__init__(message)
@@ -41,23 +41,22 @@ class Unreachable(BridgeError):
 
 
 @contextmanager
-def connect(url: str, key: str | None, agent: str | None = None, *, as_json: bool = False) -> Iterator["Bridge"]:
+def connect(url: str, key: str | None, agent: str | None = None, *, as_json: bool = False) -> Iterator["BridgeClient"]:
     """Wraps a command's body, and reports any `BridgeError` that leaves it."""
     try:
         with httpx.Client(timeout=_TIMEOUT) as http:
-            yield Bridge(http, url, key, agent)
+            yield BridgeClient(http, url, key, agent)
     except BridgeError as error:
-        if as_json:
-            print_json({"error": {"code": error.code, "message": str(error)}})
-        note(f"Error: {error}")
-        raise typer.Exit(1) from None
+        fail(str(error), as_json=as_json, code=error.code)
 
 
-class Bridge:
+class BridgeClient:
+    """Calls the agents of one bridge. Every failure is raised as a `BridgeError`."""
+
     def __init__(self, http: httpx.Client, url: str, key: str | None, agent: str | None) -> None:
-        self.url, named = _split(url)
-        self.agent = agent or named
-        """The one that the user chose, with --agent or in the address."""
+        self.url, agent_in_url = _split_address(url)
+        self.agent = agent or agent_in_url
+        """The agent that the user chose, with --agent or in the address."""
         self.anonymous = not key
         self._http = http
         self._served: dict[str, bool] | None = None
@@ -71,11 +70,11 @@ class Bridge:
     def served(self) -> dict[str, bool]:
         """All the bridge's agents by name, and whether each has a worker."""
         if self._served is None:
-            with self._reaching():
+            with self._connection_errors():
                 response = self._http.get(f"{self.url}/agents")
             if response.status_code == httpx.codes.NOT_FOUND:
                 raise BridgeError(f"{self.url} does not answer like a bridge (HTTP 404). Check --url.")
-            self._served = {each["name"]: each["available"] for each in self._read(response, "agents")}
+            self._served = {agent["name"]: agent["available"] for agent in self._read(response, "agents")}
         return self._served
 
     def agents(self) -> list[str]:
@@ -89,21 +88,22 @@ class Bridge:
         agents = self.agents()
         if len(agents) == 1:
             return agents[0]
-        with self._reaching():
+        with self._connection_errors():
             card = self._http.get(f"{self.url}/.well-known/agent-card.json")
-        if card.is_success and (name := self._read(card, "name")) in agents:
+        name = self._read(card, "name") if card.is_success else None
+        if name in agents:
             return str(name)
         raise typer.BadParameter(f"choose one of {', '.join(agents)}.", param_hint="--agent")
 
     def call(self, agent: str, method: str, params: Json) -> Json:
-        with self._reaching():
+        with self._connection_errors():
             response = self._http.send(self._request(agent, method, params))
         result: Json = self._read(response, "result")
         return result
 
     def get(self, path: str, field: str, *, params: dict[str, str] | None = None, timeout: float = 90) -> Any:
         """One field of what a route outside A2A gives."""
-        with self._reaching():
+        with self._connection_errors():
             response = self._http.get(f"{self.url}{path}", params=params, timeout=httpx.Timeout(timeout, connect=10))
         return self._read(response, field)
 
@@ -123,25 +123,22 @@ class Bridge:
         while True:
             page = self.call(agent, "ListTasks", {"pageSize": 100, **params, "pageToken": token})
             yield from page["tasks"]
-            if not (token := page["nextPageToken"]):
+            token = page["nextPageToken"]
+            if not token:
                 return
 
     def events(self, agent: str, task_id: str, after: int) -> Generator[tuple[int, Json], None, None]:
         """One subscription: a snapshot as of `after`, then each later event, with its sequence number."""
         request = self._request(agent, "SubscribeToTask", {"id": task_id})
         request.headers.update({"Last-Event-ID": str(after), "Accept": "text/event-stream"})
-        with self._reaching():
-            response = self._http.send(request, stream=True)
-            try:
-                if not response.headers.get("content-type", "").startswith("text/event-stream"):
-                    response.read()
-                    self._read(response, "result")
-                    return
-                for fields in _frames(response.iter_bytes()):
-                    after = int(fields.get(b"id", after))
-                    yield after, self._unwrap(response, fields[b"data"], "result")
-            finally:
-                response.close()
+        with self._connection_errors(), closing(self._http.send(request, stream=True)) as response:
+            if not response.headers.get("content-type", "").startswith("text/event-stream"):
+                response.read()
+                self._read(response, "result")
+                return
+            for fields in _server_sent_events(response.iter_bytes()):
+                after = int(fields.get(b"id", after))
+                yield after, self._read(response, "result", fields[b"data"])
 
     def _request(self, agent: str, method: str, params: Json) -> httpx.Request:
         # Not the address that the bridge advertises: the key goes only where the user sent it.
@@ -153,21 +150,19 @@ class Bridge:
         )
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _connection_errors(self) -> Iterator[None]:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             hint = "Start one with 'a2a-temporal dev', or give --url."
-            raise Unreachable(f"No bridge answers at {self.url} ({error}). {hint}", undelivered=True) from None
+            raise BridgeUnreachable(f"No bridge answers at {self.url} ({error}). {hint}", undelivered=True) from None
         except httpx.RequestError as error:
-            raise Unreachable(f"The connection to {self.url} broke ({type(error).__name__}).") from None
+            raise BridgeUnreachable(f"The connection to {self.url} broke ({type(error).__name__}).") from None
 
-    def _read(self, response: httpx.Response, field: str) -> Any:
-        return self._unwrap(response, response.content, field)
-
-    def _unwrap(self, response: httpx.Response, content: bytes, field: str) -> Any:
+    def _read(self, response: httpx.Response, field: str, event: bytes | None = None) -> Any:
+        """One field of the response's JSON, or of one `event` of its stream. Raises the error that it holds instead."""
         try:
-            body = json.loads(content)
+            body = json.loads(response.content if event is None else event)
         except ValueError:
             body = None
         body = body if isinstance(body, dict) else {}
@@ -181,15 +176,15 @@ class Bridge:
         if status == httpx.codes.UNAUTHORIZED and self.anonymous:
             message = "The bridge needs a key or token. Give --key, or set A2A_TEMPORAL_KEY."
         if status == httpx.codes.TOO_MANY_REQUESTS:
-            raise Unreachable(message, undelivered=True)
+            raise BridgeUnreachable(message, undelivered=True)
         # In a stream, the status was sent long before the error.
-        reasons = [each.get("reason") for each in error.get("data") or () if isinstance(each, dict)]
+        reasons = [detail.get("reason") for detail in error.get("data") or () if isinstance(detail, dict)]
         if status in _GATEWAY_FAULTS or "UNAVAILABLE" in reasons:
-            raise Unreachable(error.get("message") or f"The bridge at {self.url} is unavailable (HTTP {status}).")
+            raise BridgeUnreachable(error.get("message") or f"The bridge at {self.url} is unavailable (HTTP {status}).")
         raise BridgeError(message, error.get("code"))
 
 
-def _split(url: str) -> tuple[str, str | None]:
+def _split_address(url: str) -> tuple[str, str | None]:
     """The bridge's own address, and the agent's name if the address was an agent's."""
     url = url.strip()
     try:
@@ -204,8 +199,8 @@ def _split(url: str) -> tuple[str, str | None]:
     return found["bridge"], found["agent"]
 
 
-def _frames(chunks: Iterator[bytes]) -> Iterator[dict[bytes, bytes]]:
-    """Server-sent events. Split as bytes: httpx's own lines also break at U+2028, which JSON may hold."""
+def _server_sent_events(chunks: Iterator[bytes]) -> Iterator[dict[bytes, bytes]]:
+    """The fields of each event. Split as bytes: httpx's own lines also break at U+2028, which JSON may hold."""
     fields: dict[bytes, bytes] = {}
     unfinished: list[bytes] = []
     for chunk in chunks:

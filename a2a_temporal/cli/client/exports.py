@@ -21,12 +21,14 @@ from ...protocol.filenames import file_name
 from ...protocol.parts import EXTENSION, Json
 
 FORMAT = 1
-_INDEX, _EVENTS, _ARTIFACTS = "task.json", "events.jsonl", "artifacts"
-_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")  # What looking at a folder leaves in it.
+_INDEX = "task.json"
+_EVENTS = "events.jsonl"
+_ARTIFACTS = "artifacts"
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")  # Files that file managers leave behind.
 
 
 class Damaged(Exception):
-    """Each fault begins with the file that it is in."""
+    """An export fails verification. Each fault begins with the name of the file that it is in."""
 
     def __init__(self, *faults: str) -> None:
         super().__init__("; ".join(faults))
@@ -34,6 +36,8 @@ class Damaged(Exception):
 
 
 class Stored(JsonModel):
+    """One file of an export, as `task.json` lists it."""
+
     file: Annotated[str, Field(pattern=r"^(events\.jsonl|artifacts/[0-9][A-Za-z0-9_.-]*)$")]
     size: int
     sha256: str
@@ -41,6 +45,8 @@ class Stored(JsonModel):
 
 
 class Index(JsonModel):
+    """The content of `task.json`."""
+
     format_version: Literal[1]
     exported_at: Moment
     exported_by: str
@@ -51,6 +57,8 @@ class Index(JsonModel):
 
 
 class Verified(JsonModel):
+    """A summary of an export that passed verification. `sha256` is the digest of `task.json`."""
+
     task_id: str
     state: str
     ended: bool
@@ -102,20 +110,18 @@ def write(journal: DisclosedJournal, folder: Path) -> Verified:
 
 
 def is_free(folder: Path) -> bool:
-    return not folder.exists() or (folder.is_dir() and all(_LITTER.fullmatch(each.name) for each in folder.iterdir()))
+    return not folder.exists() or (folder.is_dir() and all(map(_is_litter, folder.iterdir())))
 
 
 def verify(folder: Path) -> Verified:
-    """Raises `Damaged`."""
+    """Checks every digest, and that the events add up to the task in `task.json`. Raises `Damaged`."""
     written = _read(folder, _INDEX)
     index = _index(written)
     faults = [fault for stored in index.files for fault in _check_file(folder, stored)]
     listed = {stored.file for stored in index.files}
     if _EVENTS not in listed:
         faults.append(f"{_INDEX}: it has no digest for {_EVENTS}")
-    present = (
-        f"{_ARTIFACTS}/{each.name}" for each in folder.glob(f"{_ARTIFACTS}/*") if not _LITTER.fullmatch(each.name)
-    )
+    present = [f"{_ARTIFACTS}/{path.name}" for path in folder.glob(f"{_ARTIFACTS}/*") if not _is_litter(path)]
     faults += [f"{name}: it is not part of the export" for name in sorted(present) if name not in listed]
     try:
         snapshot, entries = _events(_read(folder, _EVENTS))
@@ -134,6 +140,10 @@ def verify(folder: Path) -> Verified:
         artifacts=len(task.artifacts),
         sha256=hashlib.sha256(written).hexdigest(),
     )
+
+
+def _is_litter(path: Path) -> bool:
+    return bool(_LITTER.fullmatch(path.name))
 
 
 def _stored(name: str, body: bytes, artifact_id: str | None = None) -> Stored:
@@ -157,7 +167,8 @@ def _index(written: bytes) -> Index:
         plain = _parse(written)
     except (ValueError, RecursionError) as error:
         raise Damaged(f"{_INDEX}: it is not JSON ({error})") from None
-    if isinstance(plain, dict) and (version := plain.get("formatVersion", FORMAT)) != FORMAT:
+    version = plain.get("formatVersion", FORMAT) if isinstance(plain, dict) else FORMAT
+    if version != FORMAT:
         raise Damaged(f"{_INDEX}: its formatVersion is {version!r:.20}, and this version reads {FORMAT}")
     try:
         return Index.model_validate(plain)
@@ -178,7 +189,8 @@ def _check_file(folder: Path, stored: Stored) -> list[str]:
 
 
 def _events(body: bytes) -> tuple[Task | None, list[Entry]]:
-    snapshot, entries = None, []
+    snapshot = None
+    entries = []
     for number, line in enumerate(body.splitlines(), 1):
         try:
             plain = _parse(line)
@@ -198,7 +210,7 @@ def _refold(entries: list[Entry], snapshot: Task | None) -> Task:
         task = fold(entries, snapshot)
     except BrokenJournal as error:
         raise Damaged(f"{_EVENTS}: {error}") from None
-    # The fold passes over such entries, since Temporal may deliver a batch twice. An export never holds one.
+    # The fold passes over such entries, since Temporal may send_message a batch twice. An export never holds one.
     first = snapshot.sequence + 1 if snapshot else 1
     if len(entries) != task.sequence - first + 1:
         raise Damaged(f"{_EVENTS}: an event is repeated, or comes after the ending")
@@ -208,21 +220,21 @@ def _refold(entries: list[Entry], snapshot: Task | None) -> Task:
 def _disagreements(index: Index, task: Task) -> list[str]:
     try:
         view = task_view(task, full=index.full)
-        made = {key: _stored(_EVENTS, content(each["parts"])).sha256 for key, each in task.artifacts.items()}
+        digests = {key: _stored(_EVENTS, content(item["parts"])).sha256 for key, item in task.artifacts.items()}
         path = _difference(index.task, view, "task")
     except (ValueError, KeyError):
         raise Damaged(f"{_EVENTS}: a message or an artifact in it cannot be decoded") from None
     faults = [f"{_INDEX}: {path.replace(EXTENSION, '(extension)')} is not what the events give"] if path else []
     files = {stored.artifact_id: stored for stored in index.files if stored.file != _EVENTS}
-    faults += [f"{_INDEX}: it lists no file for artifact {key!r:.80}" for key in made if key not in files]
-    return faults + [
-        f"{stored.file}: it is not the artifact that the events give"
-        for stored in index.files
-        if stored.file != _EVENTS and made.get(stored.artifact_id or "") != stored.sha256
-    ]
+    faults += [f"{_INDEX}: it lists no file for artifact {key!r:.80}" for key in digests if key not in files]
+    for stored in index.files:
+        if stored.file != _EVENTS and digests.get(stored.artifact_id or "") != stored.sha256:
+            faults.append(f"{stored.file}: it is not the artifact that the events give")
+    return faults
 
 
 def _difference(stated: object, folded: object, path: str) -> str | None:
+    """The path of the first value that differs, or None."""
     if isinstance(stated, list) and isinstance(folded, list):
         stated, folded = dict(enumerate(stated)), dict(enumerate(folded))
     if not (isinstance(stated, dict) and isinstance(folded, dict)):
@@ -230,6 +242,7 @@ def _difference(stated: object, folded: object, path: str) -> str | None:
     for key in stated | folded:
         if key not in stated or key not in folded:
             return f"{path}.{key}"
-        if found := _difference(stated[key], folded[key], f"{path}.{key}"):
+        found = _difference(stated[key], folded[key], f"{path}.{key}")
+        if found:
             return found
     return None

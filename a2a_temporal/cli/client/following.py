@@ -9,9 +9,9 @@ import typer
 from ...protocol.parts import Json
 from ...protocol.states import ENDINGS, State
 from ..output import note, print_json, say
-from .connection import TASK_NOT_FOUND, UNSUPPORTED_OPERATION, Bridge, BridgeError, Unreachable
+from .connection import TASK_NOT_FOUND, UNSUPPORTED_OPERATION, BridgeClient, BridgeError, BridgeUnreachable
 from .messages import ask_terminal
-from .wording import content, extension, state_of, status_line, status_text
+from .wording import assignee_of, content, extension, state_of, status_line, status_text
 
 _PATIENCE_SECONDS = 120
 _PAUSE_SECONDS = 0.5
@@ -29,48 +29,60 @@ _STATUSES = {
 
 
 class Follower:
-    def __init__(self, bridge: Bridge, agent: str, task_id: str, *, as_json: bool, asks: bool, to_end: bool) -> None:
-        """`asks` puts questions to the terminal. `to_end` outwaits those that it does not, and stalls."""
-        self._bridge, self._agent, self._id = bridge, agent, task_id
-        self._as_json, self._asks, self._to_end = as_json, asks, to_end
+    """Prints a task's progress until a stop: it ends, stalls, or asks a question.
+
+    With `asks`, questions are put to the terminal. With `to_end`, it also waits through stalls and others' questions.
+    """
+
+    def __init__(
+        self, bridge: BridgeClient, agent: str, task_id: str, *, as_json: bool, asks: bool, to_end: bool
+    ) -> None:
+        self._bridge = bridge
+        self._agent = agent
+        self._id = task_id
+        self._as_json = as_json
+        self._asks = asks
+        self._to_end = to_end
         # A retried step replaces what it published, which a pipe cannot take back.
         self._live = sys.stdout.isatty() and not as_json
         self._printed: dict[str, str] = {}
         self._open_artifact: str | None = None
         self._last_line = ""
-        self._settled: set[str] = set()
+        self._handled_questions: set[str] = set()
         self._after = 0
         self._lost_at: float | None = None
 
     def run(self, after: int, *, answered: str | None = None) -> typer.Exit:
         """Prints what follows the entry `after`, then the outcome, and gives the exit status for it."""
         self._after = after
-        self._settled = {answered} if answered else set()
+        self._handled_questions = {answered} if answered else set()
         try:
-            task = self._until_at_rest()
+            task = self._follow_and_answer()
         except KeyboardInterrupt:
             note(f"\nThe task goes on. Follow it with: a2a-temporal show {self._id} --follow")
             return typer.Exit(_INTERRUPTED)
-        self._conclude(task)
+        self._print_outcome(task)
         stalled = extension(task).get("stalled") and state_of(task) not in ENDINGS
         return typer.Exit(_STALLED if stalled else _STATUSES[state_of(task)])
 
-    def _until_at_rest(self) -> Json:
+    def _follow_and_answer(self) -> Json:
         while True:
-            task = self._next_stop()
+            task = self._listen_and_resume()
             question = extension(task).get("question")
             if state_of(task) in ENDINGS or not question or extension(task).get("stalled"):
                 return task
-            self._report(task)
-            if not (self._is_mine(question) and self._answer(task)) and not self._to_end:
+            self._print_status(task)
+            answered = self._answer(task) if self._may_answer(question) else False
+            if not answered and not self._to_end:
                 return task
-            self._settled.add(question["id"])
+            self._handled_questions.add(question["id"])
 
-    def _is_mine(self, question: Json) -> bool:
+    def _may_answer(self, question: Json) -> bool:
         """An owner never answers an assigned question, except on an open bridge."""
         return self._asks and (self._bridge.anonymous or "assignee" not in question)
 
     def _answer(self, task: Json) -> bool:
+        """Asks at the terminal. False if its input has ended, and then nothing more is asked."""
         try:
             answered = ask_terminal(self._bridge, self._agent, task)
         except BridgeError as error:
@@ -81,12 +93,13 @@ class Follower:
         self._asks = answered is not None
         return self._asks
 
-    def _next_stop(self) -> Json:
+    def _listen_and_resume(self) -> Json:
         while True:
             try:
-                if task := self._listen():
+                task = self._listen()
+                if task:
                     return task
-            except Unreachable as error:
+            except BridgeUnreachable as error:
                 if self._lost_at is None:
                     self._lost_at = time.monotonic()
                     self._end_line()
@@ -100,8 +113,10 @@ class Follower:
         try:
             with contextlib.closing(self._bridge.events(self._agent, self._id, self._after)) as events:
                 for sequence, event in events:
-                    self._after, self._lost_at = sequence, None
-                    if chunk := event.get("artifactUpdate"):
+                    self._after = sequence
+                    self._lost_at = None
+                    if "artifactUpdate" in event:
+                        chunk = event["artifactUpdate"]
                         self._show_chunk(chunk["artifact"], append=chunk.get("append", False))
                         continue
                     update = event.get("statusUpdate") or event["task"]
@@ -109,10 +124,12 @@ class Follower:
                         if artifact["artifactId"] not in self._printed:
                             self._show_chunk(artifact, append=False)
                     if "statusUpdate" in event or not self._last_line:
-                        self._report(update)
-                    # A replay passes questions that are closed by now, so the task itself has the last word.
-                    if self._stops(update) and _halt(task := self._get()) == _halt(update):
-                        return task
+                        self._print_status(update)
+                    if self._is_stop(update):
+                        # Earlier events may show a question that has since closed, so the current task decides.
+                        task = self._get()
+                        if _stop_reason(task) == _stop_reason(update):
+                            return task
         except BridgeError as error:
             if error.code == UNSUPPORTED_OPERATION:  # It has ended, and no event is left to send.
                 return self._get()
@@ -121,22 +138,25 @@ class Follower:
             raise
         return None
 
-    def _stops(self, task: Json) -> bool:
-        ours = extension(task)
+    def _is_stop(self, task: Json) -> bool:
+        details = extension(task)
         if state_of(task) in ENDINGS:
             return True
-        if ours.get("stalled"):
+        if details.get("stalled"):
             return not self._to_end
-        return "question" in ours and ours["question"]["id"] not in self._settled
+        return "question" in details and details["question"]["id"] not in self._handled_questions
 
     def _get(self) -> Json:
         return self._bridge.call(self._agent, "GetTask", {"id": self._id})
 
-    def _report(self, task: Json) -> None:
+    def _print_status(self, task: Json) -> None:
         question = extension(task).get("question")
-        if state_of(task) in ENDINGS or (question and question["id"] in self._settled and not self._last_line):
+        if state_of(task) in ENDINGS or (
+            question and question["id"] in self._handled_questions and not self._last_line
+        ):
             return
-        if (line := status_line(task)) != self._last_line:
+        line = status_line(task)
+        if line != self._last_line:
             self._end_line()
             note(line)
             self._last_line = line
@@ -144,7 +164,8 @@ class Follower:
     def _show_chunk(self, artifact: Json, *, append: bool) -> None:
         if not self._live:
             return
-        key, text = artifact["artifactId"], content(artifact["parts"])
+        key = artifact["artifactId"]
+        text = content(artifact["parts"])
         if not append or key != self._open_artifact or "text" not in artifact["parts"][0]:
             self._end_line()
         replaced = "" if append else self._printed.pop(key, "")
@@ -159,28 +180,28 @@ class Follower:
             say("")
         self._open_artifact = None
 
-    def _conclude(self, task: Json) -> None:
+    def _print_outcome(self, task: Json) -> None:
         self._end_line()
-        state, ours = state_of(task), extension(task)
+        details = extension(task)
         if self._as_json:
             print_json(task)
             return
         for artifact in task.get("artifacts", ()):
-            if (text := content(artifact["parts"])) != self._printed.get(artifact["artifactId"]):
+            text = content(artifact["parts"])
+            if text != self._printed.get(artifact["artifactId"]):
                 say(text.removesuffix("\n"))
-        if state is State.COMPLETED:
-            if text := status_text(task):
-                say(text)
+        if state_of(task) is State.COMPLETED:
+            if status_text(task):
+                say(status_text(task))
             note("completed")
-        elif state in ENDINGS:
-            note("\n".join(filter(None, [status_line(task), ours.get("failure", {}).get("text")])))
-        elif ours.get("stalled"):
+        elif state_of(task) in ENDINGS:
+            note("\n".join(filter(None, [status_line(task), details.get("failure", {}).get("text")])))
+        elif details.get("stalled"):
             note("The agent's code raised an error. The task is kept, and goes on once a fixed worker is deployed.")
         else:
-            who = f"A holder of '{role}' answers" if (role := ours["question"].get("assignee")) else "Answer"
-            note(f"{who} with: a2a-temporal answer {self._id} --question {ours['question']['id']} ANSWER")
+            who = f"A holder of '{assignee_of(task)}' answers" if assignee_of(task) else "Answer"
+            note(f"{who} with: a2a-temporal answer {self._id} --question {details['question']['id']} ANSWER")
 
 
-def _halt(task: Json) -> tuple[State, str | None, bool]:
-    ours = extension(task)
-    return state_of(task), ours.get("question", {}).get("id"), "stalled" in ours
+def _stop_reason(task: Json) -> tuple[State, str | None, bool]:
+    return state_of(task), extension(task).get("question", {}).get("id"), "stalled" in extension(task)

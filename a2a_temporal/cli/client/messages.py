@@ -9,50 +9,51 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-import typer
+from typer import BadParameter
 
 from ...protocol.parts import EXTENSION, Json, Part
 from ..output import note, one_line
-from .connection import CONTENT_TYPE_NOT_SUPPORTED, INVALID_PARAMS, Bridge, BridgeError, Unreachable
+from .connection import CONTENT_TYPE_NOT_SUPPORTED, INVALID_PARAMS, BridgeClient, BridgeError, BridgeUnreachable
 from .wording import expected, extension
 
 
 def parts_of(text: str | None, data: str | None, files: list[Path] | None) -> list[Part]:
     if text == data == "-":
-        raise typer.BadParameter("only one of TEXT and --data can come from standard input.")
+        raise BadParameter("only one of TEXT and --data can come from standard input.")
     parts: list[Part] = []
     if text is not None:
         parts.append({"text": _piped_text() if text == "-" else text})
     if data is not None:
-        parts.append({"data": _json(data)})
+        parts.append({"data": _read_json(data)})
     for path in files or ():
         kind, compression = mimetypes.guess_type(path.name)
         media_type = kind if kind and not compression else "application/octet-stream"
-        parts.append(
-            {"raw": base64.b64encode(path.read_bytes()).decode(), "filename": path.name, "mediaType": media_type}
-        )
+        raw = base64.b64encode(path.read_bytes()).decode()
+        parts.append({"raw": raw, "filename": path.name, "mediaType": media_type})
     return parts
 
 
-def deliver(bridge: Bridge, agent: str, parts: list[Part], message_id: str | None = None, **fields: Any) -> Json:
+def send_message(
+    bridge: BridgeClient, agent: str, parts: list[Part], message_id: str | None = None, **fields: Any
+) -> Json:
     """Returns once the bridge has the message. It is never sent twice unasked: the bridge may not deduplicate."""
     message_id = message_id or str(uuid.uuid4())
     message = {"messageId": message_id, "role": "ROLE_USER", "parts": parts}
     message |= {name: value for name, value in fields.items() if value}
     try:
         return bridge.call(agent, "SendMessage", {"message": message, "configuration": {"returnImmediately": True}})
-    except Unreachable as error:
+    except BridgeUnreachable as error:
         if error.undelivered:
             raise
         question = fields.get("metadata", {}).get(EXTENSION, {}).get("questionId")
         option = f"--question {question}" if question else f"--message-id {message_id}"
-        raise Unreachable(f"{error} The message may have arrived. To repeat it safely, add {option}.") from None
+        raise BridgeUnreachable(f"{error} The message may have arrived. To repeat it safely, add {option}.") from None
 
 
-def reply(bridge: Bridge, agent: str, task_id: str, question_id: str, parts: list[Part]) -> Json:
+def reply(bridge: BridgeClient, agent: str, task_id: str, question_id: str, parts: list[Part]) -> Json:
     """Names the question, so that the answer cannot land on a later one."""
     named = {EXTENSION: {"questionId": question_id}}
-    task: Json = deliver(bridge, agent, parts, taskId=task_id, metadata=named)["task"]
+    task: Json = send_message(bridge, agent, parts, taskId=task_id, metadata=named)["task"]
     if extension(task).get("queued"):
         note("No worker has taken the answer yet. It is kept, and counts if it is valid and the first.")
     return task
@@ -62,10 +63,10 @@ def _piped_text() -> str:
     try:
         return sys.stdin.buffer.read().decode("utf-8-sig").removesuffix("\n").removesuffix("\r")
     except UnicodeDecodeError:
-        raise typer.BadParameter("standard input is not UTF-8 text. Attach it with --file.") from None
+        raise BadParameter("standard input is not UTF-8 text. Attach it with --file.") from None
 
 
-def _json(data: str) -> Any:
+def _read_json(data: str) -> Any:
     try:
         source: str | bytes = data
         if data == "-" or data.startswith("@"):
@@ -73,20 +74,18 @@ def _json(data: str) -> Any:
         value = json.loads(source)
         json.dumps(value, allow_nan=False)
     except OSError as error:
-        raise typer.BadParameter(f"cannot read {data[1:]}: {error.strerror}.", param_hint="--data") from None
+        raise BadParameter(f"cannot read {data[1:]}: {error.strerror}.", param_hint="--data") from None
     except (ValueError, RecursionError) as error:
-        raise typer.BadParameter(
-            f"it is not JSON: {error}. To read a file, write @FILE.", param_hint="--data"
-        ) from None
+        raise BadParameter(f"it is not JSON: {error}. To read a file, write @FILE.", param_hint="--data") from None
     return value
 
 
-def ask_terminal(bridge: Bridge, agent: str, task: Json) -> Json | None:
+def ask_terminal(bridge: BridgeClient, agent: str, task: Json) -> Json | None:
     """Asks until the task takes an answer, and returns it as it then stands. None at the end of the input."""
     question = extension(task)["question"]
     while True:
         try:
-            parts = _read(task, question.get("schema") or {})
+            parts = _read_answer(task, question.get("schema") or {})
         except EOFError:
             note("")
             return None
@@ -98,14 +97,14 @@ def ask_terminal(bridge: Bridge, agent: str, task: Json) -> Json | None:
             note(str(error))
 
 
-def _read(task: Json, schema: Json) -> list[Part]:
-    if "escalation" in extension(task):
-        return [{"text": _line("Decision", 'retry, fail, or JSON such as {"action": "result", "result": 1}')}]
+def _read_answer(task: Json, schema: Json) -> list[Part]:
+    if "escalation" in extension(task):  # A failed step waits for an operator's decision.
+        return [{"text": _read_line("Decision", 'retry, fail, or JSON such as {"action": "result", "result": 1}')}]
     if task["status"]["state"] == "TASK_STATE_AUTH_REQUIRED":
-        _line("Press Enter once you have authorized", "", optional=True)
+        _read_line("Press Enter once you have authorized", "", optional=True)
         return [{"text": "done"}]
     if not schema.get("properties"):
-        return [{"text": _line("Answer", expected(schema))}]
+        return [{"text": _read_line("Answer", expected(schema))}]
     data: Json = {}
     required = schema.get("required", [])
     # Temporal's converter sorts the keys of `properties`, so only `required` still has the model's own order.
@@ -113,14 +112,15 @@ def _read(task: Json, schema: Json) -> list[Part]:
         optional = name not in required
         field = _resolved(schema["properties"].get(name, {}), schema)
         hint = ", ".join(filter(None, [expected(field), "optional" if optional else ""]))
-        if typed := _line(name, hint, optional=optional):
+        typed = _read_line(name, hint, optional=optional)
+        if typed:
             data[name] = _value(typed, field)
     return [{"data": data}]
 
 
 def _resolved(field: Json, schema: Json) -> Json:
     """Sees through `X | None` and through references to the schema's own definitions."""
-    choices = [each for each in field.get("anyOf", ()) if each.get("type") != "null"]
+    choices = [choice for choice in field.get("anyOf", ()) if choice.get("type") != "null"]
     field = choices[0] if len(choices) == 1 else field
     definition: Json = schema.get("$defs", {}).get(field.get("$ref", "").rpartition("/")[2], field)
     return definition
@@ -133,11 +133,12 @@ def _value(typed: str, field: Json) -> Any:
     return typed
 
 
-def _line(label: str, hint: str, *, optional: bool = False) -> str:
-    """A stray Enter is not an answer."""
+def _read_line(label: str, hint: str, *, optional: bool = False) -> str:
+    """Prompts for one line, again if it is empty and not optional. Raises `EOFError` at the end of the input."""
     while True:
         note(one_line(f"{label} ({hint}):" if hint else f"{label}:"), end=" ")
-        if not (line := sys.stdin.readline()):
+        line = sys.stdin.readline()
+        if not line:
             raise EOFError
         if line.strip() or optional:
             return line.strip()

@@ -10,14 +10,22 @@ from ...journal.model import JsonModel
 from ...journal.records.lineage import RELATIONS, LineageNode
 from ...protocol.parts import Json
 from ..output import one_line
-from .connection import TASK_NOT_FOUND, Bridge, BridgeError
+from .connection import TASK_NOT_FOUND, BridgeClient, BridgeError
 
-R = TypeVar("R", bound=JsonModel)
+RecordT = TypeVar("RecordT", bound=JsonModel)
 
 _SECONDS = 600  # A report reads thousands of histories before its first byte.
+_ATTESTED = {
+    "summary": "Summary",
+    "verification": "Verification",
+    "checksMade": "Checks made",
+    "checksNotMade": "Checks not made",
+    "nextAction": "Next action",
+    "sideEffects": "Side effects begun",
+}
 
 
-def fetch(bridge: Bridge, path: str, kind: type[R], params: dict[str, str] | None = None) -> R:
+def fetch(bridge: BridgeClient, path: str, kind: type[RecordT], params: dict[str, str] | None = None) -> RecordT:
     name = path.rpartition("/")[2]
     try:
         return kind.model_validate(bridge.get(f"/records/{path}", name, params=params, timeout=_SECONDS))
@@ -25,7 +33,7 @@ def fetch(bridge: Bridge, path: str, kind: type[R], params: dict[str, str] | Non
         raise BridgeError(f"This version cannot read the bridge's {name}. Use the bridge's version.") from None
 
 
-def of_task(bridge: Bridge, task_id: str, name: str, kind: type[R]) -> R:
+def of_task(bridge: BridgeClient, task_id: str, name: str, kind: type[RecordT]) -> RecordT:
     task_id = task_id.strip().lower()
     if not task_id.replace("-", "").isalnum():
         raise BridgeError(f"{task_id} is not a task id.", TASK_NOT_FOUND)
@@ -37,25 +45,12 @@ def of_task(bridge: Bridge, task_id: str, name: str, kind: type[R]) -> R:
         raise BridgeError(f"Task {task_id} was not found, or you may not see it.", TASK_NOT_FOUND) from None
 
 
-_ATTESTED = {
-    "summary": "Summary",
-    "verification": "Verification",
-    "checksMade": "Checks made",
-    "checksNotMade": "Checks not made",
-    "nextAction": "Next action",
-    "sideEffects": "Side effects begun",
-}
-
-
-def lineage_of(bridge: Bridge, task_id: str) -> LineageNode:
-    return of_task(bridge, task_id, "lineage", LineageNode)
-
-
-def record_rows(receipt: Json | None, tree: LineageNode) -> Iterator[tuple[str, str]]:
+def record_rows(receipt: Json, tree: LineageNode) -> Iterator[tuple[str, str]]:
     for key, label in _ATTESTED.items():
-        if value := (receipt or {}).get(key):
+        value = receipt.get(key)
+        if value:
             yield label, value if isinstance(value, str) else "\n".join(map(one_line, value))
-    for artifact in (receipt or {}).get("artifacts", ()):
+    for artifact in receipt.get("artifacts", ()):
         yield f"SHA-256 {one_line(artifact['artifactId'], 24)}", artifact["sha256"]
     if tree.links:
         yield "Lineage", "\n".join(["this task", *_branches(tree, "")])
@@ -71,6 +66,6 @@ def _branches(node: LineageNode, indent: str) -> Iterator[str]:
 
 
 def _label(node: LineageNode) -> str:
-    standing = node.state or ("no reply" if node.remote else "not available here")
-    words = [node.relation and RELATIONS[node.relation], node.remote or node.agent, node.id, f"({standing})"]
+    state = node.state or ("no reply" if node.remote else "not available here")
+    words = [RELATIONS[node.relation] if node.relation else None, node.remote or node.agent, node.id, f"({state})"]
     return one_line(" ".join(filter(None, [*words, "repeated" if node.repeated else None])), 200)

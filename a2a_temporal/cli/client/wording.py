@@ -1,4 +1,4 @@
-"""A task in words."""
+"""Reads a task's JSON, and describes it in text for the terminal."""
 
 import json
 from datetime import datetime
@@ -13,20 +13,24 @@ def state_of(task: Json) -> State:
 
 
 def extension(task: Json) -> Json:
-    """Of a task or a status update."""
-    ours: Json = task.get("metadata", {}).get(EXTENSION, {})
-    return ours
+    """What our extension adds to the metadata of a task or a status update."""
+    details: Json = task.get("metadata", {}).get(EXTENSION, {})
+    return details
 
 
-def standing(task: Json) -> str:
-    """The state, with whatever qualifies it."""
-    ours = extension(task)
+def assignee_of(task: Json) -> str:
+    """The role that the open question is assigned to. Empty if there is no question, or it is for the owner."""
+    return extension(task).get("question", {}).get("assignee") or ""
+
+
+def state_label(task: Json) -> str:
+    """The state, and notes on it, as in `working (stalled, flagged)`."""
     marks = {"stalled": "stalled", "queued": "queued", "flagged": "flagged"}
     if state_of(task) is not State.CANCELED:
         marks["cancelRequested"] = "cancel requested"
-    notes = [word for key, word in marks.items() if ours.get(key)]
-    if assignee := ours.get("question", {}).get("assignee"):
-        notes.insert(0, f"for {one_line(assignee)}")
+    notes = [word for key, word in marks.items() if extension(task).get(key)]
+    if assignee_of(task):
+        notes.insert(0, f"for {one_line(assignee_of(task))}")
     return f"{state_of(task)} ({', '.join(notes)})" if notes else str(state_of(task))
 
 
@@ -35,14 +39,14 @@ def status_text(task: Json) -> str:
 
 
 def status_line(task: Json) -> str:
-    ours = extension(task)
-    progress = ours.get("progress", {}) if state_of(task) is State.WORKING else {}
-    details = [progress["step"]] if "step" in progress else []
-    details += [f"{progress['percent']:.0f}%"] if "percent" in progress else []
-    details += [delegation(each) for each in ours.get("delegations", ()) if state_of(task) is State.WORKING]
-    text = " ".join(filter(None, [status_text(task), f"[{', '.join(details)}]" if details else ""]))
+    details = extension(task) if state_of(task) is State.WORKING else {}
+    progress = details.get("progress", {})
+    notes = [progress["step"]] if "step" in progress else []
+    notes += [f"{progress['percent']:.0f}%"] if "percent" in progress else []
+    notes += map(delegation, details.get("delegations", ()))
+    text = " ".join(filter(None, [status_text(task), f"[{', '.join(notes)}]" if notes else ""]))
     # Later lines are indented, so that none can pass for a status of its own.
-    return f"{standing(task)}: {text}".replace("\n", "\n  ") if text else standing(task)
+    return f"{state_label(task)}: {text}".replace("\n", "\n  ") if text else state_label(task)
 
 
 def delegation(call: Json) -> str:
@@ -50,7 +54,7 @@ def delegation(call: Json) -> str:
 
 
 def content(parts: list[Part], separator: str = "") -> str:
-    """Text chunks run on. Data and files take lines of their own."""
+    """Parts as text. Adjacent text parts are joined by `separator`; data and files take lines of their own."""
     pieces: list[str] = []
     for before, part in zip([None, *parts], parts, strict=False):
         if before:

@@ -1,10 +1,10 @@
-"""`check`: is this address a sound A2A agent?"""
+"""`check`: reports whether an address is a working A2A agent."""
 
 import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, BadParameter, Exit, Option
 
 from ..output import one_line, print_json, say
 from .options import AsJson, Config
@@ -17,13 +17,13 @@ _SIGNATURES = {"unverified": "present, not verified (give --card-key)"}
 
 
 def check(
-    url: Annotated[str, typer.Argument(metavar="URL", help="An agent's address, its card's, or a remote's name.")],
+    url: Annotated[str, Argument(metavar="URL", help="An agent's address, its card's, or a remote's name.")],
     config: Config = None,
     # Not read from the environment: the key there is for the team's bridge, and URL may be anyone's.
-    token: Annotated[str | None, typer.Option("--token", metavar="TOKEN", help="A bearer token for it.")] = None,
+    token: Annotated[str | None, Option("--token", metavar="TOKEN", help="A bearer token for it.")] = None,
     card_key: Annotated[
         Path | None,
-        typer.Option("--card-key", exists=True, dir_okay=False, help="The public key that must have signed the card."),
+        Option("--card-key", exists=True, dir_okay=False, help="The public key that must have signed the card."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -35,7 +35,7 @@ def check(
         print_json(report.model_dump())
     else:
         _print(report)
-    raise typer.Exit(0 if report.ok else 1)
+    raise Exit(0 if report.ok else 1)
 
 
 def _remote(url: str, config: Path | None, options: dict[str, Any]) -> "Remote":
@@ -50,21 +50,19 @@ def _remote(url: str, config: Path | None, options: dict[str, Any]) -> "Remote":
         try:
             settings = Settings.load(config)
         except SettingsError as error:
-            raise typer.BadParameter(str(error), param_hint="--config") from None
+            raise BadParameter(str(error), param_hint="--config") from None
         known = {**settings.remotes, **settings.proxies}
         if url not in known:
             names = f" ({', '.join(known)})" if known else ""
-            raise typer.BadParameter(
-                f"give an address that begins with http:// or https://, or a remote{names} of --config",
-                param_hint="URL",
-            )
+            advice = f"give an address that begins with http:// or https://, or a remote{names} of --config"
+            raise BadParameter(advice, param_hint="URL")
         values = {name: getattr(known[url], name) for name in Remote.model_fields}
     try:
         return Remote(**values | {name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
         hint = {"url": "URL", "bearer_token": "--token"}.get("".join(map(str, first["loc"])))
-        raise typer.BadParameter(first["msg"].removeprefix("Value error, "), param_hint=hint) from None
+        raise BadParameter(first["msg"].removeprefix("Value error, "), param_hint=hint) from None
 
 
 def _print(report: "CheckReport") -> None:
@@ -72,14 +70,14 @@ def _print(report: "CheckReport") -> None:
         ("Card", report.card_url),
         ("Agent", report.name),
         ("Skills", ", ".join(report.skills)),
-        ("Dialect", report.dialect and f"A2A {report.dialect}"),
-        ("Signature", report.signature and _SIGNATURES.get(report.signature, report.signature)),
+        ("Dialect", f"A2A {report.dialect}" if report.dialect else None),
+        ("Signature", _SIGNATURES.get(report.signature or "", report.signature)),
     ]
     if report.endpoints:
         rows += [("Streams", "yes" if report.streams else "no"), ("Dedupes", "yes" if report.dedupes else "no")]
-    for each in report.endpoints:
-        state = "reachable" if each.reachable else "not reachable"
-        rows.append(("Endpoint", f"{each.url} ({each.binding} {each.declared}): {state}"))
+    for endpoint in report.endpoints:
+        state = "reachable" if endpoint.reachable else "not reachable"
+        rows.append(("Endpoint", f"{endpoint.url} ({endpoint.binding} {endpoint.declared}): {state}"))
     rows += [("Warning", text) for text in report.warnings] + [("Error", text) for text in report.errors]
     for label, text in [*rows, ("Result", "passed" if report.ok else "failed")]:
         if text:

@@ -1,20 +1,28 @@
 """The options that several commands share, and the settings that they add up to."""
 
-import enum
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
+from typer import Argument, Option
 
 from ..runtime.running import CommandError
 
+if TYPE_CHECKING:
+    from ...settings import Settings
+
 DEFAULT_URL = "http://127.0.0.1:8000"
 
-Url = Annotated[str, typer.Option("--url", envvar="A2A_TEMPORAL_URL", metavar="URL", help="The bridge's address.")]
+
+def port_option(help_text: str) -> Any:
+    return Option(min=0, max=65535, metavar="PORT", help=help_text)
+
+
+# For the commands that talk to a bridge.
+Url = Annotated[str, Option("--url", envvar="A2A_TEMPORAL_URL", metavar="URL", help="The bridge's address.")]
 Key = Annotated[
     str | None,
-    typer.Option(
+    Option(
         "--key",
         "--api-key",
         "--token",
@@ -23,60 +31,41 @@ Key = Annotated[
         help="Your API key or bearer token.",
     ),
 ]
-Agent = Annotated[
-    str | None, typer.Option("--agent", "-a", metavar="NAME", help="The agent, where it cannot be worked out.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
-Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. The task keeps it on record.")]
+Agent = Annotated[str | None, Option("--agent", "-a", metavar="NAME", help="The agent, where it cannot be worked out.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+TaskId = Annotated[str, Argument(metavar="TASK", help="The task's id.")]
+Reason = Annotated[str, Option("--reason", metavar="TEXT", help="Why. The task keeps it on record.")]
 Data = Annotated[
     str | None,
-    typer.Option("--data", "-d", metavar="JSON", help="A data part: JSON, @FILE, or - for standard input."),
+    Option("--data", "-d", metavar="JSON", help="A data part: JSON, @FILE, or - for standard input."),
 ]
 Files = Annotated[
     list[Path] | None,
-    typer.Option(
-        "--file", "-f", exists=True, dir_okay=False, metavar="FILE", help="A file to attach. May be repeated."
-    ),
+    Option("--file", "-f", exists=True, dir_okay=False, metavar="FILE", help="A file to attach. May be repeated."),
 ]
 
 
-if TYPE_CHECKING:
-    from ...settings import Settings
-
-
-class Level(enum.StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-
-class Format(enum.StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
+# For the commands that run a worker or a bridge.
 Targets = Annotated[
-    list[str] | None, typer.Argument(metavar="[TARGET]...", help="Module names or .py files.", show_default=False)
+    list[str] | None, Argument(metavar="[TARGET]...", help="Module names or .py files.", show_default=False)
 ]
 Config = Annotated[
-    Path | None, typer.Option("--config", envvar="A2A_TEMPORAL_CONFIG", metavar="FILE", help="The settings, in TOML.")
+    Path | None, Option("--config", envvar="A2A_TEMPORAL_CONFIG", metavar="FILE", help="The settings, in TOML.")
 ]
-TaskQueue = Annotated[str | None, typer.Option("--task-queue", metavar="NAME", help="Overrides task_queue.")]
-Remotes = Annotated[
-    list[str] | None, typer.Option("--remote", metavar="NAME=URL", help="An agent that workflows may call.")
-]
+TaskQueue = Annotated[str | None, Option("--task-queue", metavar="NAME", help="Overrides task_queue.")]
+Remotes = Annotated[list[str] | None, Option("--remote", metavar="NAME=URL", help="An agent that workflows may call.")]
 Proxies = Annotated[
-    list[str] | None, typer.Option("--proxy", metavar="NAME=URL", help="A remote agent to serve as a durable one.")
+    list[str] | None, Option("--proxy", metavar="NAME=URL", help="A remote agent to serve as a durable one.")
 ]
-Host = Annotated[str, typer.Option("--host", metavar="ADDRESS", help="Where the bridge listens.")]
-Port = Annotated[int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="0 picks a free one.")]
+Host = Annotated[str, Option("--host", metavar="ADDRESS", help="Where the bridge listens.")]
+Port = Annotated[int, port_option("0 picks a free one.")]
 AllowAnonymous = Annotated[
-    bool, typer.Option("--allow-anonymous", help="Listen beyond loopback although no callers are configured.")
+    bool, Option("--allow-anonymous", help="Listen beyond loopback although no callers are configured.")
 ]
-LogLevel = Annotated[Level, typer.Option("--log-level", case_sensitive=False, help="The least that is logged.")]
-LogFormat = Annotated[Format, typer.Option("--log-format", case_sensitive=False, help="json: one object a line.")]
+_Level = Literal["debug", "info", "warning", "error"]
+_Format = Literal["text", "json"]
+LogLevel = Annotated[_Level, Option("--log-level", case_sensitive=False, help="The least that is logged.")]
+LogFormat = Annotated[_Format, Option("--log-format", case_sensitive=False, help="json: one object a line.")]
 
 
 def settings_from(

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
-from ..runtime.running import CommandError, StopRequest, run, say
+from ..output import say
+from ..runtime.running import CommandError, StopRequest, run
 from . import options
 
 
@@ -30,15 +31,11 @@ def dev(
     host: options.Host = "127.0.0.1",
     port: options.Port = 8000,
     allow_anonymous: options.AllowAnonymous = False,
-    data_dir: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the state is kept.")] = Path(".a2a-temporal"),
-    temporal_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Default: 7233, or a free one if it is taken.")
-    ] = None,
-    ui_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Default: 8233, or a free one if it is taken.")
-    ] = None,
-    log_level: options.LogLevel = options.Level.INFO,
-    log_format: options.LogFormat = options.Format.TEXT,
+    data_dir: Annotated[Path, Option(metavar="FOLDER", help="Where the state is kept.")] = Path(".a2a-temporal"),
+    temporal_port: Annotated[int | None, options.port_option("Default: 7233, or a free one if it is taken.")] = None,
+    ui_port: Annotated[int | None, options.port_option("Default: 8233, or a free one if it is taken.")] = None,
+    log_level: options.LogLevel = "info",
+    log_format: options.LogFormat = "text",
 ) -> None:
     """Run Temporal, its UI, a worker and a bridge together. With no TARGET, serve the bundled example."""
 
@@ -48,8 +45,8 @@ def dev(
 
         served = load_targets(targets or ())
         settings = options.settings_from(config, task_queue, remote, proxy)
-        places = DevOptions(data_dir.expanduser().absolute(), host, port, allow_anonymous, temporal_port, ui_port)
-        await develop(served if targets or names_agents(settings) else None, settings, places, stop)
+        dev_options = DevOptions(data_dir.expanduser().absolute(), host, port, allow_anonymous, temporal_port, ui_port)
+        await develop(served if targets or names_agents(settings) else None, settings, dev_options, stop)
 
     run(command, log_level, log_format)
 
@@ -61,20 +58,18 @@ def worker(
     remote: options.Remotes = None,
     proxy: options.Proxies = None,
     grace: Annotated[
-        float, typer.Option(min=0, max=86_400, metavar="SECONDS", help="How long activities may run on after SIGTERM.")
+        float, Option(min=0, max=86_400, metavar="SECONDS", help="How long activities may run on after SIGTERM.")
     ] = 20,
-    metrics_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Serve Prometheus metrics. 0 picks a free one.")
-    ] = None,
-    metrics_host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where they are served.")] = "127.0.0.1",
-    log_level: options.LogLevel = options.Level.INFO,
-    log_format: options.LogFormat = options.Format.TEXT,
+    metrics_port: Annotated[int | None, options.port_option("Serve Prometheus metrics. 0 picks a free one.")] = None,
+    metrics_host: Annotated[str, Option(metavar="ADDRESS", help="Where they are served.")] = "127.0.0.1",
+    log_level: options.LogLevel = "info",
+    log_format: options.LogFormat = "text",
 ) -> None:
     """Run the workflows and activities of each TARGET."""
 
     async def command(stop: StopRequest) -> None:
         from ..runtime.connecting import Connection, team_converter
-        from ..runtime.serving import polling
+        from ..runtime.serving import polling, serve_metrics
         from ..runtime.targets import load_targets, names_agents
 
         served = load_targets(targets or ())
@@ -82,7 +77,7 @@ def worker(
         if not targets and not names_agents(settings):
             raise CommandError("There is nothing to run. Give a TARGET, such as agents.py, or --proxy NAME=URL.")
         if metrics_port is not None:
-            _serve_metrics(metrics_host, metrics_port)
+            serve_metrics(metrics_host, metrics_port)
         connection = Connection(settings, await team_converter(settings))
         client = await connection.open_when_reachable()
         async with polling(client, connection.plugin, settings, served, grace=grace) as queue:
@@ -91,17 +86,6 @@ def worker(
             say("Draining")
 
     run(command, log_level, log_format)
-
-
-def _serve_metrics(host: str, port: int) -> None:
-    from prometheus_client import start_http_server
-
-    try:
-        server, _ = start_http_server(port, host)
-    except OSError as error:
-        reason = error.strerror or error
-        raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Give another --metrics-port.") from None
-    say(f"Metrics on http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics")
 
 
 def bridge(
@@ -113,8 +97,8 @@ def bridge(
     host: options.Host = "127.0.0.1",
     port: options.Port = 8000,
     allow_anonymous: options.AllowAnonymous = False,
-    log_level: options.LogLevel = options.Level.INFO,
-    log_format: options.LogFormat = options.Format.TEXT,
+    log_level: options.LogLevel = "info",
+    log_format: options.LogFormat = "text",
 ) -> None:
     """Serve the agents of each TARGET over A2A."""
 

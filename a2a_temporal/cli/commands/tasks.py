@@ -6,21 +6,23 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter, Option
 
+from ...journal.records.lineage import LineageNode
 from ...protocol.parts import Json
 from ...protocol.states import State
 from ..client.connection import UNSUPPORTED_OPERATION, BridgeError, connect
 from ..client.following import Follower
-from ..client.messages import ask_terminal, deliver, parts_of, reply
-from ..client.records import lineage_of, record_rows
+from ..client.messages import ask_terminal, parts_of, reply, send_message
+from ..client.records import of_task, record_rows
 from ..client.wording import (
+    assignee_of,
     content,
     delegation,
     expected,
     extension,
     local_time,
-    standing,
+    state_label,
     state_of,
     status_line,
     status_text,
@@ -28,17 +30,19 @@ from ..client.wording import (
 from ..output import note, one_line, print_json, print_table, say
 from .options import DEFAULT_URL, Agent, AsJson, Data, Files, Key, Reason, TaskId, Url
 
+_MESSAGE_WIDTH = 24
+
 
 def send(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[AGENT] [TEXT]", help="The agent, if there are several, and the text (- to pipe it)."),
+        Argument(metavar="[AGENT] [TEXT]", help="The agent, if there are several, and the text (- to pipe it)."),
     ] = None,
     data: Data = None,
     files: Files = None,
     wait: Annotated[
         bool | None,
-        typer.Option(
+        Option(
             "--wait/--no-wait",
             show_default=False,
             help="Stay until the task ends, or only print its id. Default: stay until it ends or waits for someone.",
@@ -46,19 +50,17 @@ def send(
     ] = None,
     ask: Annotated[
         bool | None,
-        typer.Option(
-            "--ask/--no-ask", show_default=False, help="Read answers from standard input. Default: at a terminal."
-        ),
+        Option("--ask/--no-ask", show_default=False, help="Read answers from standard input. Default: at a terminal."),
     ] = None,
-    context: Annotated[str | None, typer.Option(metavar="ID", help="The context that the task belongs to.")] = None,
+    context: Annotated[str | None, Option(metavar="ID", help="The context that the task belongs to.")] = None,
     parents: Annotated[
-        list[str] | None, typer.Option("--depends-on", metavar="TASK", help="A task that this one builds on.")
+        list[str] | None, Option("--depends-on", metavar="TASK", help="A task that this one builds on.")
     ] = None,
     task_id: Annotated[
-        str | None, typer.Option("--task", metavar="TASK", help="Send to a running task that waits for a message.")
+        str | None, Option("--task", metavar="TASK", help="Send to a running task that waits for a message.")
     ] = None,
     message_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="The same id and content again find the same task.")
+        str | None, Option(metavar="ID", help="The same id and content again find the same task.")
     ] = None,
     agent: Agent = None,
     url: Url = DEFAULT_URL,
@@ -71,18 +73,22 @@ def send(
         if words and not bridge.agent and words[0] in bridge.served() and (words[1:] or data is not None or files):
             bridge.agent = words.pop(0)
         if len(words) > 1:
-            raise typer.BadParameter(f"put the text in quotes, after one of the agents: {', '.join(bridge.served())}.")
-        if not (parts := parts_of(words[0] if words else None, data, files)):
-            raise typer.BadParameter("give TEXT, --data or --file.")
+            raise BadParameter(f"put the text in quotes, after one of the agents: {', '.join(bridge.served())}.")
+        parts = parts_of(words[0] if words else None, data, files)
+        if not parts:
+            raise BadParameter("give TEXT, --data or --file.")
         after = 1
         if task_id:
             agent, before = bridge.find(task_id)
-            task_id, after = before["id"], extension(before)["sequence"]
+            task_id = before["id"]
+            after = extension(before)["sequence"]
             if "question" in extension(before):
                 raise BridgeError(f"The task has a question open. Use: a2a-temporal answer {task_id}")
         else:
             agent = bridge.recipient()
-        result = deliver(bridge, agent, parts, message_id, taskId=task_id, contextId=context, referenceTaskIds=parents)
+        result = send_message(
+            bridge, agent, parts, message_id, taskId=task_id, contextId=context, referenceTaskIds=parents
+        )
         if wait is False or "message" in result:
             _print_at_once(result, as_json)
             return
@@ -96,14 +102,14 @@ def send(
 
 def answer(
     task_id: TaskId,
-    text: Annotated[str | None, typer.Argument(help="The answer. With none, you are asked at the terminal.")] = None,
+    text: Annotated[str | None, Argument(help="The answer. With none, you are asked at the terminal.")] = None,
     data: Data = None,
     files: Files = None,
     question: Annotated[
-        str | None, typer.Option(metavar="ID", help="Answer only this question. Default: the one that is open.")
+        str | None, Option(metavar="ID", help="Answer only this question. Default: the one that is open.")
     ] = None,
     wait: Annotated[
-        bool, typer.Option("--wait", help="Then follow the task until it ends or asks again, and exit by its outcome.")
+        bool, Option("--wait", help="Then follow the task until it ends or asks again, and exit by its outcome.")
     ] = False,
     agent: Agent = None,
     url: Url = DEFAULT_URL,
@@ -113,13 +119,13 @@ def answer(
     """Answer a task's question, or decide its escalation."""
     parts = parts_of(text, data, files)
     if not parts and not sys.stdin.isatty():
-        raise typer.BadParameter("give the answer as TEXT, --data or --file.")
+        raise BadParameter("give the answer as TEXT, --data or --file.")
     with connect(url, key, agent, as_json=as_json) as bridge:
         agent, before = bridge.find(task_id)
         open_id = extension(before).get("question", {}).get("id")
         if not open_id or question not in (None, open_id):
-            lack = f"Question {question} is not open" if question else "The task has no open question"
-            raise BridgeError(f"{lack}. It is {status_line(before)}", UNSUPPORTED_OPERATION)
+            problem = f"Question {question} is not open" if question else "The task has no open question"
+            raise BridgeError(f"{problem}. It is {status_line(before)}", UNSUPPORTED_OPERATION)
         note(status_line(before))
         task = reply(bridge, agent, before["id"], open_id, parts) if parts else ask_terminal(bridge, agent, before)
         if not task:
@@ -145,7 +151,7 @@ def cancel(
     task_id: TaskId,
     reason: Reason = "",
     force: Annotated[
-        bool, typer.Option("--force", help="Operators only: terminate it. No clean-up runs, and no remote is told.")
+        bool, Option("--force", help="Operators only: terminate it. No clean-up runs, and no remote is told.")
     ] = False,
     agent: Agent = None,
     url: Url = DEFAULT_URL,
@@ -165,7 +171,7 @@ def cancel(
         elif force:
             say(f"Terminated. The task is {state_of(task)}.")
         else:
-            say(f"The task is {standing(task)}. It ends once a worker has unwound it.")
+            say(f"The task is {state_label(task)}. It ends once a worker has unwound it.")
 
 
 def escalate(
@@ -180,52 +186,49 @@ def escalate(
     with connect(url, key, agent, as_json=as_json) as bridge:
         agent, before = bridge.find(task_id)
         task = bridge.call(agent, "EscalateTask", {"id": before["id"], "reason": reason})
-        was, now = (extension(each).get("question", {}).get("assignee") for each in (before, task))
         if as_json:
             print_json(task)
         elif extension(task).get("queued"):
             say("No worker has taken the escalation yet. It is kept.")
+        elif assignee_of(task) in ("", assignee_of(before)):
+            say("Flagged.")
         else:
-            say(f"Flagged. The question moved to {now}." if now and now != was else "Flagged.")
+            say(f"Flagged. The question moved to {assignee_of(task)}.")
 
 
-_MESSAGE_WIDTH = 24
-
-
-def _state(typed: str) -> State:
+def _parse_state(typed: str) -> State:
     name = typed.strip().lower().removeprefix("task_state_").replace("_", "-").replace("cancelled", "canceled")
     try:
         return State(name)
     except ValueError:
-        raise typer.BadParameter(f"choose one of {', '.join(State)}.") from None
+        raise BadParameter(f"choose one of {', '.join(State)}.") from None
 
 
 def tasks(
     waiting: Annotated[
-        bool, typer.Option("--waiting", "--inbox", help="Only tasks with a question for you to answer.")
+        bool, Option("--waiting", "--inbox", help="Only tasks with a question for you to answer.")
     ] = False,
     state: Annotated[
         State | None,
-        typer.Option("--state", "--status", parser=_state, metavar="STATE", help=f"One of {', '.join(State)}."),
+        Option("--state", "--status", parser=_parse_state, metavar="STATE", help=f"One of {', '.join(State)}."),
     ] = None,
-    context: Annotated[str, typer.Option(metavar="ID", help="Only tasks of this context.")] = "",
-    depends_on: Annotated[str, typer.Option(metavar="TASK", help="Only tasks that build on this one.")] = "",
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="The most tasks to list.")] = 50,
+    context: Annotated[str, Option(metavar="ID", help="Only tasks of this context.")] = "",
+    depends_on: Annotated[str, Option(metavar="TASK", help="Only tasks that build on this one.")] = "",
+    limit: Annotated[int, Option("--limit", "-n", min=1, help="The most tasks to list.")] = 50,
     agent: Agent = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
     """List the tasks that you may see, the latest change first."""
-    filters = {"waitingForMe": waiting, "status": state and state.wire, "contextId": context, "dependsOn": depends_on}
+    status = state.wire if state else None
+    filters = {"waitingForMe": waiting, "status": status, "contextId": context, "dependsOn": depends_on}
     params: Json = {name: value for name, value in filters.items() if value}
     params |= {"pageSize": min(limit + 1, 100), "historyLength": 0}
     with connect(url, key, agent, as_json=as_json) as bridge:
-        found = [
-            {"agent": name, **task}
-            for name in bridge.agents()
-            for task in islice(bridge.tasks(name, params), limit + 1)
-        ]
+        found: list[Json] = []
+        for name in bridge.agents():
+            found += [{"agent": name, **task} for task in islice(bridge.tasks(name, params), limit + 1)]
     found.sort(key=lambda task: task["status"]["timestamp"], reverse=True)
     if as_json:
         print_json(found[:limit])
@@ -240,7 +243,7 @@ def tasks(
 def show(
     task_id: TaskId,
     follow: Annotated[
-        bool, typer.Option("--follow", "--wait", "-f", help="Show its progress until it ends, and exit by its outcome.")
+        bool, Option("--follow", "--wait", "-f", help="Show its progress until it ends, and exit by its outcome.")
     ] = False,
     agent: Agent = None,
     url: Url = DEFAULT_URL,
@@ -253,16 +256,16 @@ def show(
         if follow:
             follower = Follower(bridge, agent, task["id"], as_json=as_json, asks=False, to_end=True)
             raise follower.run(extension(task)["sequence"])
-        tree = lineage_of(bridge, task["id"])
+        tree = of_task(bridge, task["id"], "lineage", LineageNode)
         if as_json:
             print_json(task | ({"lineage": tree.to_dict()} if tree.links else {}))
         else:
-            print_table(None, [*_facts(agent, task), *record_rows(extension(task).get("receipt"), tree)])
+            print_table(None, [*_facts(agent, task), *record_rows(extension(task).get("receipt") or {}, tree)])
 
 
 def _row(task: Json) -> tuple[str, ...]:
     updated = local_time(task["status"]["timestamp"])
-    return task["id"], task["agent"], standing(task), updated, one_line(status_text(task), 80)
+    return task["id"], task["agent"], state_label(task), updated, one_line(status_text(task), 80)
 
 
 def _print_rows(rows: list[tuple[str, ...]]) -> None:
@@ -271,36 +274,34 @@ def _print_rows(rows: list[tuple[str, ...]]) -> None:
         print_table(("TASK", "AGENT", "STATE", "UPDATED", "MESSAGE"), rows)
         return
     # An id takes nearly half of a narrow terminal, so there the other columns go beside it one under another.
-    print_table(
-        None,
-        (
-            (f"{task_id}\n  {agent}, {updated}", f"{state}\n{message}".strip())
-            for task_id, agent, state, updated, message in rows
-        ),
-    )
+    stacked = []
+    for task_id, agent, state, updated, message in rows:
+        stacked.append((f"{task_id}\n  {agent}, {updated}", f"{state}\n{message}".strip()))
+    print_table(None, stacked)
 
 
 def _facts(agent: str, task: Json) -> Iterator[tuple[str, str]]:
-    ours = extension(task)
+    details = extension(task)
     yield "Task", task["id"]
     yield "Agent", agent
     yield "Context", task["contextId"]
-    yield "State", standing(task)
+    yield "State", state_label(task)
     yield "Updated", local_time(task["status"]["timestamp"])
-    if question := ours.get("question"):
-        hint = expected(question.get("schema"))
-        yield f"Question {question['id']}", f"{status_text(task)} ({hint})" if hint else status_text(task)
-    elif text := status_text(task):
+    text = status_text(task)
+    if "question" in details:
+        hint = expected(details["question"].get("schema"))
+        yield f"Question {details['question']['id']}", f"{text} ({hint})" if hint else text
+    elif text:
         yield "Status", text
-    if escalation := ours.get("escalation"):
-        yield "Last error", escalation["lastError"]
-        if handoff := escalation.get("suggestedHandoff"):
-            yield "Could take over", handoff
-    if flagged := ours.get("flagged"):
-        yield "Flagged", ": ".join(filter(None, [f"by {flagged['by']}", flagged["reason"]]))
-    if failure := ours.get("failure"):
-        yield "Failure", ": ".join(filter(None, [failure["kind"], failure.get("text")]))
-    for call in ours.get("delegations", ()):
+    if "escalation" in details:  # A failed step waits for an operator's decision.
+        yield "Last error", details["escalation"]["lastError"]
+        if details["escalation"].get("suggestedHandoff"):
+            yield "Could take over", details["escalation"]["suggestedHandoff"]
+    if "flagged" in details:
+        yield "Flagged", ": ".join(filter(None, [f"by {details['flagged']['by']}", details["flagged"]["reason"]]))
+    if "failure" in details:
+        yield "Failure", ": ".join(filter(None, [details["failure"]["kind"], details["failure"].get("text")]))
+    for call in details.get("delegations", ()):
         if call.get("stale"):  # The lineage lists the others.
             yield "Delegation", delegation(call)
     for message in task.get("history", ()):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,11 +21,8 @@ class Child:
         self._log = folder / f"{arguments[0]}.log"
         self._process: asyncio.subprocess.Process | None = None
         self._tether = contextlib.ExitStack()
-
-    @property
-    def pid(self) -> int:
-        assert self._process, "start() comes first"
-        return self._process.pid
+        self.pid = 0
+        """Of its latest start."""
 
     def output(self) -> str:
         return self._log.read_text(errors="replace") if self._log.exists() else ""
@@ -38,11 +34,12 @@ class Child:
                 *(sys.executable, "-m", "a2a_temporal", *self._arguments),
                 cwd=self._folder,
                 env=self._env,
-                stdin=subprocess.DEVNULL,
+                stdin=asyncio.subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
+        self.pid = process.pid
         self._tether.enter_context(tether(process.pid))
         while self._ready not in self.output():
             if process.returncode is not None:
@@ -50,7 +47,8 @@ class Child:
             await asyncio.sleep(0.05)
 
     async def kill(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process:
             with contextlib.suppress(ProcessLookupError):
                 process.kill()

@@ -1,4 +1,4 @@
-"""One claim from start to receipt, through a crash. The client is the official SDK's."""
+"""The demo: sends one claim, kills the worker and the bridge halfway, and checks the outcome with the SDK's client."""
 
 import asyncio
 import contextlib
@@ -21,8 +21,9 @@ from google.protobuf.json_format import MessageToDict
 from ...devserver.server import TemporalServer, free_port
 from ...protocol.parts import EXTENSION
 from ...settings.loading import PREFIX
+from ..output import say
 from ..runtime.example import TARGET, fraud_agent
-from ..runtime.running import CommandError, say
+from ..runtime.running import CommandError
 from .children import Child
 
 _CLAIM = {"employee": "Sam", "purpose": "a train to Lyon", "amount": "120.50"}
@@ -37,11 +38,11 @@ async def demonstrate() -> None:
         demo = _Demo(stack, folder, server.address)
         try:
             async with asyncio.timeout(_GIVE_UP_SECONDS):
-                checks = await demo.tell()
+                checks = await demo.run()
         except (TimeoutError, A2AError) as error:
-            said = f"{demo.worker.output()}{demo.bridge.output()}"
-            raise CommandError(f"The demo stopped short: {str(error) or 'a step never finished'}.\n{said}") from None
-    say()
+            output = f"{demo.worker.output()}{demo.bridge.output()}"
+            raise CommandError(f"The demo stopped short: {str(error) or 'a step never finished'}.\n{output}") from None
+    say("")
     for claim, held in checks.items():
         say(f"  {'ok    ' if held else 'FAILED'}  {claim}")
     if not all(checks.values()):
@@ -49,6 +50,8 @@ async def demonstrate() -> None:
 
 
 class _Demo:
+    """The demo's processes, files and steps. All that it starts is closed by `stack`."""
+
     def __init__(self, stack: contextlib.AsyncExitStack, folder: Path, temporal: str) -> None:
         self._stack = stack
         self._began = time.monotonic()
@@ -68,12 +71,12 @@ class _Demo:
         self.bridge = Child(["bridge", *shared, "--port", str(port)], ready="Listening", folder=folder, env=env)
         self._note("temporal", f"is running on {temporal}")
 
-    async def tell(self) -> dict[str, bool]:
+    async def run(self) -> dict[str, bool]:
         """Gives each check, and whether it held."""
-        # The fraud agent keeps thinking until it is let go, so that the crash always falls inside the call.
-        let_go = asyncio.Event()
-        fraud_url = await self._stack.enter_async_context(fraud_agent(let_go.wait))
-        self._stack.callback(let_go.set)
+        # The fraud agent does not finish until `release` is set, so that the crash always falls inside the call.
+        release = asyncio.Event()
+        fraud_url = await self._stack.enter_async_context(fraud_agent(release.wait))
+        self._stack.callback(release.set)
         self._stack.push_async_callback(self._kill)
         self._note("fraud", f"a stock A2A SDK agent, is listening on {fraud_url}")
         (self._folder / "settings.toml").write_text(
@@ -97,10 +100,9 @@ class _Demo:
         await self._start("restarted")
         retried = await _send(sam, claim, wait=False)
         self._note("sam", f"is unsure and sends the claim again: task {retried.id}")
-        let_go.set()
-        self._note(
-            "fraud", "finishes its check; the new worker picks the call up once the dead one's heartbeat is missed"
-        )
+        release.set()
+        resumes = "the new worker picks the call up once the dead one's heartbeat is missed"
+        self._note("fraud", f"finishes its check; {resumes}")
 
         task = await _until(sam, task.id, lambda task: _state(task) == "input_required")
         self._note("workflow", f"has the result, and asks the managers: {get_message_text(task.status.message)}")
@@ -108,15 +110,15 @@ class _Demo:
         answer = new_text_message("yes", task_id=task.id, context_id=task.context_id, role=sdk.Role.ROLE_USER)
         task = await _send(maria, answer, wait=True)
         receipts = [data for artifact in task.artifacts for data in get_data_parts(artifact.parts)]
-        self._note(
-            "workflow", f"ends as {_state(task)}: {' '.join(json.dumps(each, sort_keys=True) for each in receipts)}"
-        )
+        printed = " ".join(json.dumps(receipt, sort_keys=True) for receipt in receipts)
+        self._note("workflow", f"ends as {_state(task)}: {printed}")
 
-        remote_tasks = [each.id for each in (await fraud.list_tasks(sdk.ListTasksRequest())).tasks]
+        remote_tasks = [listed.id for listed in (await fraud.list_tasks(sdk.ListTasksRequest())).tasks]
         payments = self._ledger.read_text(encoding="utf-8").splitlines() if self._ledger.exists() else []
+        completed = _state(task) == "completed"
+        approvers = [receipt.get("approved_by") for receipt in receipts]
         return {
-            "the task completed with a receipt that names maria": _state(task) == "completed"
-            and [each.get("approved_by") for each in receipts] == ["maria"],
+            "the task completed with a receipt that names maria": completed and approvers == ["maria"],
             "the repeated claim found the same task": retried.id == task.id,
             f"one remote task (the fraud agent lists {len(remote_tasks)})": remote_tasks == [remote_id],
             f"one payment (the ledger has {len(payments)})": len(payments) == 1,
@@ -149,16 +151,18 @@ class _Demo:
 async def _send(client: Client, message: sdk.Message, *, wait: bool) -> sdk.Task:
     configuration = sdk.SendMessageConfiguration(return_immediately=not wait)
     request = sdk.SendMessageRequest(message=message, configuration=configuration)
-    [reply] = [each async for each in client.send_message(request)]
+    [reply] = [event async for event in client.send_message(request)]
     return reply.task
 
 
 async def _until(client: Client, task_id: str, reached: Callable[[sdk.Task], object]) -> sdk.Task:
-    while not reached(task := await client.get_task(sdk.GetTaskRequest(id=task_id))):
+    while True:
+        task = await client.get_task(sdk.GetTaskRequest(id=task_id))
+        if reached(task):
+            return task
         if _state(task) not in ("submitted", "working"):
             raise CommandError(f"The task is {_state(task)} too early: {get_message_text(task.status.message)}")
         await asyncio.sleep(0.1)
-    return task
 
 
 def _state(task: sdk.Task) -> str:
@@ -167,4 +171,4 @@ def _state(task: sdk.Task) -> str:
 
 def _remote_task_id(task: sdk.Task) -> Any:
     delegations = MessageToDict(task.metadata).get(EXTENSION, {}).get("delegations", ())
-    return next((each.get("taskId") for each in delegations), None)
+    return next((call.get("taskId") for call in delegations), None)

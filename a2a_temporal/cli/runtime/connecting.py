@@ -1,4 +1,4 @@
-"""The client of a command: Temporal's standard configuration, the team's converter, the blob store and the plugin."""
+"""Makes a command's Temporal client, with the user's data converter, the blob store and the plugin."""
 
 import asyncio
 import inspect
@@ -22,19 +22,19 @@ _RETRY_SECONDS = 1
 _LOG_EVERY = 30
 
 
-class Unreachable(CommandError):
+class TemporalUnreachable(CommandError):
     """Temporal did not take the connection."""
 
 
 class Connection:
-    """`address` replaces Temporal's standard client configuration, as `dev` does for its own server."""
+    """Opens Temporal clients. `address` replaces Temporal's standard client configuration, as `dev` needs."""
 
     def __init__(self, settings: Settings, converter: DataConverter, address: str | None = None) -> None:
         if settings.blob_store and converter.external_storage:
             raise CommandError("data_converter has external storage of its own. Remove either that or blob_store.")
         self.plugin = A2APlugin(settings=settings)
-        self._converter = with_blob_store(converter, settings.blob_store)
         self._config = ClientConnectConfig(target_host=address) if address else _standard_configuration()
+        self._converter = with_blob_store(converter, settings.blob_store)
         self._interceptors = export_traces("a2a-temporal")
         self._config["plugins"] = [self.plugin]
         self.address = self._config["target_host"]
@@ -42,17 +42,14 @@ class Connection:
     async def open(self, *, lazy: bool = False) -> Client:
         try:
             return await Client.connect(
-                **self._config,
-                data_converter=self._converter,
-                interceptors=self._interceptors,
-                lazy=lazy,
+                **self._config, data_converter=self._converter, interceptors=self._interceptors, lazy=lazy
             )
         except ValueError as error:
             raise CommandError(f"Temporal's client configuration is not valid (is it HOST:PORT?): {error}") from None
         except RuntimeError as error:
             # The SDK's text nests the transport's errors, and the innermost says the most.
             reasons = re.findall(r'(?:message|error): "([^"]+)"', str(error))
-            raise Unreachable(
+            raise TemporalUnreachable(
                 f"Temporal at {self.address} cannot be reached: {reasons[-1] if reasons else error}. "
                 "TEMPORAL_ADDRESS sets the address."
             ) from None
@@ -63,7 +60,7 @@ class Connection:
         while True:
             try:
                 return await self.open()
-            except Unreachable as error:
+            except TemporalUnreachable as error:
                 if attempts % _LOG_EVERY == 0:
                     logger.warning("%s Waiting for it.", error)
             attempts += 1

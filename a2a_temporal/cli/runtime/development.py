@@ -1,4 +1,4 @@
-"""Everything on one machine: Temporal as a child process, the worker and the bridge in this one."""
+"""Runs `dev`: Temporal as a child process, and the worker and the bridge in this one."""
 
 import contextlib
 import os
@@ -15,9 +15,10 @@ from ...devserver.server import TemporalServer, free_port
 from ...settings import Settings
 from ...settings.remotes import Remote
 from ...settings.storage import BlobStore
+from ..output import say
 from .connecting import Connection, team_converter
 from .first_request import first_request
-from .running import CommandError, StopRequest, say
+from .running import CommandError, StopRequest
 from .serving import bridge_app, polling, serving
 from .targets import LoadedTargets, load_targets
 
@@ -26,6 +27,8 @@ _GRACE_SECONDS = 3
 
 @dataclass(frozen=True)
 class DevOptions:
+    """The options of `dev` that say where it keeps its state and where it listens."""
+
     data_dir: Path
     host: str
     port: int
@@ -34,13 +37,13 @@ class DevOptions:
     ui_port: int | None
 
 
-async def develop(served: LoadedTargets | None, settings: Settings, places: DevOptions, stop: StopRequest) -> None:
+async def develop(served: LoadedTargets | None, settings: Settings, options: DevOptions, stop: StopRequest) -> None:
     """Serves until asked to stop. `served` is None for the bundled example."""
-    folder = places.data_dir
+    folder = options.data_dir
     converter = await team_converter(settings)
     async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(_held(folder))
-        ui_port = places.ui_port or free_port(8233 if places.ui_port is None else 0)
+        stack.enter_context(_locked(folder))
+        ui_port = options.ui_port or free_port(8233 if options.ui_port is None else 0)
         defaults: dict[str, Any] = {"secret_key": _secret_key(folder)}
         if not converter.external_storage:
             defaults["blob_store"] = BlobStore(folder=folder / "blobs")
@@ -51,21 +54,20 @@ async def develop(served: LoadedTargets | None, settings: Settings, places: DevO
 
             served = load_targets([TARGET])
             os.environ.setdefault("EXPENSES_LEDGER", str(folder / "ledger.jsonl"))
-            changes["remotes"] = {
-                "fraud": Remote(url=await stack.enter_async_context(fraud_agent()))
-            } | settings.remotes
+            fraud = Remote(url=await stack.enter_async_context(fraud_agent()))
+            changes["remotes"] = {"fraud": fraud} | settings.remotes
         settings = settings.model_copy(update=changes)
 
-        port = free_port(7233) if places.temporal_port is None else places.temporal_port
+        port = free_port(7233) if options.temporal_port is None else options.temporal_port
         server = TemporalServer(data_dir=folder, port=port, ui_port=ui_port, executable=settings.temporal_executable)
         connection = Connection(settings, converter, server.address)
         # Made first, so that a mistake in the agents or the options shows before anything starts.
         lazy = await connection.open(lazy=True)
-        app = bridge_app(lazy, settings, served, host=places.host, allow_anonymous=places.allow_anonymous)
+        app = bridge_app(lazy, settings, served, host=options.host, allow_anonymous=options.allow_anonymous)
         await stack.enter_async_context(server)
         client = await connection.open()
         await stack.enter_async_context(polling(client, connection.plugin, settings, served, grace=_GRACE_SECONDS))
-        url = await stack.enter_async_context(serving(app, places.host, places.port))
+        url = await stack.enter_async_context(serving(app, options.host, options.port))
 
         bridge = app.state.bridge
         say(f"Temporal     {server.address}\nTemporal UI  {settings.temporal_ui_url}\nState        {folder}")
@@ -80,8 +82,8 @@ async def develop(served: LoadedTargets | None, settings: Settings, places: DevO
 
 
 @contextlib.contextmanager
-def _held(folder: Path) -> Iterator[None]:
-    """Two servers on one database would each take the other's work."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Makes the state folder and locks it: two servers on one database would each take the other's work."""
     try:
         if not folder.exists():
             folder.mkdir(mode=0o700, parents=True)
@@ -101,7 +103,7 @@ def _held(folder: Path) -> Iterator[None]:
 
 
 def _secret_key(folder: Path) -> SecretStr:
-    """Kept, because what it sealed before a restart must open after it."""
+    """Made once and kept in the folder, because what it encrypted before a restart must be readable after it."""
     path = folder / "secret_key"
     path.touch(mode=0o600)
     if not path.read_text():

@@ -10,6 +10,6 @@ TARGET = "a2a_temporal.example.expenses"
 
 
 def fraud_agent(think: Think = a_second) -> contextlib.AbstractAsyncContextManager[str]:
-    """Serves it on loopback, and gives its address."""
+    """Serves the example's fraud agent on loopback, and gives its address."""
     port = free_port()
     return listening(fraud_app(f"http://127.0.0.1:{port}", think), port=port)

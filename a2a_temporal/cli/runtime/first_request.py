@@ -27,13 +27,15 @@ def _sample(schema: Json, definitions: Json, depth: int) -> Any:
     """The schema's own example where it gives one, and otherwise a value of the right type."""
     if not depth:
         return None
-    if choices := schema.get("examples") or schema.get("enum"):
+    choices = schema.get("examples") or schema.get("enum")
+    if choices:
         return choices[0]
     if "const" in schema:
         return schema["const"]
-    if reference := schema.get("$ref"):
-        return _sample(definitions[reference.rpartition("/")[2]], definitions, depth - 1)
-    if members := schema.get("anyOf") or schema.get("oneOf"):
+    if "$ref" in schema:
+        return _sample(definitions[schema["$ref"].rpartition("/")[2]], definitions, depth - 1)
+    members = schema.get("anyOf") or schema.get("oneOf")
+    if members:
         return _sample(members[0], definitions, depth - 1)
     if "properties" in schema:
         return {key: _sample(schema["properties"][key], definitions, depth - 1) for key in schema.get("required", ())}

@@ -10,6 +10,8 @@ from typing import Any
 
 import typer
 
+from ..output import fail
+
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -38,6 +40,7 @@ class StopRequest:
 def run(
     command: Callable[[StopRequest], Coroutine[Any, Any, None]], log_level: str = "warning", log_format: str = "text"
 ) -> None:
+    """Sets up logging and signals, runs the command on an event loop, and turns its errors into an exit status."""
     if sys.platform == "win32":
         from asyncio import run as run_loop
     else:
@@ -58,15 +61,9 @@ def run(
     try:
         run_loop(_until_stopped(command))
     except (CommandError, ServerError, BrokenPath, SettingsError, MissingExtra) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(1) from None
+        fail(str(error))
     except asyncio.CancelledError:
         raise typer.Exit(130) from None
-
-
-def say(line: str = "") -> None:
-    """Whoever started the process may be reading a pipe, and waiting for this line."""
-    print(line, flush=True)
 
 
 async def _until_stopped(command: Callable[[StopRequest], Coroutine[Any, Any, None]]) -> None:

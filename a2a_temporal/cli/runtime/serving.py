@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from fastapi import FastAPI
+from prometheus_client import start_http_server
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
@@ -19,6 +20,7 @@ from ...plugin import A2APlugin
 from ...protocol.errors import Refusal
 from ...settings import Settings
 from ...settings.remotes import is_loopback
+from ..output import say
 from .running import CommandError
 from .targets import LoadedTargets, names_agents
 
@@ -35,28 +37,28 @@ async def polling(
     workers: list[Worker] = []
     try:
         if served.workflows or served.activities:
-            workers.append(
-                Worker(
-                    client,
-                    task_queue=settings.task_queue,
-                    workflows=served.workflows,
-                    activities=served.activities,
-                    activity_executor=ThreadPoolExecutor(_THREADS, thread_name_prefix="activity"),
-                    graceful_shutdown_timeout=graceful,
-                    # After a crash, another worker takes a parked workflow over in 1 s instead of 10.
-                    sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
-                )
+            worker = Worker(
+                client,
+                task_queue=settings.task_queue,
+                workflows=served.workflows,
+                activities=served.activities,
+                activity_executor=ThreadPoolExecutor(_THREADS, thread_name_prefix="activity"),
+                graceful_shutdown_timeout=graceful,
+                # After a crash, another worker takes a parked workflow over in 1 s instead of 10.
+                sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             )
+            workers.append(worker)
         if names_agents(settings) and not served.workflows:  # With workflows, the plugin starts it.
             workers.append(plugin.side_worker(client, settings.task_queue, graceful_shutdown_timeout=graceful))
     except ValueError as error:
         raise CommandError(f"The worker cannot start: {error}") from None
     except RuntimeError as error:
         # The SDK's own message names only the workflow that its sandbox refused.
-        if not (cause := error.__cause__):
+        cause = error.__cause__
+        if not cause:
             raise
         frames = traceback.extract_tb(cause.__traceback__)
-        where = "".join(traceback.format_list([each for each in frames if each.name == "<module>" and each.line]))
+        where = "".join(traceback.format_list([frame for frame in frames if frame.name == "<module>" and frame.line]))
         raise CommandError(f"The worker cannot start. {error}:\n{where}{type(cause).__name__}: {cause}") from None
     async with contextlib.AsyncExitStack() as stack:
         for worker in workers:
@@ -78,6 +80,7 @@ async def _check_namespace(client: Client) -> None:
 def bridge_app(
     client: Client, settings: Settings, served: LoadedTargets, *, host: str, allow_anonymous: bool
 ) -> FastAPI:
+    """Makes the bridge's app. Refuses to let anonymous callers in from beyond loopback, unless that was asked for."""
     try:
         app = create_app(client, agents=served.agents, settings=settings)
     except ValueError as error:
@@ -102,3 +105,12 @@ async def serving(app: FastAPI, host: str, port: int) -> AsyncIterator[str]:
             reason = error.strerror or error
             raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Give another --host or --port.") from None
         yield url
+
+
+def serve_metrics(host: str, port: int) -> None:
+    try:
+        server, _ = start_http_server(port, host)
+    except OSError as error:
+        reason = error.strerror or error
+        raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Give another --metrics-port.") from None
+    say(f"Metrics on http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics")

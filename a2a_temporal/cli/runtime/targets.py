@@ -21,6 +21,8 @@ logger = logging.getLogger("a2a_temporal")
 
 @dataclass(frozen=True)
 class LoadedTargets:
+    """What the TARGETs hold. `workflows` includes the agents."""
+
     agents: list[type]
     workflows: list[type]
     activities: list[Callable[..., Any]]
@@ -37,13 +39,13 @@ def load_targets(targets: Sequence[str]) -> LoadedTargets:
         values = list(vars(_import_or_explain(target)).values())
         its_classes = [value for value in values if inspect.isclass(value)]
         its_workflows = [cls for cls in its_classes if _is_agent(cls) or workflow_type_of(cls)]
-        its_activities = [each for value in values for each in _activities_of(value)]
+        its_activities = [found for value in values for found in _activities_of(value)]
         if not its_workflows and not its_activities:
             raise CommandError(f"{target} has no @agent, @workflow.defn or @activity.defn at its top level.")
-        workflows += [each for each in dict.fromkeys(its_workflows) if each not in workflows]
-        for each in its_activities:
-            if each not in activities:
-                activities.append(each)
+        workflows += [cls for cls in dict.fromkeys(its_workflows) if cls not in workflows]
+        for activity in its_activities:
+            if activity not in activities:
+                activities.append(activity)
         classes += its_classes
     _warn_of_unbound_methods(classes, activities)
     return LoadedTargets([cls for cls in workflows if _is_agent(cls)], workflows, activities)
@@ -56,10 +58,10 @@ def _import_or_explain(target: str) -> ModuleType:
         raise
     except Exception as error:
         # The frames above the module's own are ours and Python's, and would bury the line at fault.
-        told = traceback.TracebackException.from_exception(error)
-        first = next((n for n, frame in enumerate(told.stack) if frame.name == "<module>"), len(told.stack))
-        del told.stack[:first]
-        raise CommandError(f"{target} cannot be imported.\n{''.join(told.format()).rstrip()}") from None
+        trace = traceback.TracebackException.from_exception(error)
+        first = next((index for index, frame in enumerate(trace.stack) if frame.name == "<module>"), len(trace.stack))
+        del trace.stack[:first]
+        raise CommandError(f"{target} cannot be imported.\n{''.join(trace.format()).rstrip()}") from None
 
 
 def _import(target: str) -> ModuleType:
@@ -119,7 +121,7 @@ def _activity_methods(cls: type) -> list[str]:
 
 
 def _warn_of_unbound_methods(classes: list[type], activities: list[Callable[..., Any]]) -> None:
-    owners = [getattr(each, "__self__", None) for each in activities]
+    owners = [getattr(activity, "__self__", None) for activity in activities]
     for cls in dict.fromkeys(classes):
         if _activity_methods(cls) and not any(isinstance(owner, cls) for owner in owners):
             logger.warning("The activities of %s are not served: make an instance at the top level.", cls.__name__)

@@ -35,24 +35,21 @@ def read_message(value: Any, path: str = "message", *, role: str = "ROLE_USER", 
         role = _ROLES.get(str(fields.values["role"]).strip().lower().removeprefix("role_"), "")
         if not role:
             raise fields.fault("role", "must be ROLE_USER (before A2A 1.0: user)")
-    parts = read_parts(fields, fields.first("parts", "content"))
+    parts = _parts(fields, fields.first("parts", "content"))
     if not parts:
         raise fields.fault("parts", "at least one part is needed")
     message = {"messageId": fields.id("messageId") or message_id or digest(parts)[:32], "role": role, "parts": parts}
-    return cast(
-        Message,
-        message
-        | present(
-            contextId=fields.id("contextId"),
-            taskId=fields.id("taskId"),
-            metadata=fields.get("metadata", dict),
-            extensions=fields.texts("extensions"),
-            referenceTaskIds=fields.texts("referenceTaskIds"),
-        ),
+    optional = present(
+        contextId=fields.id("contextId"),
+        taskId=fields.id("taskId"),
+        metadata=fields.get("metadata", dict),
+        extensions=fields.texts("extensions"),
+        referenceTaskIds=fields.texts("referenceTaskIds"),
     )
+    return cast(Message, message | optional)
 
 
-def read_parts(fields: Fields, name: str) -> list[Part]:
+def _parts(fields: Fields, name: str) -> list[Part]:
     return [_part(value, path) for value, path in fields.items(name)]
 
 
@@ -84,16 +81,16 @@ def read_event(value: Any) -> Json:
 
 def _part(value: Any, path: str) -> Part:
     fields = Fields(value, path)
-    held = [name for name in _CONTENTS if name in fields]
-    if len(held) > 1:  # typed clients write every field, with the unused ones empty
-        held = [name for name in held if fields.values[name] not in ("", {})] or held[:1]
-    if not held and "data" in value and fields.values.get(fields.first("kind", "type"), "data") == "data":
-        held = ["data"]  # null is a JSON value like any other
-    if len(held) != 1:
+    contents = [name for name in _CONTENTS if name in fields]
+    if len(contents) > 1:  # typed clients write every field, with the unused ones empty
+        contents = [name for name in contents if fields.values[name] not in ("", {})] or contents[:1]
+    if not contents and "data" in value and fields.values.get(fields.first("kind", "type"), "data") == "data":
+        contents = ["data"]  # null is a JSON value like any other
+    if len(contents) != 1:
         raise fields.fault("", "a part holds exactly one of text, raw, url and data (before A2A 1.0: text, file, data)")
     metadata = fields.get("metadata", dict)
     part: Json
-    match held[0]:
+    match contents[0]:
         case "file":
             part = _file(fields.child("file"))
         case "raw":
@@ -110,7 +107,8 @@ def _part(value: Any, path: str) -> Part:
 
 
 def _file(file: Fields) -> Json:
-    inline, linked = file.first("bytes", "fileWithBytes"), file.first("uri", "fileWithUri", "url")
+    inline = file.first("bytes", "fileWithBytes")
+    linked = file.first("uri", "fileWithUri", "url")
     if file.text(linked) and not file.text(inline):
         content = {"url": file.text(linked)}
     elif inline in file and not file.text(linked):
@@ -146,15 +144,14 @@ def _status(fields: Fields) -> Json:
         status = fields.child("status")
     state = read_state(status.values.get("state"))
     message = status.values.get("message", {})
-    said = Fields({"parts": [{"text": message}]} if isinstance(message, str) else message, status.at("message"))
-    return {"state": state.wire if state else UNSPECIFIED} | present(
-        timestamp=status.id("timestamp"), message=_has_parts(said) and _reply(said)
-    )
+    message = Fields({"parts": [{"text": message}]} if isinstance(message, str) else message, status.at("message"))
+    optional = present(timestamp=status.id("timestamp"), message=_reply(message) if _has_parts(message) else None)
+    return {"state": state.wire if state else UNSPECIFIED} | optional
 
 
 def _artifact(fields: Fields, position: int = 0) -> Json:
     artifact_id = fields.id(fields.first("artifactId", "id", "index")) or str(position)
-    return {"artifactId": artifact_id, "parts": read_parts(fields, "parts")} | present(
+    return {"artifactId": artifact_id, "parts": _parts(fields, "parts")} | present(
         name=fields.text("name"),
         description=fields.text("description"),
         metadata=fields.get("metadata", dict),
@@ -172,13 +169,10 @@ def _task(fields: Fields) -> Json:
         raise fields.fault("id", "is required")
     artifacts = [_artifact(Fields(*item), position) for position, item in enumerate(fields.items("artifacts"))]
     history = [Fields(*item) for item in fields.items("history")]
-    return (
-        {"id": fields.id("id"), "status": _status(fields)}
-        | _context(fields)
-        | present(
-            artifacts=[artifact for artifact in artifacts if artifact["parts"]],
-            history=[_reply(message) for message in history if _has_parts(message)],
-        )
+    task = {"id": fields.id("id"), "status": _status(fields)} | _context(fields)
+    return task | present(
+        artifacts=[artifact for artifact in artifacts if artifact["parts"]],
+        history=[_reply(message) for message in history if _has_parts(message)],
     )
 
 
@@ -189,9 +183,8 @@ def _status_update(fields: Fields) -> Json:
 def _artifact_update(fields: Fields) -> Json:
     artifact = fields.child("artifact")
     flags = {name: bool(fields.flag(name) or artifact.flag(name)) for name in ("append", "lastChunk")}
-    return (
-        {"taskId": fields.id(fields.first("taskId", "id")), "artifact": _artifact(artifact)} | flags | _context(fields)
-    )
+    update = {"taskId": fields.id(fields.first("taskId", "id")), "artifact": _artifact(artifact)}
+    return update | flags | _context(fields)
 
 
 _EVENTS = (

@@ -9,6 +9,7 @@ from .fields import present
 from .reading import read_state
 
 _NEAREST_STATE = {"rejected": "failed", "auth-required": "input-required"}
+_NESTED = ("status", "message", "history", "artifacts", "artifact", "parts")
 
 
 def write_task(task: Json) -> Json:
@@ -23,7 +24,8 @@ def write_task(task: Json) -> Json:
 
 def write_event(event: Json, *, task_id: str, index: int = 0, final: bool = False) -> Json:
     """A status or artifact update. `index` is the artifact's position in its task."""
-    if update := event.get("artifactUpdate"):
+    if "artifactUpdate" in event:
+        update = event["artifactUpdate"]
         flags = {name: bool(update.get(name)) for name in ("append", "lastChunk")}
         body: Json = {"artifact": _artifact(update["artifact"], index) | flags}
     else:
@@ -57,13 +59,10 @@ def for_both(later: Any, draft: Any) -> Any:
     return later
 
 
-_NESTED = ("status", "message", "history", "artifacts", "artifact", "parts")
-
-
 def _status(status: Json) -> Json:
     state = read_state(status["state"])
     written = {**status, "state": _NEAREST_STATE.get(state, state.value) if state else "unknown"}
-    return written | present(message="message" in status and _message(status["message"]))
+    return written | present(message=_message(status["message"]) if "message" in status else None)
 
 
 def _message(message: Mapping[str, Any]) -> Json:

@@ -1,7 +1,4 @@
-"""A2A 0.3, which also serves 0.2: objects are tagged with `kind`, and enums are in lower case.
-
-The readers take every version, and raise a `Refusal` that names the field they cannot read.
-"""
+"""Writes A2A 0.3, which also serves 0.2: objects are tagged with `kind`, and enums are in lower case."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,17 +6,7 @@ from typing import Any
 from ..parts import Json
 from ..states import ENDINGS, WAITING
 from .fields import present
-from .reading import WRAPPED, read_event, read_message, read_state
-
-__all__ = [
-    "read_event",
-    "read_message",
-    "write_event",
-    "write_message",
-    "write_part",
-    "write_push_config",
-    "write_task",
-]
+from .reading import WRAPPED, read_state
 
 
 def write_part(part: Mapping[str, Any], tag: str = "kind") -> Json:
@@ -56,7 +43,8 @@ def write_event(event: Json, *, final: bool | None = None) -> Json:
         return write_task(event["task"])
     if "message" in event:
         return write_message(event["message"])
-    if update := event.get("artifactUpdate"):
+    if "artifactUpdate" in event:
+        update = event["artifactUpdate"]
         return {"kind": "artifact-update", **update, "artifact": _with_parts(update["artifact"])}
     update = event["statusUpdate"]
     if final is None:
@@ -66,7 +54,8 @@ def write_event(event: Json, *, final: bool | None = None) -> Json:
 
 def write_push_config(config: Json) -> Json:
     written = present(id=config.get("id"), url=config["url"], token=config.get("token"))
-    if authentication := config.get("authentication"):
+    authentication = config.get("authentication")
+    if authentication:
         credentials = present(credentials=authentication.get("credentials"))
         written["authentication"] = {"schemes": [authentication["scheme"]]} | credentials
     return {"taskId": config["taskId"], "pushNotificationConfig": written}
