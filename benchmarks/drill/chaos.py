@@ -7,7 +7,7 @@ import time
 from collections import Counter
 
 from ..rig import Rig, Service
-from .network import Link
+from .network import TcpProxy
 from .systems import System
 from .world import World
 
@@ -15,7 +15,7 @@ SECONDS_A_KILL = 4
 
 
 class Chaos:
-    def __init__(self, rig: Rig, system: System, world: World, links: list[Link], seed: int) -> None:
+    def __init__(self, rig: Rig, system: System, world: World, links: list[TcpProxy], seed: int) -> None:
         self.done: Counter[str] = Counter()
         self._rig, self._system, self._world = rig, system, world
         self._links = [*links, *filter(None, [system.to_temporal])]

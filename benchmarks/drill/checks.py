@@ -1,9 +1,9 @@
-"""Counts broken promises, from the clients' diaries and the world's ledgers alone."""
+"""Counts broken promises, from the clients' logs and the world's ledgers alone."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from .clients import ENDINGS, Diary, Json, at_rest, ours
+from .clients import ENDINGS, JobLog, Json, has_stopped, ours
 from .jobs import CHUNKS
 from .world import DAMAGED, World
 
@@ -23,13 +23,13 @@ PROMISES = {
 }
 
 
-def broken(diaries: list[Diary], world: World) -> dict[str, list[str]]:
+def broken(logs: list[JobLog], world: World) -> dict[str, list[str]]:
     """The names of the jobs at fault, by promise."""
     faults: dict[str, list[str]] = {promise: [] for promise in PROMISES}
     payments = Counter(payment["job"] for payment in world.payments.values())
-    for diary in diaries:
-        for promise in set(_broken_by(diary, world, payments[diary.job.name])):
-            faults[promise].append(diary.job.name)
+    for log in logs:
+        for promise in set(_broken_by(log, world, payments[log.job.name])):
+            faults[promise].append(log.job.name)
     return faults
 
 
@@ -49,28 +49,28 @@ def assembled(events: list[Json]) -> tuple[str | None, dict[str, str]]:
     return state, texts
 
 
-def _broken_by(diary: Diary, world: World, payments: int) -> Iterator[str]:
-    job = diary.job
+def _broken_by(log: JobLog, world: World, payments: int) -> Iterator[str]:
+    job = log.job
     remote_tasks = world.checker.tasks[job.name]
-    final = diary.finals.get(diary.task_ids[0]) if diary.task_ids else None
-    if len(diary.task_ids) > 1:
+    final = log.finals.get(log.task_ids[0]) if log.task_ids else None
+    if len(log.task_ids) > 1:
         yield "tasks"
     if len(remote_tasks) > 1:
         yield "remote"
-    if len(diary.approvals | world.approvals[job.name]) > 1:
+    if len(log.approvals | world.approvals[job.name]) > 1:
         yield "acknowledged"
     if len(world.approvals[job.name]) > 1:
         yield "approved"
     if payments > 1:
         yield "paid"
-    if not final or not at_rest(final):
+    if not final or not has_stopped(final):
         yield "lost"
     if not final:
         return
     whole = state, texts = assembled([{"task": final}])
     posts = world.posts[final["id"]]
-    shown = {each for task_id, each in diary.states if task_id == final["id"]}
-    shown |= {assembled([event])[0] for event in diary.events + posts}
+    shown = {each for task_id, each in log.states if task_id == final["id"]}
+    shown |= {assembled([event])[0] for event in log.events + posts}
     if shown & ENDINGS - {state}:
         yield "changed"
     if job.kind == "approve" and state == "TASK_STATE_COMPLETED" and not payments:
@@ -83,9 +83,9 @@ def _broken_by(diary: Diary, world: World, payments: int) -> Iterator[str]:
         yield "damaged"
     if state == "TASK_STATE_COMPLETED" and texts.get("count") != "".join(f"{n}," for n in range(CHUNKS)):
         yield "chunks"
-    if diary.streams and assembled(diary.events) != whole:
+    if log.streams and assembled(log.events) != whole:
         yield "stream"
-    if diary.has_webhook and assembled(posts) != whole:
+    if log.has_webhook and assembled(posts) != whole:
         yield "webhook"
 
 

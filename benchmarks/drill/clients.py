@@ -23,13 +23,13 @@ def ours(holder: Json) -> Json:
     return dict(holder.get("metadata", {}).get(EXTENSION, {}))
 
 
-def at_rest(task: Json) -> bool:
+def has_stopped(task: Json) -> bool:
     """It has ended, or shows that it waits for a decision."""
     return task["status"]["state"] in ENDINGS or "escalation" in ours(task)
 
 
 @dataclass
-class Diary:
+class JobLog:
     job: Job
     impatient: bool
     """Sends its first message to both bridges at once."""
@@ -46,41 +46,41 @@ class Diary:
 
 
 class Client:
-    def __init__(self, http: httpx.AsyncClient, urls: list[str], diary: Diary, webhook: str, seed: float) -> None:
-        self._http, self._urls, self._diary, self._webhook = http, urls, diary, webhook
+    def __init__(self, http: httpx.AsyncClient, urls: list[str], log: JobLog, webhook: str, seed: float) -> None:
+        self._http, self._urls, self._log, self._webhook = http, urls, log, webhook
         self._random = random.Random(seed)
 
     async def run(self) -> None:
-        diary = self._diary
+        log = self._log
         configuration: Json = {"returnImmediately": True}
-        if diary.has_webhook:
+        if log.has_webhook:
             configuration["taskPushNotificationConfig"] = {"url": self._webhook}
-        message = {"messageId": diary.job.name, "role": "ROLE_USER", "parts": [{"data": diary.job.model_dump()}]}
+        message = {"messageId": log.job.name, "role": "ROLE_USER", "parts": [{"data": log.job.model_dump()}]}
 
         async def send(first_url: str | None) -> None:
             task = await self._call("SendMessage", first_url, message=message, configuration=configuration)
             assert task, "a valid message was refused"
-            if task["id"] not in diary.task_ids:
-                diary.task_ids.append(task["id"])
+            if task["id"] not in log.task_ids:
+                log.task_ids.append(task["id"])
 
-        await asyncio.gather(*map(send, self._urls if diary.impatient else [None]))
-        task_id = diary.task_ids[0]
+        await asyncio.gather(*map(send, self._urls if log.impatient else [None]))
+        task_id = log.task_ids[0]
         async with asyncio.TaskGroup() as group:
-            streaming = group.create_task(self._stream(task_id)) if diary.streams else None
-            if diary.cancels_after is not None:
-                group.create_task(self._cancel(diary.cancels_after))
-            task = await self._see_through(task_id)
+            streaming = group.create_task(self._stream(task_id)) if log.streams else None
+            if log.cancels_after is not None:
+                group.create_task(self._cancel(log.cancels_after))
+            task = await self._follow_to_end(task_id)
             if streaming and task["status"]["state"] not in ENDINGS:
                 await asyncio.wait([streaming], timeout=30)  # A subscription to a task that waits stays open.
                 streaming.cancel()
 
     async def read_finals(self) -> None:
-        for task_id in self._diary.task_ids:
-            self._diary.finals[task_id] = await self._call("GetTask", id=task_id)
+        for task_id in self._log.task_ids:
+            self._log.finals[task_id] = await self._call("GetTask", id=task_id)
 
-    async def _see_through(self, task_id: str) -> Json:
+    async def _follow_to_end(self, task_id: str) -> Json:
         approved = False
-        while not ((task := await self._call("GetTask", id=task_id)) and at_rest(task)):
+        while not ((task := await self._call("GetTask", id=task_id)) and has_stopped(task)):
             if task and task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED" and not approved:
                 await asyncio.sleep(self._random.uniform(0, 3))
                 await asyncio.gather(*(self._approve(task_id, url) for url in self._urls))
@@ -90,16 +90,16 @@ class Client:
 
     async def _approve(self, task_id: str, first_url: str) -> None:
         """Two approvers press the button at once, each on their own bridge."""
-        approval = f"{self._diary.job.name}/{self._urls.index(first_url)}"
+        approval = f"{self._log.job.name}/{self._urls.index(first_url)}"
         message = {"messageId": approval, "role": "ROLE_USER", "taskId": task_id, "parts": [{"text": approval}]}
         task = await self._call("SendMessage", first_url, message=message, configuration={"returnImmediately": True})
         if task and not ours(task).get("queued"):
-            self._diary.approvals.add(approval)
+            self._log.approvals.add(approval)
 
     async def _cancel(self, after: float) -> None:
         """Duplicates too: otherwise their remote tasks would count as left running, with parents nobody cancelled."""
         await asyncio.sleep(after)
-        await asyncio.gather(*(self._call("CancelTask", id=task_id) for task_id in self._diary.task_ids))
+        await asyncio.gather(*(self._call("CancelTask", id=task_id) for task_id in self._log.task_ids))
 
     async def _call(self, method: str, url: str | None = None, **params: Any) -> Json | None:
         """The task in the reply, or None for a refusal. Tries until it has one or the other."""
@@ -109,7 +109,7 @@ class Client:
                 reply = (await self._http.post(url or self._choose(), json=request)).raise_for_status().json()
                 if "result" in reply:
                     task: Json = reply["result"].get("task", reply["result"])
-                    self._diary.states.append((task["id"], task["status"]["state"]))
+                    self._log.states.append((task["id"], task["status"]["state"]))
                     return task
                 if reply["error"]["code"] != _INTERNAL_ERROR or attempt > 10:
                     return None
@@ -118,7 +118,7 @@ class Client:
         return None
 
     async def _stream(self, task_id: str) -> None:
-        events = self._diary.events
+        events = self._log.events
         request = {"jsonrpc": "2.0", "id": 1, "method": "SubscribeToTask", "params": {"id": task_id}}
         resume: dict[str, str] = {}
         while True:

@@ -1,4 +1,4 @@
-"""A stretch of network that can be cut or slowed."""
+"""A TCP proxy whose connections can be cut or slowed."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import time
 from typing import Self
 
 
-class Link:
+class TcpProxy:
     """Passes the connections to its own port on to another."""
 
     def __init__(self, to_port: int = 0) -> None:
@@ -15,7 +15,7 @@ class Link:
         self._open: set[asyncio.StreamWriter] = set()
 
     async def __aenter__(self) -> Self:
-        self._server = await asyncio.start_server(self._join, "127.0.0.1", 0)
+        self._server = await asyncio.start_server(self._connect, "127.0.0.1", 0)
         self.address = f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
         self.url = f"http://{self.address}"
         return self
@@ -29,13 +29,13 @@ class Link:
         for writer in list(self._open):
             writer.transport.abort()
 
-    async def _join(self, near_reader: asyncio.StreamReader, near: asyncio.StreamWriter) -> None:
+    async def _connect(self, near_reader: asyncio.StreamReader, near: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(near):
             far_reader, far = await asyncio.open_connection("127.0.0.1", self.to_port)
             self._open |= {near, far}
-            await asyncio.gather(self._pass(near_reader, far), self._pass(far_reader, near))
+            await asyncio.gather(self._forward(near_reader, far), self._forward(far_reader, near))
 
-    async def _pass(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError), contextlib.closing(writer):
             while data := await reader.read(65_536):
                 if time.monotonic() < self.slow_until:

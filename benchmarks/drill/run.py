@@ -15,9 +15,9 @@ from ..rig import rig
 from . import systems
 from .chaos import SECONDS_A_KILL, Chaos
 from .checks import broken
-from .clients import ENDINGS, Client, Diary
+from .clients import ENDINGS, Client, JobLog
 from .jobs import Job
-from .network import Link
+from .network import TcpProxy
 from .world import World
 
 _FOR_EVER = 86_400
@@ -44,22 +44,22 @@ class Verdict:
 
 async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
     world, chance = World(), random.Random(plan.seed)
-    diaries = [_diary(f"job-{plan.seed}-{number}", number, chance) for number in range(plan.tasks)]
+    logs = [_new_log(f"job-{plan.seed}-{number}", number, chance) for number in range(plan.tasks)]
     async with rig(folder) as setup:
         opened = setup.stack.enter_async_context
-        to_remote = await opened(Link())
+        to_remote = await opened(TcpProxy())
         to_remote.to_port = httpx.URL(await opened(listening(world.remote(to_remote.url)))).port or 0
         services = await opened(listening(world.services()))
         setup.env |= {"DRILL_REMOTE": to_remote.url, "DRILL_WORLD": services}
         system = await (systems.stock_sdk(setup) if plan.stock else systems.a2a_temporal(setup, dedupe=plan.dedupe))
-        to_fronts = [await opened(Link(front.port)) for front in system.fronts]
+        to_fronts = [await opened(TcpProxy(front.port)) for front in system.fronts]
         http = await opened(
             httpx.AsyncClient(
                 headers={"A2A-Version": "1.0"}, timeout=30, limits=httpx.Limits(max_keepalive_connections=20)
             )
         )
         urls = [link.url for link in to_fronts]
-        clients = [Client(http, urls, diary, f"{services}/webhook", chance.random()) for diary in diaries]
+        clients = [Client(http, urls, log, f"{services}/webhook", chance.random()) for log in logs]
 
         async def start_later(client: Client, delay: float) -> None:
             await asyncio.sleep(delay)
@@ -80,20 +80,20 @@ async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
         while True:  # Webhooks and cancels may still be on their way.
             for client in clients:
                 await client.read_finals()
-            faults = broken(diaries, world)
+            faults = broken(logs, world)
             if not (faults["webhook"] or faults["orphan"] or faults["lost"]) or time.monotonic() > deadline:
-                return Verdict(faults, Counter(map(_outcome, diaries)), chaos.done)
+                return Verdict(faults, Counter(map(_outcome, logs)), chaos.done)
             await asyncio.sleep(2)
 
 
-def _diary(name: str, number: int, chance: random.Random) -> Diary:
+def _new_log(name: str, number: int, chance: random.Random) -> JobLog:
     kind = ("stream", "delegate", "approve")[number % 3]
     cancels_after = chance.uniform(0, 8) if chance.random() < 0.25 else None
     # Only a cancel ends this remote task, so one that is left running stays there to be counted.
     endless = kind != "stream" and cancels_after is not None and chance.random() < 0.6
     seconds = _FOR_EVER if endless else chance.uniform(0.2, 4)
     job = Job(name=name, kind=kind, remote_seconds=seconds, damaged=kind != "stream" and chance.random() < 0.08)
-    return Diary(
+    return JobLog(
         job,
         impatient=number % 5 == 1,
         streams=chance.random() < 0.4,
@@ -102,8 +102,8 @@ def _diary(name: str, number: int, chance: random.Random) -> Diary:
     )
 
 
-def _outcome(diary: Diary) -> str:
-    if not (final := diary.task_ids and diary.finals[diary.task_ids[0]]):
+def _outcome(log: JobLog) -> str:
+    if not (final := log.task_ids and log.finals[log.task_ids[0]]):
         return "unknown"
     state = str(final["status"]["state"])
     word = state.removeprefix("TASK_STATE_").lower().replace("_", "-")

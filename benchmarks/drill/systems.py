@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from ..rig import Rig, Service
-from .network import Link
+from .network import TcpProxy
 
 _SETTINGS = """
 dedupe = {dedupe}
@@ -24,12 +24,12 @@ class System:
     fronts: list[Service]
     """Those that clients talk to."""
     workers: list[Service]
-    to_temporal: Link | None = None
+    to_temporal: TcpProxy | None = None
 
 
 async def a2a_temporal(rig: Rig, *, dedupe: bool) -> System:
     await rig.start_temporal()
-    to_temporal = await rig.stack.enter_async_context(Link(rig.temporal.port))
+    to_temporal = await rig.stack.enter_async_context(TcpProxy(rig.temporal.port))
     rig.env["TEMPORAL_ADDRESS"] = to_temporal.address
     settings = rig.folder / "drill.toml"
     addresses = {"remote": rig.env["DRILL_REMOTE"], "world": rig.env["DRILL_WORLD"]}

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.drill.checks import PROMISES, broken
-from benchmarks.drill.clients import EXTENSION, Diary
+from benchmarks.drill.clients import EXTENSION, JobLog
 from benchmarks.drill.jobs import CHUNKS, Job
 from benchmarks.drill.world import DAMAGED, World
 
@@ -26,51 +26,51 @@ def records(state="COMPLETED", kind="approve", chunks=range(CHUNKS), result="don
     ]
     artifacts = [artifact("count", "".join(f"{n}," for n in chunks)), artifact("result", result)]
     job = Job(name="job", kind=kind, remote_seconds=0, damaged=damaged)
-    diary = Diary(job, impatient=False, streams=True, has_webhook=True, cancels_after=None, events=events)
-    diary.task_ids, diary.finals = ["task"], {"task": {"id": "task", "artifacts": artifacts, **status(state)}}
+    log = JobLog(job, impatient=False, streams=True, has_webhook=True, cancels_after=None, events=events)
+    log.task_ids, log.finals = ["task"], {"task": {"id": "task", "artifacts": artifacts, **status(state)}}
     world = World()
     world.checker.tasks["job"], world.posts["task"] = ["remote"], list(events)
     if kind == "approve":
-        diary.approvals, world.approvals["job"], world.payments["key"] = {"ann"}, {"ann"}, {"job": "job"}
-    return diary, world
+        log.approvals, world.approvals["job"], world.payments["key"] = {"ann"}, {"ann"}, {"job": "job"}
+    return log, world
 
 
-def found(diary, world):
-    return {promise for promise, jobs in broken([diary], world).items() if jobs}
+def found(log, world):
+    return {promise for promise, jobs in broken([log], world).items() if jobs}
 
 
-def untouched(diary, world):
+def untouched(log, world):
     pass
 
 
 CASES = [
     ({"lost"}, {"state": "WORKING"}, untouched),
-    ({"lost"}, {}, lambda diary, world: diary.finals.update(task=None)),
-    ({"changed"}, {}, lambda diary, world: diary.states.append(("task", "TASK_STATE_CANCELED"))),
-    ({"tasks"}, {}, lambda diary, world: diary.task_ids.append("another")),
-    ({"remote"}, {}, lambda diary, world: world.checker.tasks["job"].append("another")),
-    ({"acknowledged"}, {}, lambda diary, world: diary.approvals.add("bob")),
-    ({"acknowledged", "approved"}, {}, lambda diary, world: world.approvals["job"].add("bob")),
-    ({"paid"}, {}, lambda diary, world: world.payments.update(another={"job": "job"})),
-    ({"paid"}, {}, lambda diary, world: world.payments.clear()),
+    ({"lost"}, {}, lambda log, world: log.finals.update(task=None)),
+    ({"changed"}, {}, lambda log, world: log.states.append(("task", "TASK_STATE_CANCELED"))),
+    ({"tasks"}, {}, lambda log, world: log.task_ids.append("another")),
+    ({"remote"}, {}, lambda log, world: world.checker.tasks["job"].append("another")),
+    ({"acknowledged"}, {}, lambda log, world: log.approvals.add("bob")),
+    ({"acknowledged", "approved"}, {}, lambda log, world: world.approvals["job"].add("bob")),
+    ({"paid"}, {}, lambda log, world: world.payments.update(another={"job": "job"})),
+    ({"paid"}, {}, lambda log, world: world.payments.clear()),
     ({"paid"}, {"state": "CANCELED"}, untouched),
-    ({"orphan"}, {"state": "CANCELED", "kind": "delegate"}, lambda diary, world: world.checker.running.add("remote")),
+    ({"orphan"}, {"state": "CANCELED", "kind": "delegate"}, lambda log, world: world.checker.running.add("remote")),
     ({"damaged"}, {"kind": "delegate", "result": DAMAGED}, untouched),
     ({"damaged"}, {"damaged": True}, untouched),
     ({"chunks"}, {"chunks": range(1, CHUNKS)}, untouched),
     ({"chunks"}, {"chunks": [0, *range(CHUNKS)]}, untouched),
-    ({"stream"}, {}, lambda diary, world: diary.events.pop(3)),
-    ({"stream"}, {}, lambda diary, world: diary.events.pop()),
-    ({"webhook"}, {}, lambda diary, world: world.posts["task"].pop(3)),
-    ({"webhook"}, {}, lambda diary, world: world.posts.clear()),
+    ({"stream"}, {}, lambda log, world: log.events.pop(3)),
+    ({"stream"}, {}, lambda log, world: log.events.pop()),
+    ({"webhook"}, {}, lambda log, world: world.posts["task"].pop(3)),
+    ({"webhook"}, {}, lambda log, world: world.posts.clear()),
 ]
 
 
 @pytest.mark.parametrize(("promises", "options", "spoil"), CASES)
 def test_a_fault_is_counted_under_its_own_promise(promises, options, spoil):
-    diary, world = records(**options)
-    spoil(diary, world)
-    assert found(diary, world) == promises
+    log, world = records(**options)
+    spoil(log, world)
+    assert found(log, world) == promises
 
 
 def test_every_promise_has_a_case():
@@ -79,6 +79,6 @@ def test_every_promise_has_a_case():
 
 @pytest.mark.parametrize("options", [{}, {"state": "CANCELED", "kind": "delegate"}])
 def test_a_sound_job_passes_although_its_webhook_got_events_again(options):
-    diary, world = records(**options)
+    log, world = records(**options)
     world.posts["task"] += world.posts["task"][2:5]
-    assert found(diary, world) == set()
+    assert found(log, world) == set()
