@@ -11,16 +11,22 @@ from a2a_temporal import Rejected, RemoteAgent, agent, current_task
 
 
 class Claim(BaseModel):
+    """What an employee asks to be paid."""
+
     employee: str = Field(examples=["Sam"])
     purpose: str = Field(examples=["Train to Lyon"])
     amount: Decimal = Field(gt=0, max_digits=10, decimal_places=2, examples=["120.50"])
 
 
 class Risk(BaseModel):
+    """The fraud agent's answer, from 0 (honest) to 1 (fraud)."""
+
     score: float
 
 
 class Receipt(BaseModel):
+    """Proof that a claim was paid."""
+
     payment: str
     amount: Decimal
     approved_by: str

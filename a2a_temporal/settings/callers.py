@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, SecretStr, field_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, SecretStr
 
 from ..journal.callers import TEMPORAL
 from .section import Section
@@ -19,23 +19,22 @@ def _web_address(url: str) -> str:
     return url
 
 
+def _key(secret: SecretStr) -> SecretStr:
+    key = secret.get_secret_value().strip()  # A key read from a file usually ends in a newline.
+    if not (key and key.isascii() and key.isprintable()):
+        raise ValueError("a key is one line of ASCII characters")
+    return SecretStr(key)
+
+
 class ApiKey(Section):
     """`[callers.NAME]`: a caller who authenticates with an API key."""
 
-    api_key: SecretStr
+    api_key: Annotated[SecretStr, AfterValidator(_key)]
     """The key. No two callers share one."""
     roles: list[str] = Field(default_factory=list)
     """`operators` is built in. The others are those that your agents name."""
     tenant: str = ""
     """A caller never sees another tenant's tasks."""
-
-    @field_validator("api_key")
-    @classmethod
-    def _fits_a_header(cls, secret: SecretStr) -> SecretStr:
-        key = secret.get_secret_value().strip()  # A key read from a file usually ends in a newline.
-        if not (key and key.isascii() and key.isprintable()):
-            raise ValueError("a key is one line of ASCII characters")
-        return SecretStr(key)
 
 
 def _distinct(callers: dict[str, ApiKey]) -> dict[str, ApiKey]:

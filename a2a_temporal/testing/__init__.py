@@ -1,8 +1,7 @@
 """Test your agents on a real Temporal server, over real sockets."""
 
 from ..devserver.server import TemporalServer
-from .remote import ScriptedRemote
-from .remote_tasks import ScriptedTask
+from .remote import ScriptedRemote, ScriptedTask
 from .replay import ReplayError, check_replay
 from .serving import Served, serve
 

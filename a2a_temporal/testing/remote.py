@@ -4,16 +4,18 @@ import asyncio
 import contextlib
 import re
 import time
+import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, Literal, Self, get_args
 
 from ..protocol.dialects import v03
 from ..protocol.dialects.reading import read_message
-from ..protocol.parts import EXTENSION, Json
+from ..protocol.parts import EXTENSION, Json, text_of
 from ..protocol.states import ENDINGS, WAITING, State
+from ..protocol.values import to_parts
 from .remote_http import Exchange
-from .remote_tasks import ScriptedTask
 
 Operation = Literal["card", "send", "get", "list", "cancel", "subscribe"]
 
@@ -75,6 +77,126 @@ class _Refused(Exception):
     def __init__(self, code: int, message: str) -> None:
         self.code = code
         self.message = message
+
+
+class ScriptedTask:
+    """A task of a `ScriptedRemote`. Its script drives it, and a test finds it in `ScriptedRemote.tasks`.
+
+    Messages and artifacts are A2A 1.0 JSON, whichever version the remote speaks.
+
+    Args:
+        message: The message that starts the task.
+        metadata: The metadata of the request that carried it.
+    """
+
+    def __init__(self, message: Json, metadata: Json) -> None:
+        self.id = str(uuid.uuid4())
+        """The task's id."""
+        self.context_id: str = message.get("contextId") or str(uuid.uuid4())
+        """The first message's context id, or else a new one."""
+        self.message = message
+        """The first message."""
+        self.metadata = metadata
+        """The metadata of the first request."""
+        self.state = State.SUBMITTED
+        """The current state. It equals a string such as `working`."""
+        self.history = [message]
+        """The messages that the task has received, oldest first."""
+        self._status: Json = {"state": self.state.wire}
+        self._artifacts: dict[str, Json] = {}
+        self._reply: Json | None = None
+        self._follow_ups: asyncio.Queue[Json] = asyncio.Queue()
+        self._subscribers: list[asyncio.Queue[Json]] = []
+
+    @property
+    def text(self) -> str:
+        """The text of the first message."""
+        return text_of(self.message["parts"])
+
+    def status(self, state: str, message: Any = None) -> None:
+        """Changes the task's state. A task that has ended stays as it is.
+
+        Args:
+            state: A state such as `working`, `input-required` or `failed`.
+            message: The status message: text, bytes, or a value for a data part.
+
+        Raises:
+            ValueError: A2A has no such state.
+        """
+        if self.state in ENDINGS:
+            return
+        self.state = State(state)
+        self._status = {"state": self.state.wire, "timestamp": datetime.now(UTC).isoformat().replace("+00:00", "Z")}
+        if message is not None:
+            self._status["message"] = self._agent_message(message) | {"taskId": self.id}
+        self._emit("statusUpdate", {"status": self._status})
+
+    def add_artifact(
+        self,
+        value: Any,
+        *,
+        artifact_id: str = "result",
+        metadata: Mapping[str, Any] | None = None,
+        append: bool = False,
+        last_chunk: bool = False,
+    ) -> None:
+        """Adds, replaces or extends an artifact, and tells the task's subscribers.
+
+        Args:
+            value: Text, bytes, or a value for a data part.
+            artifact_id: Which artifact.
+            metadata: The artifact's metadata.
+            append: Whether to add to the artifact's parts instead of replacing them.
+            last_chunk: Whether to tell subscribers that the artifact is complete.
+        """
+        artifact: Json = {"artifactId": artifact_id, "parts": to_parts(value)}
+        artifact |= {"metadata": dict(metadata)} if metadata else {}
+        old = self._artifacts.get(artifact_id, {}) if append else {}
+        self._artifacts[artifact_id] = old | artifact | {"parts": [*old.get("parts", ()), *artifact["parts"]]}
+        self._emit("artifactUpdate", {"artifact": artifact, "append": append, "lastChunk": last_chunk})
+
+    def reply(self, value: Any) -> None:
+        """Answers with a bare message and no task. Call it before the script first waits.
+
+        Args:
+            value: Text, bytes, or a value for a data part.
+        """
+        self._reply = self._agent_message(value)
+
+    async def ask(self, prompt: Any, *, state: str = "input-required") -> Json:
+        """Asks the caller a question, waits for the answer, and goes back to `working`.
+
+        Args:
+            prompt: The question: text, bytes, or a value for a data part.
+            state: The state to wait in: `input-required` or `auth-required`.
+
+        Returns:
+            The message that answers.
+        """
+        self.status(state, prompt)
+        answer = await self.receive()
+        self.status("working")
+        return answer
+
+    async def receive(self) -> Json:
+        """Waits for a follow-up message, without changing the state.
+
+        Returns:
+            The oldest message after the first that the script has not yet taken.
+        """
+        return await self._follow_ups.get()
+
+    def _agent_message(self, value: Any) -> Json:
+        ids = {"messageId": str(uuid.uuid4()), "contextId": self.context_id}
+        return ids | {"role": "ROLE_AGENT", "parts": to_parts(value)}
+
+    def _view(self) -> Json:
+        view = {"id": self.id, "contextId": self.context_id, "status": self._status, "history": list(self.history)}
+        return view | ({"artifacts": list(self._artifacts.values())} if self._artifacts else {})
+
+    def _emit(self, kind: str, body: Json) -> None:
+        for subscriber in self._subscribers:
+            subscriber.put_nowait({kind: {"taskId": self.id, "contextId": self.context_id} | body})
 
 
 class ScriptedRemote:

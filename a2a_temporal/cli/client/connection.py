@@ -1,5 +1,6 @@
 """A client for a bridge: JSON-RPC 1.0 over HTTP. The commands that use it never talk to Temporal."""
 
+import functools
 import json
 import re
 from collections.abc import Generator, Iterator
@@ -59,7 +60,6 @@ class BridgeClient:
         """The agent that the user chose, with --agent or in the address."""
         self.anonymous = not key
         self._http = http
-        self._served: dict[str, bool] | None = None
         http.headers["A2A-Version"] = "1.0"
         if key:
             key = re.sub(r"(?i)^bearer\s+", "", key.strip())
@@ -67,29 +67,26 @@ class BridgeClient:
                 raise typer.BadParameter("a key is one line of ASCII characters.", param_hint="--key")
             http.headers["Authorization"] = f"Bearer {key}"
 
+    @functools.cached_property
     def served(self) -> dict[str, bool]:
         """All the bridge's agents by name, and whether each has a worker."""
-        if self._served is None:
-            with self._connection_errors():
-                response = self._http.get(f"{self.url}/agents")
-            if response.status_code == httpx.codes.NOT_FOUND:
-                raise BridgeError(f"{self.url} does not answer like a bridge (HTTP 404). Check --url.")
-            self._served = {agent["name"]: agent["available"] for agent in self._read(response, "agents")}
-        return self._served
+        response = self._get("/agents")
+        if response.status_code == httpx.codes.NOT_FOUND:
+            raise BridgeError(f"{self.url} does not answer like a bridge (HTTP 404). Check --url.")
+        return {agent["name"]: agent["available"] for agent in self._read(response, "agents")}
 
     def agents(self) -> list[str]:
         """The agents to look in: the chosen one, or else all."""
-        if self.agent and self.agent not in self.served():
-            raise BridgeError(f"The bridge has no agent '{self.agent}'. It has: {', '.join(self.served())}.")
-        return [self.agent] if self.agent else list(self.served())
+        if self.agent and self.agent not in self.served:
+            raise BridgeError(f"The bridge has no agent '{self.agent}'. It has: {', '.join(self.served)}.")
+        return [self.agent] if self.agent else list(self.served)
 
     def recipient(self) -> str:
         """The agent for a new task: the chosen one, the only one, or the bridge's default."""
         agents = self.agents()
         if len(agents) == 1:
             return agents[0]
-        with self._connection_errors():
-            card = self._http.get(f"{self.url}/.well-known/agent-card.json")
+        card = self._get("/.well-known/agent-card.json")
         name = self._read(card, "name") if card.is_success else None
         if name in agents:
             return str(name)
@@ -103,9 +100,7 @@ class BridgeClient:
 
     def get(self, path: str, field: str, *, params: dict[str, str] | None = None, timeout: float = 90) -> Any:
         """One field of what a route outside A2A gives."""
-        with self._connection_errors():
-            response = self._http.get(f"{self.url}{path}", params=params, timeout=httpx.Timeout(timeout, connect=10))
-        return self._read(response, field)
+        return self._read(self._get(path, params=params, timeout=httpx.Timeout(timeout, connect=10)), field)
 
     def find(self, task_id: str) -> tuple[str, Json]:
         """The agent that has the task, and the task. Raises `BridgeError` with the code TASK_NOT_FOUND."""
@@ -139,6 +134,10 @@ class BridgeClient:
             for fields in _server_sent_events(response.iter_bytes()):
                 after = int(fields.get(b"id", after))
                 yield after, self._read(response, "result", fields[b"data"])
+
+    def _get(self, path: str, **options: Any) -> httpx.Response:
+        with self._connection_errors():
+            return self._http.get(f"{self.url}{path}", **options)
 
     def _request(self, agent: str, method: str, params: Json) -> httpx.Request:
         # Not the address that the bridge advertises: the key goes only where the user sent it.

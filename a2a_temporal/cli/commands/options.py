@@ -1,6 +1,5 @@
 """The options that several commands share, and the settings that they add up to."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -49,30 +48,23 @@ Files = Annotated[
 Targets = Annotated[
     list[str] | None, Argument(metavar="[TARGET]...", help="Module names or .py files.", show_default=False)
 ]
-Config = Annotated[
-    Path | None, Option("--config", envvar="A2A_TEMPORAL_CONFIG", metavar="FILE", help="The settings, in TOML.")
-]
-TaskQueue = Annotated[str | None, Option("--task-queue", metavar="NAME", help="Overrides task_queue.")]
-Remotes = Annotated[list[str] | None, Option("--remote", metavar="NAME=URL", help="An agent that workflows may call.")]
-Proxies = Annotated[
-    list[str] | None, Option("--proxy", metavar="NAME=URL", help="A remote agent to serve as a durable one.")
-]
-Host = Annotated[str, Option("--host", metavar="ADDRESS", help="Where the bridge listens.")]
+Config = Annotated[Path | None, Option(envvar="A2A_TEMPORAL_CONFIG", metavar="FILE", help="The settings, in TOML.")]
+TaskQueue = Annotated[str | None, Option(metavar="NAME", help="Overrides task_queue.")]
+Remotes = Annotated[list[str] | None, Option(metavar="NAME=URL", help="An agent that workflows may call.")]
+Proxies = Annotated[list[str] | None, Option(metavar="NAME=URL", help="A remote agent to serve as a durable one.")]
+Host = Annotated[str, Option(metavar="ADDRESS", help="Where the bridge listens.")]
 Port = Annotated[int, port_option("0 picks a free one.")]
 AllowAnonymous = Annotated[
     bool, Option("--allow-anonymous", help="Listen beyond loopback although no callers are configured.")
 ]
 _Level = Literal["debug", "info", "warning", "error"]
 _Format = Literal["text", "json"]
-LogLevel = Annotated[_Level, Option("--log-level", case_sensitive=False, help="The least that is logged.")]
-LogFormat = Annotated[_Format, Option("--log-format", case_sensitive=False, help="json: one object a line.")]
+LogLevel = Annotated[_Level, Option(case_sensitive=False, help="The least that is logged.")]
+LogFormat = Annotated[_Format, Option(case_sensitive=False, help="json: one object a line.")]
 
 
 def settings_from(
-    config: Path | None,
-    task_queue: str | None = None,
-    remotes: Sequence[str] | None = None,
-    proxies: Sequence[str] | None = None,
+    config: Config, task_queue: TaskQueue = None, remotes: Remotes = None, proxies: Proxies = None
 ) -> "Settings":
     from ...settings import Settings
     from ...settings.loading import load_settings
@@ -86,7 +78,7 @@ def settings_from(
     return settings
 
 
-def _urls(option: str, pairs: Sequence[str] | None) -> dict[str, dict[str, str]]:
+def _urls(option: str, pairs: list[str] | None) -> dict[str, dict[str, str]]:
     tables: dict[str, dict[str, str]] = {}
     for pair in pairs or ():
         name, _, url = (part.strip() for part in pair.partition("="))

@@ -11,22 +11,12 @@ from typer import Argument, BadParameter, Option
 from ...journal.records.lineage import LineageNode
 from ...protocol.parts import Json
 from ...protocol.states import State
+from ..client import wording
 from ..client.connection import UNSUPPORTED_OPERATION, BridgeError, connect
 from ..client.following import Follower
 from ..client.messages import ask_terminal, parts_of, reply, send_message
 from ..client.records import of_task, record_rows
-from ..client.wording import (
-    assignee_of,
-    content,
-    delegation,
-    expected,
-    extension,
-    local_time,
-    state_label,
-    state_of,
-    status_line,
-    status_text,
-)
+from ..client.wording import assignee_of, extension, state_label, state_of, status_line, status_text
 from ..output import note, one_line, print_json, print_table, say
 from .options import DEFAULT_URL, Agent, AsJson, Data, Files, Key, Reason, TaskId, Url
 
@@ -70,10 +60,10 @@ def send(
     """Start a task, show its progress, and print its result."""
     words = list(words or ())
     with connect(url, key, agent, as_json=as_json) as bridge:
-        if words and not bridge.agent and words[0] in bridge.served() and (words[1:] or data is not None or files):
+        if words and not bridge.agent and words[0] in bridge.served and (words[1:] or data is not None or files):
             bridge.agent = words.pop(0)
         if len(words) > 1:
-            raise BadParameter(f"put the text in quotes, after one of the agents: {', '.join(bridge.served())}.")
+            raise BadParameter(f"put the text in quotes, after one of the agents: {', '.join(bridge.served)}.")
         parts = parts_of(words[0] if words else None, data, files)
         if not parts:
             raise BadParameter("give TEXT, --data or --file.")
@@ -86,18 +76,18 @@ def send(
                 raise BridgeError(f"The task has a question open. Use: a2a-temporal answer {task_id}")
         else:
             agent = bridge.recipient()
-        result = send_message(
-            bridge, agent, parts, message_id, taskId=task_id, contextId=context, referenceTaskIds=parents
-        )
+        ids = {"taskId": task_id, "contextId": context, "referenceTaskIds": parents}
+        result = send_message(bridge, agent, parts, message_id, **ids)
         if wait is False or "message" in result:
             _print_at_once(result, as_json)
             return
         note(f"Task {result['task']['id']}")
-        if not bridge.served()[agent] and state_of(result["task"]) is State.SUBMITTED:
+        if not bridge.served[agent] and state_of(result["task"]) is State.SUBMITTED:
             note("The agent seems to have no worker. The task is kept, and starts when one runs.")
         # Piped input is taken for answers only on request: in a shell loop it would approve things by accident.
-        asks = sys.stdin.isatty() and not as_json if ask is None else ask
-        raise Follower(bridge, agent, result["task"]["id"], as_json=as_json, asks=asks, to_end=bool(wait)).run(after)
+        if ask is None:
+            ask = sys.stdin.isatty() and not as_json
+        raise Follower(bridge, agent, result["task"]["id"], as_json=as_json, asks=ask, to_end=bool(wait)).run(after)
 
 
 def answer(
@@ -144,7 +134,7 @@ def _print_at_once(result: Json, as_json: bool) -> None:
     if as_json:
         print_json(result.get("task") or result["message"])
     else:
-        say(result["task"]["id"] if "task" in result else content(result["message"]["parts"], "\n"))
+        say(result["task"]["id"] if "task" in result else wording.content(result["message"]["parts"], "\n"))
 
 
 def cancel(
@@ -264,7 +254,7 @@ def show(
 
 
 def _row(task: Json) -> tuple[str, ...]:
-    updated = local_time(task["status"]["timestamp"])
+    updated = wording.local_time(task["status"]["timestamp"])
     return task["id"], task["agent"], state_label(task), updated, one_line(status_text(task), 80)
 
 
@@ -286,10 +276,10 @@ def _facts(agent: str, task: Json) -> Iterator[tuple[str, str]]:
     yield "Agent", agent
     yield "Context", task["contextId"]
     yield "State", state_label(task)
-    yield "Updated", local_time(task["status"]["timestamp"])
+    yield "Updated", wording.local_time(task["status"]["timestamp"])
     text = status_text(task)
     if "question" in details:
-        hint = expected(details["question"].get("schema"))
+        hint = wording.expected(details["question"].get("schema"))
         yield f"Question {details['question']['id']}", f"{text} ({hint})" if hint else text
     elif text:
         yield "Status", text
@@ -303,9 +293,15 @@ def _facts(agent: str, task: Json) -> Iterator[tuple[str, str]]:
         yield "Failure", ": ".join(filter(None, [details["failure"]["kind"], details["failure"].get("text")]))
     for call in details.get("delegations", ()):
         if call.get("stale"):  # The lineage lists the others.
-            yield "Delegation", delegation(call)
+            yield "Delegation", wording.delegation(call)
     for message in task.get("history", ()):
         if message != task["status"].get("message"):
-            yield "Agent said" if message["role"] == "ROLE_AGENT" else "Received", content(message["parts"], "\n")
+            yield (
+                "Agent said" if message["role"] == "ROLE_AGENT" else "Received",
+                wording.content(message["parts"], "\n"),
+            )
     for artifact in task.get("artifacts", ()):
-        yield f"Artifact {one_line(artifact.get('name') or artifact['artifactId'], 24)}", content(artifact["parts"])
+        yield (
+            f"Artifact {one_line(artifact.get('name') or artifact['artifactId'], 24)}",
+            wording.content(artifact["parts"]),
+        )
