@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from ..output import say
 from ..runtime.running import CommandError, StopRequest, run
 from . import options
@@ -129,6 +128,7 @@ def setup(config: options.Config = None) -> None:
         from temporalio.converter import DataConverter
         from temporalio.service import RPCError
 
+        from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
         from ...history import attributes
         from ...settings import Settings
         from ..runtime.connecting import Connection
