@@ -180,6 +180,6 @@ def _side_activities(settings: Settings) -> list[Callable[..., Any]]:
         read_earlier,
         find_remote_ids,
         watch_child,
-        *ExecutorActivities(settings.executors).activities(),
+        *ExecutorActivities(settings.executors).activities,
         *WebhookActivities(settings).activities,
     ]

@@ -9,7 +9,6 @@ from ..contracts import names
 from ..contracts.conversations import EarlierTasksInput, RemoteIds, RemoteIdsInput
 from ..contracts.limits import stored_size
 from ..exceptions import require_inline
-from ..history.cache import TaskCache
 from ..history.events import NotATask
 from ..history.follower import HistoryFollower
 from ..history.listing import TaskQuery
@@ -59,7 +58,7 @@ async def _candidates(wanted: EarlierTasksInput) -> list[str]:
 async def _read(task_id: str) -> Task | None:
     try:
         return await HistoryFollower(activity.client(), task_id).refresh()
-    except NotATask:  # Retention has just removed it.
+    except NotATask:  # There is no such task, or retention has just removed it.
         return None
 
 
@@ -73,21 +72,17 @@ def _is_wanted(task: Task, wanted: EarlierTasksInput) -> bool:
 @activity.defn(name=names.REMOTE_IDS_ACTIVITY)
 async def find_remote_ids(plain: Any) -> Any:
     wanted = RemoteIdsInput.model_validate(plain)
-    tasks = TaskCache(activity.client())
     earlier = await find_earlier(wanted.earlier) if wanted.in_conversation else []
     # A remote may answer in a context of its own instead of the one that it was given.
     contexts = [call.context_id for task in earlier for call in _calls(task) if call.context_id]
-    references = await asyncio.gather(*(_translate(tasks, each, wanted.earlier) for each in wanted.references))
+    references = await asyncio.gather(*(_translate(task_id, wanted.earlier) for task_id in wanted.references))
     return RemoteIds(context_id=contexts[-1] if contexts else None, references=list(filter(None, references))).to_dict()
 
 
-async def _translate(tasks: TaskCache, task_id: str, asker: EarlierTasksInput) -> str | None:
+async def _translate(task_id: str, asker: EarlierTasksInput) -> str | None:
     """The remote would honour any of its ids from us, so only the caller's own tasks are translated."""
-    try:
-        task = (await tasks.read(task_id)).task
-    except NotATask:
-        return None
-    if task.origin.agent != asker.agent or not access.owns(asker.caller, task):
+    task = await _read(task_id)
+    if not task or task.origin.agent != asker.agent or not access.owns(asker.caller, task):
         return None
     return next((call.task_id for call in reversed(_calls(task)) if call.task_id), None)
 

@@ -178,9 +178,8 @@ class TaskPublisher:
             signals += event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED
         self._counted = (signals, self._history_length)
         if signals >= SIGNAL_BUDGET:
-            raise limit_reached(
-                f"The task reached its limit of {SIGNAL_BUDGET:,} signals. Publish less, or continue as new."
-            )
+            text = f"The task reached its limit of {SIGNAL_BUDGET:,} signals. Publish less, or continue as new."
+            raise limit_reached(text)
 
 
 def task_publisher() -> TaskPublisher:

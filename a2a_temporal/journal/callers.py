@@ -9,12 +9,23 @@ class Caller(JsonModel):
     """An authenticated identity. Two callers are the same when their names and tenants are."""
 
     name: str
+    """Who it is. It owns the tasks that it starts, and receipts name it."""
     tenant: str = ""
+    """The organisation that it belongs to. It sees no task of another tenant."""
     roles: tuple[str, ...] = ()
+    """The roles whose questions it may answer."""
     trusted: bool = False
     """Holds every role and may answer anything: the one caller of an open bridge, and direct Temporal signals."""
 
     def holds(self, role: str) -> bool:
+        """Tells whether the caller may act in a role.
+
+        Args:
+            role: The role's name.
+
+        Returns:
+            True if the caller has the role, or is trusted.
+        """
         return self.trusted or role in self.roles
 
 

@@ -1,7 +1,7 @@
 """Runs a2a-sdk executors. This file stays light: the SDK's server is imported only where settings name an executor."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from temporalio import activity
@@ -22,14 +22,12 @@ class ExecutorActivities:
 
     def __init__(self, settings: Mapping[str, AdoptedExecutor]) -> None:
         """Loads each executor now, so that a broken path stops the worker instead of failing its tasks."""
+        self.activities = [self._execute, self._cancel]
         self._executors = {}
         if settings:
             from .loading import load_executor
 
-            self._executors = {name: load_executor(name, each.executor) for name, each in settings.items()}
-
-    def activities(self) -> list[Callable[..., Any]]:
-        return [self._execute, self._cancel]
+            self._executors = {name: load_executor(name, adopted.executor) for name, adopted in settings.items()}
 
     @activity.defn(name=names.EXECUTOR_TURN_ACTIVITY)
     async def _execute(self, plain: Any) -> Any:
@@ -53,9 +51,8 @@ class ExecutorActivities:
         except (Exception, asyncio.CancelledError) as error:
             raise ApplicationError("The worker could not read the task.", type=names.TURN_NOT_BEGUN_ERROR) from error
         if task.origin.agent not in self._executors:
-            raise ApplicationError(
-                f"This worker's settings have no [executors.{task.origin.agent}].", type=names.TURN_NOT_BEGUN_ERROR
-            )
+            text = f"This worker's settings have no [executors.{task.origin.agent}]."
+            raise ApplicationError(text, type=names.TURN_NOT_BEGUN_ERROR)
         from .calls import ExecutorCall
 
         return ExecutorCall(self._executors[task.origin.agent], task, turn)

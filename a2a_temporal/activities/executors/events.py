@@ -84,10 +84,8 @@ class ExecutorEventQueue(TaskPublisher, EventQueue):
         if self.ended:
             return
         if self._closing.is_set():
-            activity.logger.warning(
-                "Task %s: the executor published after its turn, and that is dropped. execute must await its work.",
-                self._info.workflow_id,
-            )
+            text = "Task %s: the executor published after its turn, and that is dropped. execute must await its work."
+            activity.logger.warning(text, self._info.workflow_id)
             return
         match event:
             case sdk.Message():
@@ -110,7 +108,8 @@ class ExecutorEventQueue(TaskPublisher, EventQueue):
                 raise TypeError(f"An executor publishes messages, tasks and their updates, not {type(event).__name__}.")
 
     def _set_status(self, status: sdk.TaskStatus) -> None:
-        state, message = _state(status), _message(status.message)
+        state = _state(status)
+        message = _message(status.message)
         if state in (State.SUBMITTED, State.WORKING):
             state = State.WORKING
             # The step also tells the bridge that this is a task, and no longer perhaps a direct reply.

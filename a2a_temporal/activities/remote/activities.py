@@ -43,10 +43,7 @@ class RemoteActivities:
         self._idle_watchers = IdleWatchers()
         self._quick: set[str] = set()  # Remotes whose last task had ended by the first look.
         self._workers = 0
-
-    @property
-    def activities(self) -> list[Callable[..., Any]]:
-        return [self.send, self.follow, self.cancel, self.choose, self.cards]
+        self.activities: list[Callable[..., Any]] = [self.send, self.follow, self.cancel, self.choose, self.cards]
 
     @contextlib.asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:

@@ -56,9 +56,9 @@ def read_card(value: Json) -> Json:
     capabilities = _fields(card.get("capabilities"))
     provider = _fields(card.get("provider"))
     extensions = [
-        {"uri": each["uri"], "required": _flag(each.get("required")), "params": _mapping(each.get("params"))}
-        for each in _objects(capabilities.get("extensions"))
-        if _text(each.get("uri"))
+        {"uri": item["uri"], "required": _flag(item.get("required")), "params": _mapping(item.get("params"))}
+        for item in _objects(capabilities.get("extensions"))
+        if _text(item.get("uri"))
     ]
     return {
         "name": _text(card.get("name")),
@@ -114,12 +114,12 @@ def _interfaces(card: Json) -> list[Json]:
         listed = [main, *_objects(card.get("additionalInterfaces"))]
     return [
         {
-            "url": _text(each.get("url")),
-            "protocolBinding": _text(each.get("protocolBinding") or each.get("transport")) or "JSONRPC",
-            "protocolVersion": _text(each.get("protocolVersion")) or stated,
+            "url": _text(item.get("url")),
+            "protocolBinding": _text(item.get("protocolBinding") or item.get("transport")) or "JSONRPC",
+            "protocolVersion": _text(item.get("protocolVersion")) or stated,
         }
-        | present(tenant=_text(each.get("tenant")))
-        for each in listed
+        | present(tenant=_text(item.get("tenant")))
+        for item in listed
     ]
 
 
@@ -145,7 +145,7 @@ def _mapping(value: Any) -> Json:
 
 
 def _objects(value: Any) -> list[Json]:
-    return [_fields(each) for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
+    return [_fields(item) for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
 
 
 def _text(value: Any) -> str:
@@ -204,7 +204,7 @@ def _card_urls(configured: httpx.URL) -> list[httpx.URL]:
     prefix = prefix_of(configured)
     if path_of(configured).rstrip("/") != prefix:
         return [configured]
-    paths = [prefix + each for each in WELL_KNOWN] + ([*WELL_KNOWN, path_of(configured)] if prefix else [])
+    paths = [prefix + item for item in WELL_KNOWN] + ([*WELL_KNOWN, path_of(configured)] if prefix else [])
     return [at_path(configured, path) for path in paths]
 
 
@@ -214,7 +214,7 @@ def _is_about(fetched: FetchedCard, configured: httpx.URL) -> bool:
     if path_of(fetched.url).startswith(prefix):
         return True
     interfaces = read_card(fetched.body)["supportedInterfaces"]
-    return any(path_of(advertised_url(each["url"], fetched.url)).rstrip("/") == prefix for each in interfaces)
+    return any(path_of(advertised_url(item["url"], fetched.url)).rstrip("/") == prefix for item in interfaces)
 
 
 async def _fetch_from(
@@ -240,9 +240,9 @@ async def _fetch_from(
                 return replace(known, max_age=_max_age(response, known.max_age))
             _check_status(response, shown)
             said_json = "json" in response.headers.get("content-type", "")
-            body = (
-                _parse_card(await read_capped(response, CARD_BYTES), shown, said_json) if response.is_success else None
-            )
+            if not response.is_success:
+                return None
+            body = _parse_card(await read_capped(response, CARD_BYTES), shown, said_json)
             stated = {ask: response.headers.get(name, "") for name, ask in _VALIDATORS.items()}
             conditions = {ask: value for ask, value in stated.items() if value and value.isascii()}
             return FetchedCard(shown, body, conditions, _max_age(response, _DEFAULT_MAX_AGE)) if body else None

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from dataclasses import replace
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -88,7 +88,8 @@ class RemoteClient:
         endpoint = self._endpoints()[0]
         with _as_call_errors():
             async with self._open(endpoint, "subscribe", {"id": task_id}, None) as response:
-                if not (response.is_success and _is_stream(response)):
+                media_type = response.headers.get("content-type", "").lower()
+                if not (response.is_success and media_type.startswith("text/event-stream")):
                     body = await replies.read_json(response, self._limit)
                     yield self._event(self._result(endpoint, response, body, "subscribe"))
                     return
@@ -171,11 +172,8 @@ class RemoteClient:
     def _endpoints(self) -> list[Endpoint]:
         """Those on the card, then its JSON-RPC addresses in the other version, since cards are often wrong on that."""
         named = self.connection.endpoints
-        others = [
-            dataclasses.replace(each, version="0.3" if each.version == "1.0" else "1.0")
-            for each in named
-            if each.binding == "JSONRPC" or each.version == "0.3"
-        ]
+        doubtful = [each for each in named if each.binding == "JSONRPC" or each.version == "0.3"]
+        others = [replace(each, version="0.3" if each.version == "1.0" else "1.0") for each in doubtful]
         spoken = [each for each in named if each.binding == "JSONRPC" or each.version == "1.0"]
         spoken += [each for each in others if each not in spoken]
         return sorted(spoken, key=lambda each: each != self._proven.get(self.connection.name))
@@ -220,10 +218,8 @@ def _as_call_errors() -> Iterator[None]:
         yield
     except RemoteFault as error:  # No credential could be had, so the request was not made, or was refused.
         raise CallError(fault_of(error)) from None
-    except httpx.HTTPError as error:
+    except (httpx.HTTPError, TimeoutError) as error:
         raise replies.network_error(error) from None
-    except TimeoutError:
-        raise replies.network_error(httpx.ReadTimeout("")) from None
 
 
 def _as_v03(params: Json) -> Json:
@@ -237,10 +233,6 @@ def _as_v03(params: Json) -> Json:
 def _segment(value: str) -> str:
     """The remote chose the id, and must not be able to steer a request to another path with it."""
     return quote(value, safe="") if value.strip(".") else "%2E" * len(value)
-
-
-def _is_stream(response: httpx.Response) -> bool:
-    return str(response.headers.get("content-type", "")).lower().startswith("text/event-stream")
 
 
 def _task(event: Json) -> Json:

@@ -205,13 +205,11 @@ class RemoteRegistry:
                 faults[name] = fault
                 return None
 
-        return [each for each in await asyncio.gather(*map(attempt, self._remotes)) if each], faults
+        return list(filter(None, await asyncio.gather(*map(attempt, self._remotes)))), faults
 
 
 def _offers(card: Json, skill: str | None, tag: str | None) -> bool:
     if skill is None and tag is None:
         return True
-    return any(
-        skill in (None, each["id"]) and (tag is None or tag.casefold() in map(str.casefold, each["tags"]))
-        for each in card["skills"]
-    )
+    skills = [offered for offered in card["skills"] if skill in (None, offered["id"])]
+    return any(tag is None or tag.casefold() in map(str.casefold, offered["tags"]) for offered in skills)

@@ -31,8 +31,6 @@ _TICK = 0.25
 _DISTRUST_SECONDS = 5
 """A stream can stay open and silent after its task has ended, so a silent one is checked this often."""
 _LINGER_SECONDS = 10
-
-
 _SHORTEST_POLL, _LONGEST_POLL = 1.0, 60.0
 
 
@@ -52,9 +50,8 @@ class FollowAttempt:
         self._request = request
         self._idle_watchers = idle_watchers
         self._scheduled = info.scheduled_time
-        self.heartbeat = FollowHeartbeat(
-            fingerprint=request.cursor.fingerprint, progressed_at=request.cursor.progressed_at
-        )
+        cursor = request.cursor
+        self.heartbeat = FollowHeartbeat(fingerprint=cursor.fingerprint, progressed_at=cursor.progressed_at)
         if info.heartbeat_details:
             self.heartbeat = FollowHeartbeat.model_validate(info.heartbeat_details[0])
 
@@ -103,9 +100,8 @@ class FollowAttempt:
             return RemoteResult(fault=fault.model_copy(update={"attempts": heartbeat.faults, "in_doubt": False}))
         if self._is_silent():
             return RemoteResult(silent=self._silent_seconds())
-        raise self._retry_later(
-            fault.text, backoff(heartbeat.faults, fault.retry_after, random.random()), fault.retry_after
-        )
+        delay = backoff(heartbeat.faults, fault.retry_after, random.random())
+        raise self._retry_later(fault.text, delay, fault.retry_after)
 
     def _note_progress(self, task: Json) -> None:
         fingerprint = progress_fingerprint(task)
@@ -130,12 +126,11 @@ class FollowAttempt:
         return state is not was and (was, state) != (State.WORKING, State.SUBMITTED)
 
     def _result(self, task: Json, closed: frozenset[str]) -> RemoteResult | None:
-        request, known = self._request, self._request.cursor
-        changes = advance(known, task, _now(), relay=request.relay_after is not None, closed=closed)
+        request = self._request
+        changes = advance(request.cursor, task, _now(), relay=request.relay_after is not None, closed=closed)
         changes.cursor.progressed_at = self.heartbeat.progressed_at
-        woken = request.wake == "contact" or (
-            request.wake == "progress" and changes.cursor.fingerprint != known.fingerprint
-        )
+        progressed = changes.cursor.fingerprint != request.cursor.fingerprint
+        woken = request.wake == "contact" or (request.wake == "progress" and progressed)
         changed = self._has_moved(task) or changes.status or changes.chunks or changes.retracted
         silent = self._is_silent()
         if not (woken or changed or silent):

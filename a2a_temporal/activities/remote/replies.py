@@ -46,9 +46,9 @@ def too_large(limit: int) -> CallError:
     return unusable(f"The response is larger than the remote's limit (max_response_bytes) of {limit:,} bytes.")
 
 
-def network_error(error: httpx.HTTPError) -> CallError:
+def network_error(error: httpx.HTTPError | TimeoutError) -> CallError:
     unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError)
-    kind = FailureKind.TIMEOUT if isinstance(error, httpx.TimeoutException) else FailureKind.EXECUTION
+    kind = FailureKind.TIMEOUT if isinstance(error, httpx.TimeoutException | TimeoutError) else FailureKind.EXECUTION
     text = f"{'It could not be reached' if unsent else 'No whole reply came'}: {network_cause(error)}."
     return CallError(CallFault(kind=kind, text=text, retryable=True, in_doubt=not unsent))
 

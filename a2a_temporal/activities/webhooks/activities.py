@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from contextlib import aclosing
+from functools import cached_property, partial
 from typing import Any
 
 from temporalio import activity
@@ -30,16 +31,11 @@ class WebhookActivities:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._guard = AddressGuard(settings.push.allow_hosts)
-        self._cache: TaskCache | None = None
+        self.activities: list[Callable[..., Any]] = [self.survey, self.post]
 
-    @property
-    def activities(self) -> list[Callable[..., Any]]:
-        return [self.survey, self.post]
-
-    @property
+    @cached_property
     def _tasks(self) -> TaskCache:
-        self._cache = self._cache or TaskCache(activity.client())
-        return self._cache
+        return TaskCache(activity.client())
 
     @activity.defn(name=names.SURVEY_ACTIVITY)
     async def survey(self, task_id: str) -> Any:
@@ -82,7 +78,7 @@ class WebhookActivities:
             posted.gone = True
             return
         receiver, write = route
-        async with receiver:
+        async with aclosing(receiver):
             until = time.monotonic() + _BATCH_SECONDS
             for sequence, body in bodies.bodies(stream, post.after, write):
                 if body is not None:

@@ -9,7 +9,6 @@ import functools
 import json
 import socket
 import ssl
-from typing import Self
 
 import httpcore
 import httpx
@@ -33,7 +32,7 @@ class Undelivered(Exception):
 
 
 class WebhookClient:
-    """Posts to one webhook over one connection, which `async with` closes."""
+    """Posts to one webhook over one connection, which stays open until `aclose`."""
 
     def __init__(self, target: WebhookTarget, media_type: str, timeout: float, guard: AddressGuard | None) -> None:
         self._target = target
@@ -41,10 +40,7 @@ class WebhookClient:
         self._timeout = timeout
         self._pool = httpcore.AsyncConnectionPool(ssl_context=_trust(), network_backend=guard)
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         await self._pool.aclose()
 
     async def post(self, body: Json, key: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from a2a import types as sdk
 from pydantic import PydanticUserError, TypeAdapter
+from pydantic.json_schema import JsonSchemaMode
 
 from ...internals.temporal import workflow_type_of
 from ...protocol.modes import JSON, TEXT
@@ -157,8 +158,8 @@ def definition_of(cls: object) -> AgentDefinition | None:
         arguments=arguments,
         may_reply=sdk.Message in (result_type, *typing.get_args(result_type)),
         strict_input=strict_input,
-        input_schema=_schema(input_type, "validation"),
-        output_schema=_schema(result_type, "serialization"),
+        input_schema=_card_schema(input_type, "validation"),
+        output_schema=_card_schema(result_type, "serialization"),
     )
 
 
@@ -180,12 +181,14 @@ def _input_modes(input_type: Any) -> list[str]:
 def _output_modes(result_type: Any) -> list[str]:
     if result_type is str:
         return [TEXT]
-    return [JSON] if _schema(result_type, "serialization") else [TEXT, JSON, "*/*"]
+    return [JSON] if _card_schema(result_type, "serialization") else [TEXT, JSON, "*/*"]
 
 
-def _schema(hint: Any, mode: typing.Literal["validation", "serialization"]) -> Json | None:
-    if hint in (str, bytes, Any, type(None)):
-        return None
+def _card_schema(hint: Any, mode: JsonSchemaMode) -> Json | None:
+    return None if hint in (str, bytes, Any, type(None)) else schema_of(hint, mode)
+
+
+def schema_of(hint: Any, mode: JsonSchemaMode = "validation") -> Json | None:
     try:
         return TypeAdapter(hint).json_schema(mode=mode)
     except PydanticUserError:  # The SDK's types, and unions with them, have none.

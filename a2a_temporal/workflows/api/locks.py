@@ -10,7 +10,6 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError
 
 from ...contracts import names
-from ...contracts.names import lock_id_of
 from ...contracts.publishing import progress_entry
 from ...exceptions import TaskFailure
 from ...journal import entries as e
@@ -72,9 +71,8 @@ class _LockRequests:
                 self._show_waiting()
 
     def _show_waiting(self) -> None:
-        awaited = dict.fromkeys(
-            f"'{other.resource[:200]}'" for other in self._requests.values() if other.holds is False
-        )
+        resources = [request.resource[:200] for request in self._requests.values() if request.holds is False]
+        awaited = dict.fromkeys(f"'{resource}'" for resource in resources)
         text = f"Waiting for {', '.join(awaited)}, which another task holds." if awaited else ""
         shown, self._shown = self._shown, text
         status = self._runtime.task.status_message
@@ -101,7 +99,7 @@ async def _claim(claim_id: str, resource: str, request: _LockRequest) -> None:
     try:
         await workflow.execute_child_workflow(
             names.CLAIM_WORKFLOW,
-            lock_id_of(resource),
+            names.lock_id_of(resource),
             id=claim_id,
             task_queue=side_queue(),
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
@@ -110,7 +108,7 @@ async def _claim(claim_id: str, resource: str, request: _LockRequest) -> None:
         # Someone terminated the claim, so it cannot leave the queue. A holder still finishes its block first.
         if request.holds:
             await shielded(until(lambda: not request.owner))
-        await signal_workflow(lock_id_of(resource), None, names.LOCK_LEAVE_SIGNAL, claim_id)
+        await signal_workflow(names.lock_id_of(resource), None, names.LOCK_LEAVE_SIGNAL, claim_id)
 
 
 async def _freed_on_close() -> None:

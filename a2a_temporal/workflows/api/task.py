@@ -8,7 +8,6 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from a2a import types as sdk
 from google.protobuf import json_format
-from pydantic import PydanticUserError, TypeAdapter
 from temporalio import workflow
 
 from ...contracts import names
@@ -18,12 +17,12 @@ from ...exceptions import TaskFailure
 from ...journal import entries as e
 from ...journal.states import FailureKind
 from ...protocol.digests import digest
-from ...protocol.parts import Json
 from ...protocol.values import from_message, own_id, to_artifact, to_parts, to_sdk
 from ..runtime.questions import Answer, QuestionOptions
 from ..runtime.run import WorkflowRun, current_run, side_queue
 from ..runtime.task_runtime import TaskRuntime
 from . import locks
+from .agent import schema_of
 
 T = TypeVar("T")
 
@@ -223,7 +222,7 @@ class AgentTask:
         options = QuestionOptions(
             parts=to_parts(prompt),
             read=lambda message, _: from_message(message, returns, "answer"),
-            schema=_schema(returns),
+            schema=schema_of(returns),
             assignee=assignee,
             escalate_after=escalate_after,
             escalate_to=[escalate_to] if isinstance(escalate_to, str) else escalate_to or (),
@@ -379,10 +378,3 @@ def current_task() -> AgentTask:
     if names.TASK_MEMO not in info.raw_memo and names.CONTINUED_HEADER not in info.headers:
         run.require_task()
     return AgentTask(run)
-
-
-def _schema(returns: Any) -> Json | None:
-    try:
-        return TypeAdapter(returns).json_schema()
-    except PydanticUserError:  # An A2A message has none.
-        return None

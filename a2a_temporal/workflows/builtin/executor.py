@@ -196,9 +196,8 @@ class ExecutorWorkflow:
         # Recorded here, because the executor's last message may hold any parts, where an exception holds only text.
         failure = FailureKind.EXECUTION if status.state is State.FAILED else None
         direct = status.reply and runtime.task.untouched
-        runtime.record(
-            e.Ended(state=status.state, message=self._final_message(status), failure=failure, direct_reply=direct)
-        )
+        message = self._final_message(status)
+        runtime.record(e.Ended(state=status.state, message=message, failure=failure, direct_reply=direct))
         if status.state is State.REJECTED:
             raise Rejected("The executor rejected the task.")
         if failure:

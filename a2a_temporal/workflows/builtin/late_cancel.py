@@ -18,6 +18,5 @@ class LateCancelWorkflow:
 
     @workflow.run
     async def run(self, plain: Any) -> str | None:
-        target = RemoteAddress.model_validate(plain)
-        result = await steps.start(names.CANCEL_REMOTE_ACTIVITY, target, f"cancel at {target.remote}", within=_PATIENCE)
+        result = await steps.cancel(RemoteAddress.model_validate(plain), within=_PATIENCE)
         return RemoteResult.model_validate(result).cancel

@@ -198,9 +198,8 @@ class DelegationController:
             if fault.lost and options.idempotent and self._times_lost < options.max_attempts:
                 await self._move_to(self.remote_task.call.remote, fault.kind)
             else:
-                await self._request_decision(
-                    fault, recovery=partial(remote_task.follow, poll_only=True, wake="contact")
-                )
+                answers_again = partial(remote_task.follow, poll_only=True, wake="contact")
+                await self._request_decision(fault, recovery=answers_again)
         elif options.lease and result.silent is not None and result.silent >= options.lease:
             if options.fallback:
                 await self._move_to(options.fallback[0], FailureKind.TIMEOUT)

@@ -7,6 +7,7 @@ from typing import Any
 from a2a import types as sdk
 
 from ...contracts.remote_cursor import extension_of, last_said, state_of
+from ...protocol.dialects.fields import present
 from ...protocol.parts import EXTENSION, Json, Part, text_of
 from ...protocol.states import State
 from ...protocol.values import from_sdk, to_parts
@@ -46,10 +47,8 @@ def content_of(value: Any) -> Json:
         value = RawMessage(from_sdk(value) | {"parts": to_parts(value)})
     if not isinstance(value, RawMessage):
         return {"role": "ROLE_USER", "parts": to_parts(value)}
-    given = {"metadata": unreserved(value.message.get("metadata", {})), "extensions": value.message.get("extensions")}
-    return {"role": "ROLE_USER", "parts": value.message["parts"]} | {
-        key: field_value for key, field_value in given.items() if field_value
-    }
+    given = present(metadata=unreserved(value.message.get("metadata", {})), extensions=value.message.get("extensions"))
+    return {"role": "ROLE_USER", "parts": value.message["parts"]} | given
 
 
 def unreserved(metadata: Mapping[str, Any]) -> Json:

@@ -287,11 +287,8 @@ class RemoteTask:
 
     async def _request_cancel(self) -> None:
         self.record(cancel="requested")
-        summary = f"cancel at {self.call.remote}"
         try:
-            plain = await steps.start(
-                names.CANCEL_REMOTE_ACTIVITY, self.known.target, summary, max_attempts=_CANCEL_ATTEMPTS
-            )
+            plain = await steps.cancel(self.known.target, max_attempts=_CANCEL_ATTEMPTS)
         except ActivityError:
             self.record(cancel="unconfirmed")
             await _cancel_later(self.known.target)

@@ -9,7 +9,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from ...contracts import names
-from ...contracts.remote import HEARTBEAT_TIMEOUT, ChooseInput, ChooseResult
+from ...contracts.remote import HEARTBEAT_TIMEOUT, ChooseInput, ChooseResult, RemoteAddress
 from ...journal.model import JsonModel
 from ..runtime.run import side_queue
 from ..runtime.waiting import until
@@ -43,6 +43,10 @@ def start(
 
 async def choose(wanted: ChooseInput, summary: str) -> ChooseResult:
     return ChooseResult.model_validate(await start(names.CHOOSE_ACTIVITY, wanted, summary))
+
+
+def cancel(target: RemoteAddress, **limits: Any) -> asyncio.Task[Any]:
+    return start(names.CANCEL_REMOTE_ACTIVITY, target, f"cancel at {target.remote}", **limits)
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
