@@ -14,6 +14,7 @@ import httpcore
 import httpx
 
 from ...protocol.parts import Json
+from ..heartbeats import check_lease, check_lease_before_writing
 from ..remote.faults import causes, retry_after
 from .guard import AddressGuard, ForbiddenAddress
 from .sealing import WebhookTarget
@@ -44,14 +45,16 @@ class WebhookClient:
         await self._pool.aclose()
 
     async def post(self, body: Json, key: str) -> None:
-        """Raises `Undelivered` unless the reply is 2xx."""
+        """Raises `Undelivered` unless the reply is 2xx, or `LeaseLost`, without posting, if the attempt is over."""
+        await check_lease()  # Here too, so that a wait for Temporal does not count against the receiver.
+        fence = {"trace": check_lease_before_writing}
         reply = None
         try:
             url, headers = self._request(key)
             content = json.dumps(body, separators=(",", ":")).encode()
             async with (
                 asyncio.timeout(self._timeout),
-                self._pool.stream("POST", url, headers=headers, content=content) as reply,
+                self._pool.stream("POST", url, headers=headers, content=content, extensions=fence) as reply,
             ):
                 # The status is the answer. The rest is read only so that the connection can be used again.
                 size = 0
