@@ -6,9 +6,12 @@ import uuid
 import pytest
 
 from a2a_temporal import Settings
+from a2a_temporal.testing import TemporalServer
+from a2a_temporal.testing.serving import running
 
 from .support.processes import Processes
 from .support.rpc import PATIENCE, Rpc
+from .support.servers import VISIBILITY_LAG, VISIBILITY_LIMIT
 
 pytest_plugins = ["a2a_temporal.testing.fixtures"]
 
@@ -44,8 +47,22 @@ def small_heap():
 
 
 @pytest.fixture(scope="session")
-def temporal(a2a_server):
-    return a2a_server
+def temporal():
+    """The address of a server that allows as few list and count calls as a production cluster does."""
+    with running(TemporalServer(dynamic_config=VISIBILITY_LIMIT)) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def lagging_temporal():
+    """The same, with lists that are about a second behind. If a test asks for it, `serve` and `processes` use it."""
+    with running(TemporalServer(dynamic_config=VISIBILITY_LIMIT | VISIBILITY_LAG)) as address:
+        yield address
+
+
+@pytest.fixture
+def a2a_server(request):
+    return request.getfixturevalue("lagging_temporal" if "lagging_temporal" in request.fixturenames else "temporal")
 
 
 @pytest.fixture
@@ -80,5 +97,5 @@ def rpc(stack):
 
 
 @pytest.fixture
-async def processes(temporal, tmp_path, stack):
-    return await stack.enter_async_context(Processes(temporal, tmp_path, f"test-{uuid.uuid4().hex[:12]}"))
+async def processes(a2a_server, tmp_path, stack):
+    return await stack.enter_async_context(Processes(a2a_server, tmp_path, f"test-{uuid.uuid4().hex[:12]}"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 import os
 import random
@@ -11,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Self
 
@@ -28,11 +29,11 @@ _START_ATTEMPTS = 3
 _STOP_SECONDS = 10
 # Reads a pipe that only the parent holds. If it closes with nothing written, the parent was killed.
 _WATCH = "import os, sys; sys.stdin.read(1) or os.kill(int(sys.argv[1]), 9)"
-_DYNAMIC_CONFIG = (
-    "frontend.enableServerVersionCheck=false",
-    "history.transferProcessorMaxPollRPS=1000",  # The default adds steps of 50 ms.
-    "system.forceSearchAttributesCacheRefreshOnRead=true",  # Otherwise new attributes are unusable for a minute.
-)
+_DYNAMIC_CONFIG: Mapping[str, object] = {
+    "frontend.enableServerVersionCheck": False,
+    "history.transferProcessorMaxPollRPS": 1000,  # The default adds steps of 50 ms.
+    "system.forceSearchAttributesCacheRefreshOnRead": True,  # Otherwise new attributes are unusable for a minute.
+}
 
 
 class TemporalServer:
@@ -45,6 +46,7 @@ class TemporalServer:
         port: The port for clients. Default: a free one.
         ui_port: Where Temporal's UI is served. Default: nowhere.
         executable: The `temporal` program. Default: the one on PATH, or else a pinned build in the user's cache.
+        dynamic_config: Temporal's own settings by name, such as `{"frontend.namespaceRPS.visibility": 10}`.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class TemporalServer:
         port: int = 0,
         ui_port: int | None = None,
         executable: Path | None = None,
+        dynamic_config: Mapping[str, object] | None = None,
     ) -> None:
         self.port = port or steady_port()
         """The port for clients."""
@@ -62,6 +65,7 @@ class TemporalServer:
         self._data_dir = data_dir
         self._ui_port = ui_port
         self._executable = executable
+        self._dynamic_config = {**_DYNAMIC_CONFIG, **(dynamic_config or {})}
         self._process: asyncio.subprocess.Process | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -159,8 +163,8 @@ class TemporalServer:
     def _arguments(self) -> list[str]:
         arguments = ["server", "start-dev", "--ip", "127.0.0.1", "--port", str(self.port), "--log-level", "error"]
         arguments += ["--ui-port", str(self._ui_port)] if self._ui_port else ["--headless"]
-        for value in _DYNAMIC_CONFIG:
-            arguments += ["--dynamic-config-value", value]
+        for name, value in self._dynamic_config.items():
+            arguments += ["--dynamic-config-value", f"{name}={json.dumps(value)}"]
         if self._data_dir:
             self._data_dir.mkdir(parents=True, exist_ok=True)
             arguments += ["--db-filename", str(self._data_dir / "temporal.db")]

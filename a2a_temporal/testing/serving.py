@@ -1,8 +1,9 @@
 """A worker and a bridge inside the test's own process."""
 
+import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -13,6 +14,8 @@ from temporalio.worker import Worker
 
 from ..bridge import create_app
 from ..bridge.listening import listening
+from ..devserver.server import TemporalServer
+from ..history import attributes
 from ..plugin import A2APlugin
 from ..settings import Settings
 from ..settings.remotes import Remote
@@ -97,3 +100,19 @@ async def serve(
         bridge = listening(create_app(client, agents=agents, settings=settings))
     async with worker() if start_worker else contextlib.nullcontext(), bridge as url:
         yield Served(url, client, queue, worker)
+
+
+@contextlib.contextmanager
+def running(server: TemporalServer) -> Iterator[str]:
+    """Runs the server for a fixture that outlives the tests' event loops, and gives its address."""
+
+    async def start() -> None:
+        await server.start()
+        await attributes.register(await Client.connect(server.address))
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        try:
+            loop.run_until_complete(start())
+            yield server.address
+        finally:
+            loop.run_until_complete(server.stop())

@@ -52,12 +52,14 @@ def said(task):
 
 async def eventually(probe, seconds=PATIENCE):
     """Calls `probe`, which may be async, until it gives something true, and returns that."""
+    pause = 0.02
     async with asyncio.timeout(seconds):
         while True:
             found = probe()
             if found := await found if inspect.isawaitable(found) else found:
                 return found
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.25)  # A probe that lists must stay within the server's ten calls a second.
 
 
 async def refusal(call):

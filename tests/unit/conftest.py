@@ -6,8 +6,8 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def a2a_server():
-    """Replaces the fixture that `temporal`, `serve` and `processes` depend on."""
+def temporal():
+    """Replaces the fixture that `serve` and `processes` depend on."""
     pytest.fail("A unit test cannot use a Temporal server. Move it to tests/integration.")
 
 
