@@ -104,7 +104,8 @@ def test_any_json_is_read_or_refused_with_a_reason(value):
     for dialect in ("1.0", "0.1"):
         readers.append(lambda value, dialect=dialect: params.send_message(Fields(value), dialect, max_parts=10))
         readers.append(lambda value, dialect=dialect: params.create_push_config(Fields(value), dialect))
-    for read in (params.get_task, params.list_tasks, params.cancel_task, params.escalate_task, params.push_config_id):
+    readers.append(lambda value: [Fields(value).count("historyLength")])
+    for read in (params.task_id, params.list_tasks, params.cancel_task, params.escalate_task, params.push_config_id):
         readers.append(lambda value, read=read: read(Fields(value)))
     for read in readers:
         try:
