@@ -5,11 +5,12 @@ import argparse
 import uvloop
 
 from ..rig import rig
+from .growth import growth
 from .reading import reads, streams
 from .throughput import delegation, echo
 from .waiting import parked, resuming
 
-BENCHMARKS = {each.__name__: each for each in (echo, delegation, reads, streams, resuming, parked)}
+BENCHMARKS = {each.__name__: each for each in (echo, delegation, reads, streams, resuming, parked, growth)}
 
 
 async def main(names: list[str]) -> None:
