@@ -20,7 +20,7 @@ class TaskMemo(JsonModel):
 
 
 class ContinuedTask(JsonModel):
-    """What a task takes to its next run. Earlier runs expire, so this is all of it."""
+    """What a task takes to its next run. Earlier runs expire, so this is all that it keeps."""
 
     version: Format
     task: Task

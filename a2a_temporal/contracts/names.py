@@ -24,6 +24,8 @@ LIMIT_ERROR = "A2ALimit"
 
 # Patches.
 UNKNOWN_FIELDS_PATCH = "a2a-ignore-unknown-signal-fields"
+TRIM_PATCH = "a2a-trim-before-continuing"
+EXECUTOR_CONTINUES_PATCH = "a2a-executor-continues"
 
 # Continue-as-new.
 CONTINUED_HEADER = "a2a-task"

@@ -258,6 +258,13 @@ class Attested(_Entry):
     attestation: Attestation
 
 
+class Trimmed(_Entry):
+    """The task is about to continue as new, and leaves out all but the newest `keep` of what piles up in it."""
+
+    kind: Literal["trimmed"] = "trimmed"
+    keep: int = Field(gt=0)
+
+
 class Ended(_Entry):
     """Always the last entry."""
 
@@ -298,6 +305,7 @@ _Known = (
     | WebhookSet
     | WebhookDeleted
     | Attested
+    | Trimmed
     | Ended
 )
 KINDS = frozenset(entry.model_fields["kind"].default for entry in get_args(_Known))

@@ -62,6 +62,8 @@ class Task(JsonModel):
     webhooks: Ordered[Webhook] = Field(default_factory=dict)
     had_webhooks: bool = False
     attestation: e.Attestation | None = None
+    left_out: dict[str, int] = Field(default_factory=dict)
+    """How much `trimmed` has dropped so far, by the names that readers are shown."""
 
     # Set by whoever reads the history, from events that the workflow cannot journal.
     stalled: bool = Field(default=False, exclude=True)
@@ -185,12 +187,50 @@ def _change(task: Task, entry: e.Entry) -> None:
         case e.Attested():
             earlier = task.attestation.to_dict() if task.attestation else {}
             task.attestation = e.Attestation.model_validate(earlier | entry.attestation.to_dict())
+        case e.Trimmed():
+            _trim(task, entry.keep)
         case e.Refused() | e.Reminded() | e.Unknown():
             pass
         case e.Opened():
             raise BrokenJournal(f"Entry {entry.sequence} opens the task a second time")
         case _:
             assert_never(entry)
+
+
+def trimmed(task: Task, keep: int) -> Task:
+    """The task as a `Trimmed` entry would leave it. It shares its values with `task`, which is not changed."""
+    shorter = task.model_copy()
+    _trim(shorter, keep)
+    return shorter
+
+
+def _trim(task: Task, keep: int) -> None:
+    """The first message and its outcome always stay, and so does a delegation that is still under way."""
+    before = _lengths(task)
+    # Counted apart, so that a flood of refusals cannot make the task forget what it accepted.
+    outcomes = sorted(task.outcomes.items(), key=lambda item: item[1].sequence)  # A converter sorts them by key.
+    accepted = [key for key, outcome in outcomes if not outcome.cause and outcome.sequence > 1]
+    refused = [key for key, outcome in outcomes if outcome.cause]
+    forgotten = {*accepted[:-keep], *refused[:-keep]}
+    over = [call.id for call in task.delegations.values() if call.state in ENDINGS or call.failure or call.cancel]
+    dropped = set(over[:-keep])
+    task.history = task.history[:1] + task.history[1:][-keep:]
+    task.outcomes = {key: outcome for key, outcome in task.outcomes.items() if key not in forgotten}
+    task.delegations = {key: call for key, call in task.delegations.items() if key not in dropped}
+    task.effects = task.effects[-keep:]
+    task.answered_by = task.answered_by[-keep:]
+    totals = {name: task.left_out.get(name, 0) + before[name] - now for name, now in _lengths(task).items()}
+    task.left_out = {name: total for name, total in totals.items() if total}
+
+
+def _lengths(task: Task) -> dict[str, int]:
+    return {
+        "messages": len(task.history),
+        "requests": len(task.outcomes),
+        "delegations": len(task.delegations),
+        "sideEffects": len(task.effects),
+        "answerers": len(task.answered_by),
+    }
 
 
 def _move(task: Task, entry: e.Entry, state: State, message: Message | None) -> None:

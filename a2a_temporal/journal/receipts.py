@@ -18,6 +18,8 @@ def receipt(task: Task) -> Json:
         ],
         "sideEffects": task.effects + [f"delegation:{call.remote}" for call in task.delegations.values()],
     }
+    if task.left_out:
+        result["leftOut"] = task.left_out
     if task.first_message:
         result["inputDigest"] = sha256(task.first_message["parts"])
     return result | (task.attestation.to_dict() if task.attestation else {})

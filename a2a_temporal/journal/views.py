@@ -84,6 +84,8 @@ def extension(task: Task, *, full: bool = False) -> Json:
             view["escalation"]["lastError"] = question.escalation.failure.value
     if task.delegations:
         view["delegations"] = [call.to_dict() for call in task.delegations.values()]
+    if task.left_out:
+        view["leftOut"] = task.left_out
     if task.origin.parents:
         view["parents"] = task.origin.parents
     if task.origin.alias:

@@ -3,18 +3,21 @@
 import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from ...contracts import names
 from ...contracts.executor import ExecutorTurn
-from ...history.follower import HistoryFollower
+from ...history.cache import TaskCache
+from ...history.stream import TaskEventStream
 from ...settings.adopted import AdoptedExecutor
 from ..heartbeats import heartbeating
 
 if TYPE_CHECKING:
     from .calls import ExecutorCall
+    from .conversion import TaskConverter
 
 
 class ExecutorActivities:
@@ -24,6 +27,9 @@ class ExecutorActivities:
         """Loads each executor now, so that a broken path stops the worker instead of failing its tasks."""
         self.activities = [self._execute, self._cancel]
         self._executors = {}
+        # So that a turn reads and converts only what is new since this worker's last turn of the task.
+        self._tasks: TaskCache | None = None
+        self._converters: WeakKeyDictionary[TaskEventStream, TaskConverter] = WeakKeyDictionary()
         if settings:
             from .loading import load_executor
 
@@ -46,13 +52,17 @@ class ExecutorActivities:
     async def _prepare(self, turn: ExecutorTurn) -> "ExecutorCall":
         task_id = activity.info().workflow_id
         assert task_id
+        self._tasks = self._tasks or TaskCache(activity.client())
         try:
-            task = await HistoryFollower(activity.client(), task_id).refresh()
+            stream = await self._tasks.read(task_id)
         except (Exception, asyncio.CancelledError) as error:
             raise ApplicationError("The worker could not read the task.", type=names.TURN_NOT_BEGUN_ERROR) from error
+        task = stream.task
         if task.origin.agent not in self._executors:
             text = f"This worker's settings have no [executors.{task.origin.agent}]."
             raise ApplicationError(text, type=names.TURN_NOT_BEGUN_ERROR)
         from .calls import ExecutorCall
+        from .conversion import TaskConverter
 
-        return ExecutorCall(self._executors[task.origin.agent], task, turn)
+        converter = self._converters.setdefault(stream, TaskConverter())
+        return ExecutorCall(self._executors[task.origin.agent], task, converter, turn)

@@ -9,7 +9,6 @@ from a2a.auth.user import User
 from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.context import ServerCallContext
 from a2a.server.events import EventQueue
-from google.protobuf import json_format
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
@@ -21,6 +20,8 @@ from ...exceptions import require_inline
 from ...journal.callers import ANONYMOUS, Caller
 from ...journal.fold import Task
 from ...protocol.states import WAITING, State
+from ..heartbeats import LeaseLost, check_lease
+from .conversion import TaskConverter, parsed
 from .events import ExecutorEventQueue
 from .loading import executor_loop
 
@@ -57,13 +58,16 @@ class _RunningMethod:
 class ExecutorCall:
     """Runs one turn or one cancel of an executor, and finds the status that it leaves the task in."""
 
-    def __init__(self, executor: AgentExecutor, task: Task, turn: ExecutorTurn) -> None:
+    def __init__(self, executor: AgentExecutor, task: Task, converter: TaskConverter, turn: ExecutorTurn) -> None:
         self._executor = executor
         self._task = task
+        self._converter = converter
         self._turn = turn
         self._events = ExecutorEventQueue(turn)
 
     async def run(self, *, cancel: bool) -> ExecutorStatus:
+        if cancel:
+            await check_lease()
         await self._events.__aenter__()
         try:
             status = await (self._cancel() if cancel else self._execute())
@@ -86,7 +90,12 @@ class ExecutorCall:
 
     async def _execute(self) -> ExecutorStatus:
         events = self._events
-        running = _RunningMethod(self._executor.execute, _execute_context(self._task, self._turn), events)
+        try:
+            # In a thread, because the first turn on this worker converts the whole task.
+            context = await asyncio.to_thread(self._execute_context)
+        except asyncio.CancelledError:
+            raise _not_begun() from None
+        running = _RunningMethod(self._execute_if_wanted, context, events)
         reporter = asyncio.create_task(events.report_waits())
         try:
             error = await asyncio.shield(running.done)
@@ -102,6 +111,14 @@ class ExecutorCall:
         if not events.status:
             raise ApplicationError("The executor returned without publishing a message, a task or an update.")
         return events.status
+
+    async def _execute_if_wanted(self, context: RequestContext, events: EventQueue) -> None:
+        """Checks on the executors' loop, since another executor may have blocked that for longer than the lease."""
+        try:
+            await check_lease()
+        except LeaseLost as error:
+            raise _not_begun() from error
+        await self._executor.execute(context, events)
 
     async def _interrupt(self, running: _RunningMethod) -> ExecutorStatus:
         details = activity.cancellation_details()
@@ -119,7 +136,7 @@ class ExecutorCall:
 
     async def _cancel(self) -> ExecutorStatus:
         events = self._events
-        context = _cancel_context(self._task, self._turn, events.status or self._turn.status)
+        context = await asyncio.to_thread(self._cancel_context, events.status or self._turn.status)
         running = _RunningMethod(self._executor.cancel, context, events)
         await asyncio.wait([running.done], timeout=CANCEL_SECONDS)
         if not running.done.done():
@@ -129,6 +146,35 @@ class ExecutorCall:
             activity.logger.warning("The executor's cancel raised %s.", type(running.done.result()).__name__)
         status = events.status if events.status and events.ended else ExecutorStatus(state=State.CANCELED)
         return status.model_copy(update={"told_to_cancel": True})
+
+    def _execute_context(self) -> RequestContext:
+        task, turn = self._task, self._turn
+        request = {
+            "message": task.history[turn.message],
+            "configuration": {"acceptedOutputModes": task.origin.accepted_output_modes},
+            "metadata": task.origin.metadata if turn.number == 1 else {},
+        }
+        current = self._sdk_task(turn.message, turn.status) if turn.status else None
+        return _context(task, turn, parsed(request, sdk.SendMessageRequest()), current)
+
+    def _cancel_context(self, status: ExecutorStatus | None) -> RequestContext:
+        task = self._task
+        current = self._sdk_task(len(task.history), status or ExecutorStatus(state=State.WORKING))
+        return _context(task, self._turn, sdk.CancelTaskRequest(id=task.id), current)
+
+    def _sdk_task(self, length: int, status: ExecutorStatus) -> sdk.Task:
+        task = self._task
+        hidden = set(self._turn.hidden)
+        history = [message for at, message in enumerate(task.history[:length]) if at not in hidden]
+        if status.state in WAITING and history[-1]["role"] == "ROLE_AGENT":
+            history.pop()  # The latest question is the status, as it is under the SDK's handler.
+        rest = {
+            "id": task.id,
+            "contextId": task.origin.context_id,
+            "status": {"state": status.state.wire, "message": status.message},
+            "metadata": status.metadata or None,
+        }
+        return self._converter.convert(rest, history, list(task.artifacts.values()))
 
 
 class _Owner(User):
@@ -146,20 +192,8 @@ class _Owner(User):
         return self._caller.name if self.is_authenticated else ""
 
 
-def _execute_context(task: Task, turn: ExecutorTurn) -> RequestContext:
-    request = {
-        "message": task.history[turn.message],
-        "configuration": {"acceptedOutputModes": task.origin.accepted_output_modes},
-        "metadata": task.origin.metadata if turn.number == 1 else {},
-    }
-    current = _sdk_task(task, turn, turn.message, turn.status) if turn.status else None
-    parsed = json_format.ParseDict(request, sdk.SendMessageRequest(), ignore_unknown_fields=True)
-    return _context(task, turn, parsed, current)
-
-
-def _cancel_context(task: Task, turn: ExecutorTurn, status: ExecutorStatus | None) -> RequestContext:
-    current = _sdk_task(task, turn, len(task.history), status or ExecutorStatus(state=State.WORKING))
-    return _context(task, turn, sdk.CancelTaskRequest(id=task.id), current)
+def _not_begun() -> ApplicationError:
+    return ApplicationError("The turn was stopped before it reached the executor.", type=names.TURN_NOT_BEGUN_ERROR)
 
 
 def _context(
@@ -173,18 +207,3 @@ def _context(
         state={"headers": {}, "idempotency_key": turn.key},
     )
     return RequestContext(call, request, task.id, task.origin.context_id, current)
-
-
-def _sdk_task(task: Task, turn: ExecutorTurn, length: int, status: ExecutorStatus) -> sdk.Task:
-    history = [message for at, message in enumerate(task.history[:length]) if at not in turn.hidden]
-    if status.state in WAITING and history[-1]["role"] == "ROLE_AGENT":
-        history.pop()  # The latest question is the status, as it is under the SDK's handler.
-    view = {
-        "id": task.id,
-        "contextId": task.origin.context_id,
-        "status": {"state": status.state.wire, "message": status.message},
-        "history": history,
-        "artifacts": list(task.artifacts.values()),
-        "metadata": status.metadata or None,
-    }
-    return json_format.ParseDict(view, sdk.Task(), ignore_unknown_fields=True)

@@ -50,6 +50,8 @@ def record_rows(receipt: Json, tree: LineageNode) -> Iterator[tuple[str, str]]:
         value = receipt.get(key)
         if value:
             yield label, value if isinstance(value, str) else "\n".join(map(one_line, value))
+    if "leftOut" in receipt:
+        yield "Left out", one_line(", ".join(f"{name}: {count}" for name, count in receipt["leftOut"].items()))
     for artifact in receipt.get("artifacts", ()):
         yield f"SHA-256 {one_line(artifact['artifactId'], 24)}", artifact["sha256"]
     if tree.links:

@@ -1,8 +1,13 @@
-"""The task of an a2a-sdk `AgentExecutor`: each call of `execute` is an activity, and the waits between are durable."""
+"""The task of an a2a-sdk `AgentExecutor`: each call of `execute` is an activity, and the waits between are durable.
+
+A long task continues as new between accepting a message and taking its turn, when no question is open and no activity
+runs. A stop at that moment still reaches the executor's `cancel`: from the old run if it came before the task was
+packed, and otherwise from the new one, which may never get as far as `run`.
+"""
 
 import asyncio
 from datetime import timedelta
-from typing import Any
+from typing import Any, NoReturn
 
 from a2a import types as sdk
 from temporalio import exceptions, workflow
@@ -21,8 +26,11 @@ from ...protocol.values import from_message
 from ..api.task import current_task
 from ..runtime.questions import QuestionOptions
 from ..runtime.run import current_run
+from ..runtime.task_runtime import TaskRuntime
 
 _UNFINISHED = "the executor's task"
+_LONG = 0.5  # Shares of the history's limits.
+_NEARLY_FULL = 0.9
 _PROMPTS = {State.INPUT_REQUIRED: "The agent needs more input.", State.AUTH_REQUIRED: "The agent needs authorization."}
 
 
@@ -34,17 +42,25 @@ class _ResultSupplied(Exception):
 class ExecutorWorkflow:
     """Runs an executor turn by turn, and between turns waits for the caller's next message."""
 
-    def __init__(self) -> None:
-        self._turn = ExecutorTurn()
+    @workflow.init
+    def __init__(self, policy: Any, next_turn: Any = None) -> None:
+        self._policy = ExecutorPolicy.model_validate(policy)
+        self._turn = ExecutorTurn.model_validate(next_turn or {})
+        self._continued = next_turn is not None
+        self._too_large_to_carry = False
         self._running: tuple[int, int] | None = None
         self._question: asyncio.Task[int] | None = None
         self._asked: ExecutorStatus | None = None
+        self._run = current_run()
+        if self._continued:
+            self._run.unfinished[_UNFINISHED] = self._cancel
+
+    @property
+    def _runtime(self) -> TaskRuntime:
+        return self._run.require_task()
 
     @workflow.run
-    async def run(self, plain: Any) -> Any:
-        self._policy = ExecutorPolicy.model_validate(plain)
-        self._run = current_run()
-        self._runtime = self._run.require_task()
+    async def run(self, policy: Any, next_turn: Any = None) -> Any:
         self._run.unfinished[_UNFINISHED] = self._cancel
         while True:
             try:
@@ -58,6 +74,8 @@ class ExecutorWorkflow:
             self._turn = ExecutorTurn(number=self._turn.number + 1, hidden=self._turn.hidden, status=status)
             self._check_not_stopped()
             self._turn.message = await self._next_message(status)
+            if self._should_continue():
+                self._continue_as_new()
 
     @workflow.signal(name=names.EXECUTOR_STATUS_SIGNAL)
     def status_in_mid_turn(self, number: int, attempt: int, plain: Any) -> None:
@@ -68,6 +86,34 @@ class ExecutorWorkflow:
             if status.state in WAITING:
                 self._question = asyncio.create_task(self._ask(status))
                 self._asked = status
+
+    def _should_continue(self) -> bool:
+        """A task that may be too large to carry stays in its run while there is room, as it may well finish there."""
+        info, memo = workflow.info(), self._runtime.memo
+        assert memo, "only a bridge starts an executor's task"
+        used = max(
+            info.get_current_history_length() / memo.max_history_events,
+            info.get_current_history_size() / memo.max_history_bytes,
+        )
+        last_chance = used >= _NEARLY_FULL
+        long = used >= _LONG or info.is_continue_as_new_suggested()
+        if not long or (self._too_large_to_carry and not last_chance):
+            return False
+        # A patch for each turn: one that a replay has found absent stays so, and an older task would never continue.
+        if not (self._continued or workflow.patched(f"{names.EXECUTOR_CONTINUES_PATCH}-{self._turn.number}")):
+            return False
+        self._too_large_to_carry = not (last_chance or self._runtime.surely_fits_next_run())
+        return not self._too_large_to_carry
+
+    def _continue_as_new(self) -> NoReturn:
+        turn, task = self._turn, self._runtime.task
+        length = len(task.history)
+        self._runtime.trim()
+        dropped = length - len(task.history)
+        turn.message -= dropped
+        turn.hidden = [position - dropped for position in turn.hidden if position > dropped]
+        self._run.passed_on[_UNFINISHED] = self._run.unfinished.pop(_UNFINISHED)
+        workflow.continue_as_new(args=[self._policy.to_dict(), turn.to_dict()])
 
     async def _take_turn(self) -> ExecutorStatus:
         turn, policy = self._turn, self._policy

@@ -7,7 +7,6 @@ from temporalio import workflow
 
 from ...contracts import names
 from ...contracts.conversations import EarlierTasksInput, ProxyInput, RemoteIds, RemoteIdsInput
-from ...contracts.limits import INLINE_BYTES, stored_size
 from ...exceptions import Rejected, RemoteTaskFailed
 from ...journal import entries as e
 from ...journal.states import FailureKind
@@ -57,9 +56,9 @@ class ProxyWorkflow:
         info, memo = workflow.info(), runtime.memo
         assert memo
         long = info.is_continue_as_new_suggested() or info.get_current_history_length() * 2 >= memo.max_history_events
-        if long and memo.offload_above is None and not self._too_large_to_carry:
-            # Trying would fail a task that may well finish in this run. A codec and base64 each add a third.
-            self._too_large_to_carry = stored_size(runtime.task.to_dict()) > INLINE_BYTES // 2
+        if long and not self._too_large_to_carry:
+            # Trying would fail a task that may well finish in this run.
+            self._too_large_to_carry = not runtime.surely_fits_next_run()
         return long and not self._too_large_to_carry
 
 

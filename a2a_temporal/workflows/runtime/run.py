@@ -39,6 +39,8 @@ class WorkflowRun:
         self.unfinished: dict[str, Callable[[], Awaitable[object]]] = {}
         """Work outside this run that it must not leave behind, such as a delegation: a description, and how to
         call it off. Each is called off, and awaited, before any ending, and rules out continue-as-new."""
+        self.passed_on: dict[str, Callable[[], Awaitable[object]]] = {}
+        """Such work that the next run takes over. It is called off only if the task ends instead of continuing."""
         self.remote_tasks_started = 0
         """How often this run has offered work to a remote. Outgoing message ids derive from it."""
         self._early: list[tuple[str, signals.Signal | Refusal]] = []
@@ -164,6 +166,7 @@ class WorkflowRun:
             return await shielded(self._pack(runtime))
         except (ActivityError, ApplicationError, asyncio.CancelledError) as error:
             self._finishing = False
+            self.unfinished |= self.passed_on
             await self.fail(error)
 
     def _open(self, runtime: TaskRuntime) -> TaskRuntime:
@@ -184,6 +187,7 @@ class WorkflowRun:
 
     async def _pack(self, runtime: TaskRuntime) -> Payload:
         held: list[signals.InputSignal] = []
+        runtime.trim()
         while True:
             runtime.cancellation.accept_deferred()  # Temporal does not pass a cancel on to the next run.
             await runtime.journal.drain()

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 
 from temporalio import workflow
 
+from ...contracts import names
+from ...contracts.limits import INLINE_BYTES, stored_size
 from ...contracts.memo import TaskMemo
 from ...journal import entries as e
-from ...journal.fold import Task
+from ...journal.fold import Task, trimmed
 from ...protocol.parts import Message, text_of
 from ...protocol.states import State
 from ...telemetry.tasks import TransitionReporter
@@ -16,6 +18,9 @@ from .journal_writer import JournalWriter
 from .outbox_notifier import OutboxNotifier
 from .questions import QuestionQueue
 from .signal_dispatcher import SignalDispatcher
+
+CARRIED = 2_000
+"""How many of its newest messages, outcomes, effects and ended delegations a task takes to its next run."""
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
@@ -50,6 +55,21 @@ class TaskRuntime:
 
     def record(self, entry: e.Entry) -> None:
         self.journal.record(entry)
+
+    def trim(self) -> None:
+        """Bounds what the next run gets. It is an entry, so that all readers agree, whichever run they began in."""
+        if self._has_excess():
+            self.record(e.Trimmed(keep=CARRIED))
+
+    def surely_fits_next_run(self) -> bool:
+        """Whether the task can be carried over continue-as-new, though a codec and base64 each add a third."""
+        if self.memo and self.memo.offload_above is not None:
+            return True
+        carried = trimmed(self.task, CARRIED) if self._has_excess() else self.task
+        return stored_size(carried.to_dict()) <= INLINE_BYTES // 2
+
+    def _has_excess(self) -> bool:
+        return trimmed(self.task, CARRIED).left_out != self.task.left_out and workflow.patched(names.TRIM_PATCH)
 
 
 class CurrentDetails:

@@ -146,6 +146,21 @@ class Scripted(AgentExecutor):
         }
         await updater.complete(_say(updater, json.dumps(given)))
 
+    async def chat(self, context, updater, folder):
+        """Asks with all that it was given, until it hears "bye". It spoils its own copy of the task."""
+        task = context.current_task
+        given = [get_message_text(each)[:9] for each in (*task.history[1:], context.message)] if task else []
+        heard = [each for each in given if not each.startswith("Heard")]
+        notes = sum(len(each.parts) for each in task.artifacts) if task else 0
+        if task:
+            task.history[-1].parts[0].text = "spoiled"
+            del task.artifacts[0].parts[:]
+        if heard[-1:] == ["stall"] and not (folder / "go").exists():
+            await asyncio.Event().wait()
+        await updater.add_artifact([new_text_part(f"{notes},")], artifact_id="notes", append=bool(task))
+        say = updater.complete if heard[-1:] == ["bye"] else updater.requires_input
+        await say(_say(updater, " ".join(["Heard", *heard])))
+
     async def whoami(self, context, updater, folder):
         await updater.complete(_say(updater, f"{context.call_context.user.user_name} {context.metadata}"))
 

@@ -40,6 +40,7 @@ anytime = st.one_of(
     st.builds(e.Flagged, reason=names),
     st.builds(e.Guarded, uncancelable=st.booleans()),
     st.builds(e.EffectBegun, step=names),
+    st.builds(e.Trimmed, keep=st.integers(1, 2)),
     st.builds(e.DelegationStep, delegation=st.builds(DelegationRecord, id=names, remote=names, used=st.booleans())),
 )
 questions = st.builds(e.Question, id=names, prompt=messages, purpose=st.sampled_from(["input", "auth"]))

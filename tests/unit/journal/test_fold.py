@@ -9,6 +9,7 @@ from a2a_temporal.journal.fold import BrokenJournal, Task, apply, begin, fold
 from a2a_temporal.journal.states import CHANGES
 from a2a_temporal.journal.views import event, task_view
 from a2a_temporal.protocol.digests import canonical
+from a2a_temporal.protocol.errors import Cause
 from a2a_temporal.protocol.states import State
 
 from .journals import anytime, endings, journals, opened
@@ -90,3 +91,18 @@ def test_canonical_json_is_that_of_rfc_8785_with_whole_integers():
     assert canonical(value) == (
         '{"a":[9223372036854775809,0.000001,null,"\\n"],"\u20ac":1,"\U0001f600":1e+21,"\ufb33":1e-7}'
     )
+
+
+def test_trimming_keeps_the_newest_of_each_kind_and_every_open_delegation():
+    said = opened().message
+    entries = [e.Accepted(message=said, key=key) for key in "zyx"]
+    entries += [e.Refused(cause=Cause.INVALID_PARAMS, reason="", key=key) for key in "cba"]
+    for call_id, state in enumerate([State.WORKING, State.COMPLETED, State.FAILED, State.COMPLETED]):
+        entries.append(e.DelegationStep(delegation=e.DelegationRecord(id=str(call_id), remote="r", state=state)))
+    for number, entry in enumerate(entries, 2):
+        entry.sequence = number
+    task = fold([opened().model_copy(update={"key": "first"}), *entries])
+    carried = Task.model_validate_json(json.dumps(task.to_dict(), sort_keys=True))
+    apply(carried, e.Trimmed(sequence=task.sequence + 1, keep=2))
+    assert (set(carried.outcomes), list(carried.delegations)) == ({"first", "y", "x", "b", "a"}, ["0", "2", "3"])
+    assert carried.left_out == {"messages": 1, "requests": 2, "delegations": 1}
