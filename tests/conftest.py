@@ -1,4 +1,5 @@
 import gc
+import os
 import shutil
 import signal
 import uuid
@@ -11,12 +12,13 @@ from a2a_temporal.testing.serving import running
 
 from .support.processes import Processes
 from .support.rpc import PATIENCE, Rpc
-from .support.servers import VISIBILITY_LAG, VISIBILITY_LIMIT
+from .support.servers import FRUGAL_GO, ONE_PARTITION, VISIBILITY_LAG, VISIBILITY_LIMIT
 
 pytest_plugins = ["a2a_temporal.testing.fixtures"]
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ.update(FRUGAL_GO)
 
 
 def missing(program):
@@ -49,14 +51,14 @@ def small_heap():
 @pytest.fixture(scope="session")
 def temporal():
     """The address of a server that allows as few list and count calls as a production cluster does."""
-    with running(TemporalServer(dynamic_config=VISIBILITY_LIMIT)) as address:
+    with running(TemporalServer(dynamic_config=ONE_PARTITION | VISIBILITY_LIMIT)) as address:
         yield address
 
 
 @pytest.fixture(scope="session")
 def lagging_temporal():
     """The same, with lists that are about a second behind. If a test asks for it, `serve` and `processes` use it."""
-    with running(TemporalServer(dynamic_config=VISIBILITY_LIMIT | VISIBILITY_LAG)) as address:
+    with running(TemporalServer(dynamic_config=ONE_PARTITION | VISIBILITY_LIMIT | VISIBILITY_LAG)) as address:
         yield address
 
 

@@ -1,20 +1,22 @@
 """Side environments for programs that cannot share ours: other releases of the A2A SDK, other frameworks, Node.
 
-Each is built once for its list of packages and kept in `.pytest_cache/environments`. Pin every version. The installers
-use whatever registry the machine is set up for.
+Each is built once for its list of packages and kept in the user's cache, for every checkout. Pin every version. The
+installers use whatever registry the machine is set up for.
 """
 
+import asyncio
 import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
+import rattler
 import uv
+from platformdirs import user_cache_path
 
-CACHE = Path(__file__).resolve().parents[2] / ".pytest_cache" / "environments"
+CACHE = user_cache_path("a2a-temporal") / "test-environments"
 
 
 def python_environment(*packages):
@@ -44,6 +46,16 @@ def with_node_modules(environment, folder, *files):
     for file in files:
         shutil.copy(file, folder)
     return folder
+
+
+def conda_environment(package):
+    """A prefix with this package of conda-forge, given as NAME==VERSION."""
+
+    async def install(folder):
+        records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, folder, show_progress=False)
+
+    return _built("conda", [package], lambda folder: asyncio.run(install(folder)))
 
 
 def _built(kind, identity, build):

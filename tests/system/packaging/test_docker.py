@@ -10,13 +10,12 @@ import sys
 from pathlib import Path
 
 import pytest
-import rattler
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 from a2a_temporal.devserver.executable import temporal_executable
 from a2a_temporal.devserver.server import free_port
-from tests.support.environments import CACHE
+from tests.support.environments import conda_environment
 from tests.support.paths import ROOT
 from tests.support.rpc import data, eventually
 
@@ -25,14 +24,9 @@ OURS = ("fraud", "worker", "bridge")
 
 
 @pytest.fixture
-async def services():
+def services():
     """As Compose resolves them, with free ports for ours."""
-    prefix = CACHE / f"docker-compose-{COMPOSE}-{os.environ.get('PYTEST_XDIST_WORKER', 'main')}"
-    program = prefix / "bin" / "docker-compose"
-    if not program.exists():
-        virtual = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], [f"docker-compose=={COMPOSE}"], virtual_packages=virtual)
-        await rattler.install(records, prefix, show_progress=False)
+    program = conda_environment(f"docker-compose=={COMPOSE}") / "bin" / "docker-compose"
     env = {"BRIDGE_PORT": str(free_port()), "FRAUD_PORT": str(free_port())}
     done = subprocess.run([program, "config", "--format", "json"], cwd=ROOT, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -5,7 +5,6 @@ from temporalio.client import WorkflowExecutionStatus
 
 from a2a_temporal import testing
 from a2a_temporal.contracts.names import lock_id_of
-from a2a_temporal.devserver import server
 from tests.support.agents.api import Crowd, Holder, Impatient
 from tests.support.rpc import eventually, extension, said, state, text
 
@@ -125,10 +124,9 @@ async def test_the_line_outlives_its_workers(serve, rpc, resource):
         await holding(holders, waiter)
 
 
-async def test_a_busy_lock_starts_new_histories_and_still_excludes(monkeypatch, stack, rpc, resource):
-    early = "limit.historyCount.suggestContinueAsNew=30"
-    monkeypatch.setattr(server, "_DYNAMIC_CONFIG", (*server._DYNAMIC_CONFIG, early))
-    own = await stack.enter_async_context(testing.TemporalServer())
+async def test_a_busy_lock_starts_new_histories_and_still_excludes(stack, rpc, resource):
+    early = {"limit.historyCount.suggestContinueAsNew": 30}
+    own = await stack.enter_async_context(testing.TemporalServer(dynamic_config=early))
     served = await stack.enter_async_context(testing.serve(own.address, Crowd))
 
     assert text(await rpc(served.url_of("crowd")).send(resource)) == "1 of 4"
