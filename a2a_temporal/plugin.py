@@ -1,6 +1,7 @@
 """`A2APlugin`: all the wiring of a client, its workers and its replayers."""
 
 import dataclasses
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from typing import Any, cast
@@ -16,6 +17,7 @@ from .activities.adopted import watch_child
 from .activities.earlier import find_remote_ids, read_earlier
 from .activities.executors import ExecutorActivities
 from .activities.local import LOCAL_ACTIVITIES, join_lock
+from .activities.publisher import RetractingInterceptor
 from .activities.remote.activities import RemoteActivities
 from .activities.webhooks.activities import WebhookActivities
 from .contracts.names import side_queue_of
@@ -77,7 +79,7 @@ class A2APlugin(SimplePlugin):
         super().__init__(
             "a2a-temporal",
             data_converter=lambda given: with_blob_store(_with_our_types(given), settings.blob_store),
-            interceptors=[TaskInterceptor()],
+            interceptors=[TaskInterceptor(), RetractingInterceptor()],
             workflow_runner=_with_passthrough,
         )
 
@@ -93,9 +95,10 @@ class A2APlugin(SimplePlugin):
         return config
 
     def configure_replayer(self, config: workers.ReplayerConfig) -> workers.ReplayerConfig:
-        """Called by Temporal. Adds our own workflows to a replayer."""
+        """Called by Temporal. Adds our own workflows to a replayer, and keeps it from writing blobs."""
         config = super().configure_replayer(config)
         config["workflows"] = [*config.get("workflows", ()), *SIDE_WORKFLOWS]
+        config["data_converter"] = _read_only(config["data_converter"])
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
@@ -165,6 +168,14 @@ def _with_our_types(converter: DataConverter | None) -> DataConverter:
     if converter.payload_converter_class is not DefaultPayloadConverter:
         return converter
     return dataclasses.replace(converter, payload_converter_class=PayloadConverter)
+
+
+def _read_only(converter: DataConverter) -> DataConverter:
+    """A replay encodes each command's payloads again, and would store the large ones."""
+    if not converter.external_storage:
+        return converter
+    storage = dataclasses.replace(converter.external_storage, payload_size_threshold=sys.maxsize)
+    return dataclasses.replace(converter, external_storage=storage)
 
 
 def _with_passthrough(runner: WorkflowRunner | None) -> WorkflowRunner:

@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, Self
 
-from temporalio import activity
+from temporalio import activity, worker
 from temporalio.api.enums.v1 import EventType
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
 
 from ..contracts import names
 from ..contracts.limits import (
@@ -19,19 +22,46 @@ from ..contracts.limits import (
     stored_size,
     without_half_characters,
 )
-from ..contracts.publishing import progress_entry
+from ..contracts.publishing import TASK_ACTIVITY_HEADER, progress_entry
 from ..exceptions import limit_reached, require_inline
 from ..journal import entries as e
 from ..protocol.parts import Json
 from ..protocol.values import own_id, to_artifact
 
 _BATCHES_BETWEEN_CHECKS = 20
+_RETRACT_TIMEOUT = timedelta(seconds=5)
+
+_retracted: ContextVar[asyncio.Event] = ContextVar("retracted")
+"""In a retried activity. It is set once a publisher has told the workflow of this attempt."""
+
+
+class _Misuse(ApplicationError, RuntimeError):
+    """The publisher cannot work here. Temporal would retry a plain RuntimeError for ever, with the task working."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, type="RuntimeError", non_retryable=True)
+
+
+class _InvalidValue(ApplicationError, ValueError):
+    """The same for a value that cannot be published."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, type="ValueError", non_retryable=True)
+
+
+@contextlib.contextmanager
+def _checking_values() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise _InvalidValue(str(error)) from None
 
 
 class TaskPublisher:
     """Publishes progress and artifacts from an activity to its task. Get it from `task_publisher()`.
 
-    Leaving the `async with` block sends whatever is left, ahead of the activity's result.
+    Leaving the `async with` block sends whatever is left, ahead of the activity's result. The errors that its methods
+    list would come again in every attempt, so Temporal does not retry an activity that fails with one.
     """
 
     _merges_progress = True
@@ -40,8 +70,11 @@ class TaskPublisher:
         self._info = activity.info()
         if self._info.is_local or not self._info.workflow_id:
             # A local activity's signals would arrive only after its result, and could keep the run from closing.
-            raise RuntimeError("task_publisher() needs a regular activity of a workflow, not a local one.")
-        client = activity.client()
+            raise _Misuse("task_publisher() needs a regular activity of a workflow, not a local one.")
+        try:
+            client = activity.client()
+        except RuntimeError:
+            raise _Misuse("task_publisher() needs an activity that is defined with async def.") from None
         self._workflow = client.get_workflow_handle(self._info.workflow_id, run_id=self._info.workflow_run_id)
         self._offloads = client.data_converter.external_storage is not None
         self._pending: deque[tuple[Json, int]] = deque()
@@ -84,7 +117,9 @@ class TaskPublisher:
             RuntimeError: It was called outside the `async with` block.
             temporalio.exceptions.ApplicationError: The message is too large, or the task has had too many signals.
         """
-        self._publish(progress_entry(text, step, percent, remaining))
+        with _checking_values():
+            entry = progress_entry(text, step, percent, remaining)
+        self._publish(entry)
 
     def add_artifact(
         self,
@@ -112,20 +147,23 @@ class TaskPublisher:
             The artifact's id.
 
         Raises:
+            ValueError: The value cannot be written as JSON.
             RuntimeError: It was called outside the `async with` block.
             temporalio.exceptions.ApplicationError: The value is too large, or the task has had too many signals.
         """
         previous_id = self._artifacts[-1] if append and self._artifacts else None
         artifact_id = artifact_id or own_id(value) or previous_id or f"{self._prefix}-{len(self._artifacts) + 1}"
-        artifact = to_artifact(value, artifact_id, name, media_type, metadata)
-        self._publish(e.Chunk(artifact=artifact, append=append, last_chunk=last_chunk))
+        with _checking_values():
+            artifact = to_artifact(value, artifact_id, name, media_type, metadata)
+            chunk = e.Chunk(artifact=artifact, append=append, last_chunk=last_chunk)
+        self._publish(chunk)
         if self._artifacts[-1:] != [artifact_id]:
             self._artifacts.append(artifact_id)
         return artifact_id
 
     def _publish(self, entry: e.Working | e.Chunk) -> None:
         if not self._sender or self._closing.is_set():
-            raise RuntimeError("Publish inside the block: async with task_publisher() as publisher.")
+            raise _Misuse("Publish inside the block: async with task_publisher() as publisher.")
         if self._sender.done():
             self._sender.result()
         dumped = entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"})
@@ -142,6 +180,7 @@ class TaskPublisher:
     async def _send_all(self) -> None:
         if self._info.attempt > 1:
             await self._send([])  # Tells the workflow to drop what the failed attempt published.
+            _retracted.get(asyncio.Event()).set()
         while self._pending or not self._closing.is_set():
             await self._woken.wait()
             self._woken.clear()
@@ -164,8 +203,13 @@ class TaskPublisher:
         if self._batches % _BATCHES_BETWEEN_CHECKS == 0:
             await self._check_signal_budget()
         self._batches += 1
-        publication = {"activityId": self._info.activity_id, "attempt": self._info.attempt, "entries": entries}
-        await self._workflow.signal(names.PUBLISH_SIGNAL, publication)
+        try:
+            await self._workflow.signal(names.PUBLISH_SIGNAL, _publication(self._info, entries))
+        except RPCError as error:
+            # gRPC gives a message over its own limit the status that otherwise means "try later".
+            if error.status == RPCStatusCode.INVALID_ARGUMENT or "larger than max" in error.message:
+                raise limit_reached(f"Temporal refused what the activity published: {error.message}") from None
+            raise
 
     async def _check_signal_budget(self) -> None:
         self._history_length = (await self._workflow.describe()).history_length
@@ -191,6 +235,42 @@ def task_publisher() -> TaskPublisher:
         The publisher, to enter with `async with`.
 
     Raises:
-        RuntimeError: It was called outside an activity, in a local one, or in one that no workflow started.
+        RuntimeError: It was called outside an activity, in a local or sync one, or in one that no workflow started.
     """
     return TaskPublisher()
+
+
+class RetractingInterceptor(worker.Interceptor):
+    """Has a failed attempt's chunks removed even if the attempt that succeeds opens no publisher."""
+
+    def intercept_activity(self, next: worker.ActivityInboundInterceptor) -> worker.ActivityInboundInterceptor:
+        return _RetractingInbound(next)
+
+
+class _RetractingInbound(worker.ActivityInboundInterceptor):
+    """Signals once when a retried activity of a task succeeds. Nothing tells it whether earlier attempts published."""
+
+    async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
+        info = activity.info()
+        may_publish = TASK_ACTIVITY_HEADER in input.headers and not input.executor
+        if info.attempt == 1 or not may_publish:
+            return await self.next.execute_activity(input)
+        retracted = asyncio.Event()
+        _retracted.set(retracted)
+        result = await self.next.execute_activity(input)
+        if not retracted.is_set():
+            await _retract(info)
+        return result
+
+
+async def _retract(info: activity.Info) -> None:
+    assert info.workflow_id
+    handle = activity.client().get_workflow_handle(info.workflow_id, run_id=info.workflow_run_id)
+    try:
+        await handle.signal(names.PUBLISH_SIGNAL, _publication(info, []), rpc_timeout=_RETRACT_TIMEOUT)
+    except RPCError as error:  # Failing the activity now would have its work done twice.
+        activity.logger.warning("What earlier attempts published may remain in the task: %s", error.message)
+
+
+def _publication(info: activity.Info, entries: list[Json]) -> Json:
+    return {"activityId": info.activity_id, "attempt": info.attempt, "entries": entries}

@@ -4,6 +4,9 @@ from datetime import timedelta
 
 from ..journal import entries as e
 
+TASK_ACTIVITY_HEADER = "a2a-of-task"
+"""Marks an activity that a task started, and that may therefore publish."""
+
 
 def progress_entry(text: str, step: str | None, percent: float | None, remaining: timedelta | None) -> e.Working:
     if percent is not None and not 0 <= percent <= 100:

@@ -21,6 +21,8 @@ The races, and what settles each:
 - A deferred stop and a `return` straight after the block. The stop is taken up only when the agent waits again, so the
   task completes, as its payment did.
 - Blocks follow each other with no wait between. Entering the next one takes the deferred stop up first.
+- Several cancels arrive before the agent has unwound. Each is recorded, so that its sender gets a verdict and the
+  record names everyone who asked. Only the first interrupts.
 - A native cancel arrives before the agent starts, or while a continued run restores its task. `watch` finds it.
 - Temporal evicts the run from its cache, which also cancels the main coroutine. That comes from outside the workflow,
   and is passed through unrecorded.
@@ -43,6 +45,8 @@ from ...journal.states import FailureKind
 from .journal_writer import JournalWriter
 from .waiting import being_collected, seconds_until, until
 
+LATER_CANCELS_PATCH = "a2a-record-later-cancels"
+
 StopCause = e.CancelRequested | ApplicationError
 """A cancel, or the failure that the task ends with."""
 
@@ -56,6 +60,7 @@ class Cancellation:
         self._main: asyncio.Task[object] | None = None
         self._guards = 0
         self._deferred: StopCause | None = None
+        self._behind_deferred: list[e.CancelRequested] = []
         self._native_seen = False
         self._background: list[asyncio.Task[None]] = []
         deadline = journal.task.origin.deadline
@@ -78,6 +83,15 @@ class Cancellation:
         """The agent's code has finished, and there is nothing left to interrupt."""
         self._main = None
 
+    def cancel(self, request: e.CancelRequested) -> None:
+        """Takes a cancel from outside the run. It is recorded even if it is not the first stop."""
+        if self._journal.task.cancel_requested:
+            self._record_later(request)
+        elif self._guards and self._deferred:
+            self._behind_deferred.append(request)
+        else:
+            self.stop(request)
+
     def stop(self, cause: StopCause) -> None:
         """Interrupts the agent now or, inside `uncancelable()`, at its first wait after the block."""
         if not self._guards:
@@ -90,7 +104,10 @@ class Cancellation:
     def accept_deferred(self) -> bool:
         """Accepts the stop that waited for `uncancelable()` to end, if one did."""
         cause, self._deferred = self._deferred, None
-        return cause is not None and self._accept(cause)
+        accepted = cause is not None and self._accept(cause)
+        while self._behind_deferred:
+            self._record_later(self._behind_deferred.pop(0))
+        return accepted
 
     def interrupt(self) -> None:
         if self._main:
@@ -122,6 +139,10 @@ class Cancellation:
         self.cause = cause
         return True
 
+    def _record_later(self, request: e.CancelRequested) -> None:
+        if workflow.patched(LATER_CANCELS_PATCH):
+            self._journal.record(request)
+
     def _note_native_cancel(self, *, delivered: bool = False) -> bool:
         """False if there is no new native cancel, as when `asyncio.timeout` cancels the main coroutine."""
         reason = workflow.cancellation_reason()
@@ -131,8 +152,8 @@ class Cancellation:
         request = e.CancelRequested(reason=reason, by=TEMPORAL.name)
         if delivered:
             self._accept(request)
-        else:
-            self.stop(request)
+        elif self._main or not self._journal.task.cancel_requested:  # Otherwise the run has cancelled itself.
+            self.cancel(request)
         return True
 
     async def _stop_later(self) -> None:

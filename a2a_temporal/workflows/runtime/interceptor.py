@@ -13,6 +13,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttributes
 
 from ...contracts import names
+from ...contracts.publishing import TASK_ACTIVITY_HEADER
 from ...contracts.search_attributes import search_attributes
 from .run import WorkflowRun
 from .signal_dispatcher import SIGNALS
@@ -82,11 +83,17 @@ class _Inbound(worker.WorkflowInboundInterceptor):
 
 
 class _Outbound(worker.WorkflowOutboundInterceptor):
-    """Takes the task along when the agent continues as new."""
+    """Marks a task's activities, and takes the task along when the agent continues as new."""
 
     def __init__(self, next: worker.WorkflowOutboundInterceptor, run: WorkflowRun) -> None:
         super().__init__(next)
         self._run = run
+
+    def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
+        if self._run.task and not input.activity.startswith("a2a."):
+            marker = Payload(metadata={"encoding": b"binary/null"})
+            input.headers = {**input.headers, TASK_ACTIVITY_HEADER: marker}
+        return self.next.start_activity(input)
 
     def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:
         self._run.check_can_continue()

@@ -170,7 +170,7 @@ class SignalDispatcher:
 
     def _cancel(self, request: signals.ReasonSignal) -> None:
         signals.check_cancel(self._journal.task, request.by)
-        self._cancellation.stop(e.CancelRequested(reason=request.reason, by=request.by.name, key=request.key))
+        self._cancellation.cancel(e.CancelRequested(reason=request.reason, by=request.by.name, key=request.key))
 
     def _escalate(self, request: signals.ReasonSignal) -> None:
         task = self._journal.task

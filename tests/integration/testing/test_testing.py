@@ -7,6 +7,7 @@ from a2a_temporal.settings import Settings
 from a2a_temporal.testing import ReplayError, check_replay
 from tests.support.agents.api import Deployed, Memory, Reordered, Reworded
 from tests.support.agents.existing import Echo
+from tests.support.agents.scripted import Scripted
 from tests.support.rpc import eventually, state
 
 
@@ -51,6 +52,19 @@ async def test_the_replay_check_covers_adopted_agents_and_closed_runs(serve, rpc
     await listed(served, 1, "Canceled")
 
     assert await check_replay(served.client, workflows=[Echo], task_queue=queue, query="") == 4
+
+
+async def test_the_replay_check_reads_blobs_and_writes_none(serve, rpc, tmp_path):
+    served = await serve(Scripted, settings=Settings(blob_store={"folder": tmp_path, "threshold": 10_000}))
+    await rpc(served.url).send({"steps": [["large", 1, 2_500_000], ["ask", "Well?"]]})
+    await listed(served, 1, "Running")
+
+    def blobs():
+        return {path: path.stat().st_ino for path in tmp_path.rglob("*") if path.is_file()}
+
+    before = blobs()
+    assert await check_replay(served.client, workflows=[Scripted], task_queue=served.task_queue) == 1
+    assert before and blobs() == before
 
 
 @pytest.mark.parametrize("run", ["first", "second"])

@@ -6,6 +6,8 @@ import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from a2a_temporal import Settings
+from a2a_temporal.history.follower import HistoryFollower
+from a2a_temporal.journal.entries import CancelRequested
 from tests.support.agents.scripted import Buggy, Fixed
 from tests.support.rpc import RpcError, eventually, extension, refusal, said, state, text
 
@@ -133,3 +135,20 @@ async def test_an_uncancelable_step_does_not_begin_after_a_cancel(scripted):
     await scripted.until(task, "working")
     canceled = await scripted.cancel(task)
     assert (state(canceled), extension(canceled)["receipt"]["sideEffects"]) == ("canceled", [])
+
+
+async def test_cancels_that_race_are_each_recorded_and_the_first_is_the_cause(scripted):
+    task = await scripted.start("tidy")
+    await scripted.until(task, "working")
+    handle = scripted.workflow(task)
+    await handle.signal("a2a.cancel", {"reason": "first", "key": "one"})
+    await handle.signal("a2a.cancel", {"reason": "second", "key": "two"})
+    await handle.cancel(reason="third")
+    await scripted.until_it_says(task, "tidying")
+    await scripted.go(task)
+    assert said(await scripted.until(task, "canceled")) == "first"
+
+    follower = HistoryFollower(scripted.served.client, task["id"])
+    assert {"one", "two"} <= (await follower.refresh()).outcomes.keys()
+    reasons = [entry.reason for entry in follower.entries if isinstance(entry, CancelRequested)]
+    assert sorted(reasons) == ["first", "second", "third"]
