@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Container, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from typing import Any
 
 from temporalio.api.enums.v1 import TaskQueueType
@@ -18,13 +18,17 @@ from ..contracts.limits import LARGE_SIGNAL, stored_size
 from ..history import attributes
 from ..history.cache import TaskCache
 from ..history.events import NotATask
+from ..history.indexed import IndexedTask
+from ..history.stand_in import Unreadable
 from ..history.stream import TaskEventStream
+from ..history.unreadable import StoreUnavailable, UnreadableTask
 from ..internals.temporal import is_connect_failure
 from ..journal import access
 from ..journal.callers import Caller
 from ..journal.fold import Outcome, Task
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
+from ..telemetry.tasks import UNREADABLE
 
 logger = logging.getLogger("a2a_temporal.bridge")
 
@@ -97,6 +101,10 @@ class TemporalGateway:
             if isinstance(error, RPCError) and error.status == RPCStatusCode.INVALID_ARGUMENT:
                 raise
             raise self._unavailable(str(error) or "it does not answer") from None
+        except StoreUnavailable as error:
+            if self._is_due("warn of the store"):
+                logger.warning("The blob store or the codec's key service is unavailable: %r", error.detail)
+            raise
         except RuntimeError as error:
             if not is_connect_failure(error):
                 raise
@@ -120,7 +128,7 @@ class TemporalGateway:
             self._prepared = True
 
     async def read(self, task_id: str) -> TaskEventStream | None:
-        """The task as it is now, whoever's it is, or None."""
+        """The task as it is now, whoever's it is, or None. Raises `UnreadableTask`."""
         try:
             async with self.reaching_temporal():
                 return await self.tasks.read(task_id)
@@ -141,20 +149,47 @@ class TemporalGateway:
                         try:
                             await stream.follower.wait(condition)
                             return True
-                        except RPCError:
+                        except (RPCError, StoreUnavailable):
                             await asyncio.sleep(0.5)
                 finally:
                     self._waits.remove(limit)
         return False
 
-    async def find(self, caller: Caller, task_id: str, agents: Container[str]) -> TaskEventStream | None:
+    async def look_up(
+        self, caller: Caller, task_id: str, agents: Collection[str]
+    ) -> TaskEventStream | Unreadable | None:
         """None alike for an unknown id, a task of some other agent, and a task that the caller may not see."""
-        stream = await self.read(task_id)
+        try:
+            stream = await self.read(task_id)
+        except UnreadableTask as error:
+            return await self.stand_in(caller, task_id, agents, error)
         if stream and stream.task.origin.agent in agents and access.may_read(caller, stream.task):
             return stream
         return None
 
-    async def open(self, caller: Caller, task_id: str, agents: Container[str]) -> TaskEventStream:
+    async def stand_in(
+        self, caller: Caller, task_id: str, agents: Collection[str], error: UnreadableTask
+    ) -> Unreadable | None:
+        """Judges access by the run's own search attributes, which unlike a list's do not lag."""
+        UNREADABLE.labels(error.fault).inc()
+        if self._is_due(f"warn of {error.fault}"):
+            logger.warning("Task %s cannot be read: %r", task_id, f"{error.reason} {error.detail}".strip())
+        async with self.reaching_temporal():
+            with ignoring_not_found():
+                indexed = IndexedTask.of(await self.client.get_workflow_handle(task_id).describe())
+                agent = indexed.agent_among(agents)
+                if agent and indexed.readable_by(caller):
+                    return Unreadable(indexed, agent, error, full=indexed.operated_by(caller))
+        return None
+
+    async def find(self, caller: Caller, task_id: str, agents: Collection[str]) -> TaskEventStream | None:
+        """As `look_up`, but raises `UnreadableTask` in place of a stand-in."""
+        found = await self.look_up(caller, task_id, agents)
+        if isinstance(found, Unreadable):
+            raise found.refusal()
+        return found
+
+    async def open(self, caller: Caller, task_id: str, agents: Collection[str]) -> TaskEventStream:
         """As `find`, but raises Refusal(TASK_NOT_FOUND) in place of None."""
         stream = await self.find(caller, task_id, agents)
         if not stream:

@@ -87,6 +87,8 @@ class SurveyResult(JsonModel):
     ended: bool = False
     gone: bool = False
     """Temporal no longer retains the task."""
+    unreadable: str | None = None
+    """Why the task cannot be read. Its length and its webhooks are then unknown."""
     linked: bool = False
     """The task's current run has a child that will pass on its close."""
     cursors: dict[str, WebhookCursor] = Field(default_factory=dict, alias="lanes")

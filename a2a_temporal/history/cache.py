@@ -13,9 +13,10 @@ from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from .events import NotATask, UnreadableTask
+from .events import NotATask
 from .follower import HistoryFollower, Superseded
 from .stream import TaskEventStream
+from .unreadable import UnreadableTask
 
 _TASK_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _KEPT_TASKS = 1_000
@@ -71,7 +72,7 @@ class TaskCache:
                 self._put_aside(task_id, self._in_use.pop(task_id))
 
     async def read(self, task_id: str) -> TaskEventStream:
-        """The task as it is now. Raises `NotATask`."""
+        """The task as it is now. Raises `NotATask`, `UnreadableTask` or `StoreUnavailable`."""
         if self.knows(task_id):
             # The run that was read last may have expired, or a call under way be older than the task.
             with contextlib.suppress(NotATask):

@@ -28,20 +28,13 @@ from ..journal.callers import TEMPORAL
 from ..journal.fold import Task
 from ..journal.states import FailureKind
 from ..journal.views import agent_message
-from ..protocol.errors import Cause, Refusal
 from ..protocol.states import State
 from .continuation import converter_for, unpack
+from .unreadable import UnreadableTask as UnreadableTask
 
 
 class NotATask(Exception):
     """There is no such workflow, or no bridge started it."""
-
-
-class UnreadableTask(Refusal):
-    """The history holds something that this version cannot fold."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(Cause.UNSUPPORTED_OPERATION, f"The task cannot be read. {reason}")
 
 
 @dataclass(frozen=True)

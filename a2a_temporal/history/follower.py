@@ -17,7 +17,7 @@ The follower is in one of these states:
 The races, and what settles each:
 
 - A fetch is cancelled, or a codec fails, halfway through a page. A page is decoded in full before anything changes,
-  so it is simply read again.
+  so it is simply read again. The caller gets `UnreadableTask`, or `StoreUnavailable` if the fault is an outage.
 - An entry arrives twice. The first is built from the opening signal, so that a task shows with no worker, and comes
   again in the worker's first batch. The fold skips numbers that it has seen.
 - The id comes to name another execution, after a reset or an expiry. `refresh` sees a run id that it never followed
@@ -33,7 +33,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from pydantic import ValidationError
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import WorkflowExecutionStatus
 from temporalio.api.history.v1 import HistoryEvent
@@ -44,9 +43,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..journal import entries as e
 from ..journal.fold import BrokenJournal, Task, apply, begin
-from ..protocol.errors import invalid
 from . import events as seen
-from .events import NotATask, UnreadableTask
+from .events import NotATask
+from .unreadable import decoding, from_newer_version
 
 STALL_SECONDS = 2.0
 
@@ -55,7 +54,6 @@ _CALL_TIMEOUT = timedelta(seconds=10)
 _LONG_POLL_TIMEOUT = timedelta(seconds=70)
 _POLL_SECONDS = 1.0
 _FETCH_SECONDS = 0.25  # The least time that a fetch gets to bring the workflow task that ends a stall.
-_UPGRADE = "If a newer version of a2a-temporal wrote it, upgrade this one."
 
 
 class Superseded(Exception):
@@ -95,7 +93,7 @@ class HistoryFollower:
         self._waiters = 0
         self._poll_now = asyncio.Event()
         self._stalls_at: float | None = None
-        self._broken = ""
+        self._broken: BrokenJournal | None = None
 
     @property
     def task(self) -> Task:
@@ -132,22 +130,18 @@ class HistoryFollower:
         with self._waiting():
             while not self._task or not (self._task.ended or condition(self._task)):
                 try:
-                    async with asyncio.timeout(self._seconds_to_stall()) as limit:
+                    async with asyncio.timeout(self._seconds_to_stall()):
                         await self._advance()
                 except TimeoutError:
-                    if not limit.expired():  # A codec's own.
-                        raise
                     self._note_stall()
         return self._task
 
     async def take(self, events: Sequence[HistoryEvent], token: bytes = b"") -> None:
         """Folds the next events of the history. `token` is where they end."""
         observations: list[seen.Observation] = []
-        try:
+        with decoding(self._client.data_converter, NotATask):
             for event in events:
                 observations += await self.reader.read(event, opened=bool(self._task or observations))
-        except ValidationError as error:
-            raise UnreadableTask(f"{invalid(error, 'record').message}. {_UPGRADE}") from None
         if not (self._task or (observations and isinstance(observations[0], Task | e.Opened))):
             raise NotATask(self.id)
         if not self._runs[-1]:
@@ -159,8 +153,8 @@ class HistoryFollower:
             for observation in observations:
                 self._observe(observation)
         except BrokenJournal as error:
-            self._broken = f"{error}. {_UPGRADE}"
-            raise UnreadableTask(self._broken) from None
+            self._broken = error
+            raise from_newer_version(error) from None
 
     @contextlib.contextmanager
     def _waiting(self) -> Iterator[None]:
@@ -176,7 +170,7 @@ class HistoryFollower:
 
     def _check_readable(self) -> None:
         if self._broken:
-            raise UnreadableTask(self._broken)
+            raise from_newer_version(self._broken)
 
     async def _advance(self) -> None:
         self._check_readable()

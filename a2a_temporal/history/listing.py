@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecution
 
 from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from ..journal.callers import OPERATORS, Caller
 from ..journal.model import timestamp, to_millisecond
 from ..journal.search import Facet, keyword
 from ..protocol.states import ENDINGS, WAITING, State
+from .indexed import IndexedTask
 
 _RUNNING = "ExecutionStatus = 'Running'"
 _OUTSIDE_ENDINGS = {
@@ -124,11 +125,8 @@ async def find(
 
 
 def _row(execution: WorkflowExecution) -> ListedTask:
-    attributes = execution.typed_search_attributes
-    updated = attributes.get(UPDATED) or execution.start_time
-    if execution.status != WorkflowExecutionStatus.RUNNING and attributes.get(STATE) not in ENDINGS:
-        updated = execution.close_time or updated
-    return ListedTask(to_millisecond(updated), execution.id)
+    task = IndexedTask.of(execution)
+    return ListedTask(task.updated, task.id)
 
 
 def _listed(values: Iterable[str]) -> str:

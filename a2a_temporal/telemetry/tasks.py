@@ -1,4 +1,4 @@
-"""Counts and logs what a task does, on the worker that runs it."""
+"""Counts and logs what a task does, on the worker that runs it, and the reads of it that fail on a bridge."""
 
 import logging
 from collections.abc import Callable
@@ -24,6 +24,7 @@ _IN_STATE = Histogram(
 )
 _FAILURES = Counter("a2a_task_failures", "Tasks that failed.", ["agent", "kind"])
 _ESCALATIONS = Counter("a2a_escalations", "Decisions asked for, questions moved up, and flags.", ["agent", "kind"])
+UNREADABLE = Counter("a2a_unreadable_reads", "Reads that found a task unreadable.", ["kind"])
 
 
 class TransitionReporter:

@@ -13,6 +13,7 @@ from ...contracts.outbox import PostInput, PostResult, SurveyResult, cursors_for
 from ...history.cache import TaskCache
 from ...history.events import NotATask
 from ...history.stream import TaskEventStream
+from ...history.unreadable import UnreadableTask
 from ...settings import Settings
 from ...telemetry import webhooks as telemetry
 from ..heartbeats import heartbeating
@@ -43,12 +44,20 @@ class WebhookActivities:
             task = (await self._tasks.read(task_id)).task
         except NotATask:
             return SurveyResult(ended=True, gone=True).to_dict()
+        except UnreadableTask as error:
+            return (await self._survey_unreadable(task_id, error)).to_dict()
         found = SurveyResult(sequence=task.sequence, ended=task.ended, cursors=cursors_for(task.webhooks))
         if not task.ended:
             described = await activity.client().get_workflow_handle(task_id).describe()
             children = described.raw_description.pending_children
             found.linked = any(child.workflow_id.startswith(names.outbox_id(task_id)) for child in children)
         return found.to_dict()
+
+    async def _survey_unreadable(self, task_id: str, error: UnreadableTask) -> SurveyResult:
+        """The outbox looks again ever more rarely, until the task has been closed for all of `push.retry_for`."""
+        closed = (await activity.client().get_workflow_handle(task_id).describe()).close_time
+        too_late = closed is not None and time.time() - closed.timestamp() >= self._settings.push.retry_for
+        return SurveyResult(ended=too_late, unreadable=error.message)
 
     @activity.defn(name=names.POST_ACTIVITY)
     async def post(self, request: Any) -> Any:
@@ -60,7 +69,7 @@ class WebhookActivities:
                 await self._post(post, posted)
         except NotATask:
             posted.gone = True
-        except (Undelivered, Unsealable) as fault:
+        except (Undelivered, Unsealable, UnreadableTask) as fault:
             final = isinstance(fault, Undelivered) and fault.final
             posted.error = str(fault)
             posted.retry_for = 0 if final else self._settings.push.retry_for

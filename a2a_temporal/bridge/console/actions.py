@@ -3,6 +3,7 @@
 from fastapi import Response
 
 from ...contracts.signals import MAX_REASON
+from ...history.stand_in import Unreadable
 from ...journal.fold import Task
 from ...protocol.dialects.fields import present
 from ...protocol.digests import digest
@@ -46,8 +47,9 @@ async def message(request: PageRequest) -> Response:
 
 
 async def cancel(request: PageRequest) -> Response:
-    handler, task = await _open(request)
-    params = CancelTask(id=task.id, reason=_reason(request.filled), force="force" in request.filled)
+    found = await request.look_up()
+    handler = request.bridge.handlers[found.agent if isinstance(found, Unreadable) else found.task.origin.agent]
+    params = CancelTask(id=request.task_id, reason=_reason(request.filled), force="force" in request.filled)
     view = await handler.cancel(request.caller, params)
     if params.force:
         return await _redirect_back(request, "terminated")
@@ -85,7 +87,7 @@ def _message_id(filled: FormData) -> str:
 
 async def _redirect_back(request: PageRequest, done: str) -> Response:
     """To the task, unless the person has just handed it to another role."""
-    visible = await request.bridge.gateway.find(request.caller, request.task_id, request.bridge.handlers)
+    visible = await request.bridge.gateway.look_up(request.caller, request.task_id, request.bridge.handlers)
     return request.redirect(f"tasks/{request.task_id}?done={done}" if visible else f"?done={done}")
 
 

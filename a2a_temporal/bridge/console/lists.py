@@ -30,9 +30,9 @@ async def inbox(request: PageRequest) -> Response:
     search = TaskQuery(caller=request.caller, agents=list(request.bridge.handlers), waiting_for_caller=True)
     page = await page_of(request.bridge.gateway, search, _PAGE, request.query("page"), oldest=True)
     # A question that has just moved up to this role is still as old as when it was asked.
-    tasks = sorted((task for task in page.tasks if task.question), key=lambda task: task.asked_at or task.updated)
-    dead = await _with_dead_webhooks(request, tasks)
-    return request.render("inbox.html", section="inbox", page=page, tasks=tasks, dead=dead, at=request.query("page"))
+    rows = sorted(page.rows, key=lambda row: (isinstance(row, Task) and row.asked_at) or row.updated)
+    dead = await _with_dead_webhooks(request, page.readable)
+    return request.render("inbox.html", section="inbox", page=page, tasks=rows, dead=dead, at=request.query("page"))
 
 
 async def tasks(request: PageRequest) -> Response:
@@ -57,7 +57,7 @@ async def tasks(request: PageRequest) -> Response:
         parent=filters["depends_on"],
     )
     page = await page_of(request.bridge.gateway, search, _PAGE, request.query("page"))
-    dead = await _with_dead_webhooks(request, page.tasks)
+    dead = await _with_dead_webhooks(request, page.readable)
     filtered = urlencode({name: value for name, value in filters.items() if value})
     form = {"filters": filters, "choices": choices, "filtered": filtered}
     return request.render("tasks.html", 200, section="tasks", page=page, dead=dead, at=request.query("page"), **form)

@@ -16,12 +16,14 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
 
+from ...history.stand_in import Unreadable
 from ...history.stream import TaskEventStream
 from ...journal.callers import Caller
 from ...journal.model import timestamp
 from ...journal.records.lineage import RELATIONS
 from ...journal.records.report import duration
 from ..bridge import Bridge
+from ..gateway import task_not_found
 from . import contents
 from .forms import FormData
 
@@ -74,6 +76,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters.update(age=_age, timestamp=timestamp, headline=contents.headline, blocks=contents.blocks)
 _templates.filters["delegation_status"] = contents.delegation_status
+_templates.tests["unreadable"] = lambda row: isinstance(row, Unreadable)
 _templates.globals.update(asset_version=_ASSET_VERSION, relations=RELATIONS)
 
 
@@ -131,6 +134,12 @@ class PageRequest:
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         known = {"caller": self.caller, "token": self.token, "signed_in": self.signed_in}
         return render(self.http, template, status, notice=_NOTICES.get(self.query("done")), **known, **values)
+
+    async def look_up(self) -> TaskEventStream | Unreadable:
+        found = await self.bridge.gateway.look_up(self.caller, self.task_id, self.bridge.handlers)
+        if not found:
+            raise task_not_found()
+        return found
 
     async def open_task(self) -> TaskEventStream:
         return await self.bridge.gateway.open(self.caller, self.task_id, self.bridge.handlers)

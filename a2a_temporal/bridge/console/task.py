@@ -1,5 +1,6 @@
 """The page of one task, and its downloads."""
 
+import contextlib
 import uuid
 from collections.abc import Sequence
 from typing import TypeVar, get_args
@@ -7,6 +8,8 @@ from urllib.parse import quote
 
 from fastapi import Response
 
+from ...history.stand_in import Unreadable
+from ...history.unreadable import UnreadableTask
 from ...journal import access
 from ...journal.entries import Action
 from ...journal.fold import Task
@@ -33,9 +36,10 @@ async def page(request: PageRequest) -> Response:
     seen = request.query("after")
     if seen:
         gateway = request.bridge.gateway
-        stream = await request.open_task()
-        with gateway.tasks.hold(request.task_id, stream):
-            await gateway.follow(stream, lambda task: _version(task) != seen, _WAIT_SECONDS)
+        with contextlib.suppress(UnreadableTask):  # The page says so.
+            stream = await request.open_task()
+            with gateway.tasks.hold(request.task_id, stream):
+                await gateway.follow(stream, lambda task: _version(task) != seen, _WAIT_SECONDS)
     return await show(request)
 
 
@@ -43,7 +47,9 @@ async def show(request: PageRequest, status: int = 200, refusal: Refusal | None 
     """`refusal` is what became of the form that was posted."""
     bridge, caller = request.bridge, request.caller
     whole = bool(request.query("all"))
-    stream = await request.open_task()
+    stream = await request.look_up()
+    if isinstance(stream, Unreadable):
+        return request.render("unreadable.html", status, section="tasks", task=stream)
     tree = await lineage(bridge, caller, stream.task)
     webhooks = await visible_webhooks(bridge.gateway, caller, stream.task)
     journal = journal_of(caller, await bridge.gateway.reaching_back(stream, 0) if whole else stream)

@@ -3,6 +3,7 @@
 from collections import deque
 
 from ...history.listing import TaskQuery
+from ...history.stand_in import Unreadable
 from ...journal.callers import Caller
 from ...journal.fold import Task
 from ...journal.records.lineage import LineageNode
@@ -30,8 +31,11 @@ async def lineage(bridge: Bridge, caller: Caller, task: Task) -> LineageNode:
         node.links = [link for link in links[:room] if link.id not in path[-2:]]
         room -= len(node.links)
         for link in node.links:
-            stream = await bridge.gateway.find(caller, link.id, bridge.handlers) if link.id else None
+            stream = await bridge.gateway.look_up(caller, link.id, bridge.handlers) if link.id else None
             if not stream:
+                continue
+            if isinstance(stream, Unreadable):
+                link.agent, link.state, link.unreadable = stream.agent, stream.indexed.state, stream.error.reason
                 continue
             link.agent, link.state = stream.task.origin.agent, stream.task.state
             if stream.task.id in seen:
@@ -57,5 +61,6 @@ async def _links(
         return links, False
     page = await page_of(bridge.gateway, TaskQuery(caller=caller, agents=list(bridge.handlers), parent=task.id), room)
     delegated = {call.task_id for call in task.delegations.values()}
-    dependents = sorted((other for other in page.tasks if other.id not in delegated), key=lambda other: other.created)
-    return links + [LineageNode(id=other.id, relation="dependent") for other in dependents], bool(page.next_token)
+    dependents: list[Task | Unreadable] = [*sorted(page.readable, key=lambda other: other.created), *page.unreadable]
+    links += [LineageNode(id=other.id, relation="dependent") for other in dependents if other.id not in delegated]
+    return links, bool(page.next_token)

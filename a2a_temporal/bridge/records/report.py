@@ -6,6 +6,9 @@ from datetime import UTC, datetime, timedelta
 from pydantic import AwareDatetime
 
 from ...history.listing import TaskQuery, count, within_range
+from ...history.stand_in import Unreadable
+from ...history.stream import TaskEventStream
+from ...history.unreadable import UnreadableTask
 from ...journal.callers import Caller
 from ...journal.model import JsonModel, to_millisecond
 from ...journal.records.report import Report, ReportBuilder
@@ -44,10 +47,19 @@ async def report(bridge: Bridge, caller: Caller, query: ReportQuery) -> Report:
 
     async def read() -> None:
         while unread:
-            stream = await gateway.find(caller, unread.pop(), bridge.handlers)
-            if stream:
-                follower = (await gateway.reaching_back(stream, 0)).follower
-                builder.add(follower.task, follower.entries, follower.base)
+            found = await gateway.look_up(caller, unread.pop(), bridge.handlers)
+            if isinstance(found, Unreadable):
+                builder.leave_out(found.id, found.agent, found.error.reason)
+            elif found:
+                await add(found)
+
+    async def add(stream: TaskEventStream) -> None:
+        try:
+            follower = (await gateway.reaching_back(stream, 0)).follower
+        except UnreadableTask as error:  # One of its earlier runs.
+            builder.leave_out(stream.task.id, stream.task.origin.agent, error.reason)
+        else:
+            builder.add(follower.task, follower.entries, follower.base)
 
     try:
         await asyncio.gather(*(read() for _ in range(READS_AT_ONCE)))

@@ -3,21 +3,26 @@
 import uuid
 from functools import partial
 
+from temporalio.service import RPCError
+
 from ...contracts import names, signals
 from ...history.listing import TaskQuery
+from ...history.stand_in import Unreadable
 from ...history.stream import EventBatches, TaskEventStream
 from ...journal import access
 from ...journal.callers import Caller
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import EXTENSION, Json
-from ...protocol.states import State
+from ...protocol.states import ENDINGS, State
 from ...workflows.api.agent import AgentDefinition
-from ..gateway import TemporalGateway, ignoring_not_found
+from ..gateway import TemporalGateway, ignoring_not_found, logger
 from ..requests import CancelTask, EscalateTask, ListTasks
 from ..webhooks.configs import PushConfigs
 from . import listing, starts
 from .sending import MessageSender
 from .views import updates, view_for
+
+_FORCED = "An operator forced a cancel."
 
 
 class AgentHandler:
@@ -53,17 +58,21 @@ class AgentHandler:
             waiting_for_caller=request.waiting_for_me,
         )
         page = await listing.page_of(self._gateway, search, request.page_size, request.page_token)
-        with_artifacts = request.include_artifacts
-        views = [view_for(caller, task, request.history_length, artifacts=with_artifacts) for task in page.tasks]
+        views = [
+            row.view(request.context_id)
+            if isinstance(row, Unreadable)
+            else view_for(caller, row, request.history_length, artifacts=request.include_artifacts)
+            for row in page.rows
+        ]
         paging = {"nextPageToken": page.next_token, "pageSize": request.page_size, "totalSize": page.total}
         return {"tasks": views} | paging
 
     async def cancel(self, caller: Caller, request: CancelTask) -> Json:
+        if request.force:
+            return await self._force_cancel(caller, request)
         gateway = self._gateway
         stream = await self._open(caller, request.id)
         task = stream.task
-        if request.force:
-            return await self._terminate(caller, stream, request.reason)
         signals.check_cancel(task, caller)
         if not task.cancel_requested:
             await self._ask_to_cancel(caller, stream, request.reason)
@@ -96,18 +105,38 @@ class AgentHandler:
                 await self._gateway.client.get_workflow_handle(stream.follower.id).cancel()
             await self._gateway.follow(stream, lambda now: now.cancel_requested, self._gateway.settings.max_queued_wait)
 
-    async def _terminate(self, caller: Caller, stream: TaskEventStream, reason: str) -> Json:
-        task = stream.task
-        access.require(access.operates(caller, task), "Only an operator may force a cancel.")
-        if task.ended:
-            signals.check_cancel(task, caller)
-        # Temporal keeps the reason unencoded, so the operator's own words go with the details.
+    async def _force_cancel(self, caller: Caller, request: CancelTask) -> Json:
+        """Needs neither a worker nor the task's content."""
+        look_up = partial(listing.look_up, self._gateway, self.definition.name, caller, request.id)
+        found = await look_up()
+        if isinstance(found, Unreadable):
+            task_id, state, operates = found.id, found.indexed.state, found.full
+        else:
+            task_id, state, operates = found.task.id, found.task.state, access.operates(caller, found.task)
+        access.require(operates, "Only an operator may force a cancel.")
+        if state in ENDINGS:
+            raise Refusal(Cause.TASK_NOT_CANCELABLE, f"The task is already {state}.")
         async with self._gateway.reaching_temporal():
             with ignoring_not_found():
-                handle = self._gateway.client.get_workflow_handle(task.id)
-                await handle.terminate({"by": caller.name, "reason": reason}, reason="An operator forced a cancel.")
-        await self.webhooks.terminated(await self._open(caller, task.id))
-        return await self.get(caller, task.id)
+                await self._terminate(task_id, caller, request.reason)
+        found = await look_up()
+        if isinstance(found, Unreadable):
+            return found.view()
+        await self.webhooks.terminated(found)
+        return view_for(caller, found.task)
+
+    async def _terminate(self, task_id: str, caller: Caller, reason: str) -> None:
+        handle = self._gateway.client.get_workflow_handle(task_id)
+        try:
+            # Temporal keeps its own reason unencoded, so the operator's words go with the details.
+            await handle.terminate({"by": caller.name, "reason": reason}, reason=_FORCED)
+        except RPCError:
+            raise
+        except Exception:  # The codec has no key for this task, which must not keep it running.
+            await handle.terminate(reason=_FORCED)
+            logger.warning(
+                "%r forced a cancel of task %s. The codec could not encode who and why.", caller.name, task_id
+            )
 
 
 def _reason_signal(caller: Caller, reason: str) -> signals.ReasonSignal:

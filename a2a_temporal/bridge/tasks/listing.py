@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from ...history import listing
 from ...history.listing import ListedTask, TaskQuery
+from ...history.stand_in import Unreadable
 from ...history.stream import TaskEventStream
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.fold import Task
 from ...journal.model import timestamp
 from ...protocol.errors import Cause, Refusal
-from ..gateway import TemporalGateway
+from ..gateway import TemporalGateway, task_not_found
 from .starts import id_for_alias
 
 READS_AT_ONCE = 8
@@ -25,15 +26,41 @@ READS_AT_ONCE = 8
 class Page(NamedTuple):
     """Some tasks, the token of the next page if there is one, and how many tasks match in all."""
 
-    tasks: list[Task]
+    rows: list[Task | Unreadable]
     next_token: str
     total: int
 
+    @property
+    def tasks(self) -> list[Task]:
+        """For a reader that cannot do without any of them."""
+        if self.unreadable:
+            raise self.unreadable[0].refusal()
+        return self.readable
+
+    @property
+    def readable(self) -> list[Task]:
+        return [row for row in self.rows if isinstance(row, Task)]
+
+    @property
+    def unreadable(self) -> list[Unreadable]:
+        return [row for row in self.rows if isinstance(row, Unreadable)]
+
+
+async def look_up(gateway: TemporalGateway, agent: str, caller: Caller, task_id: str) -> TaskEventStream | Unreadable:
+    """One agent's task, by its id or by the id that a client of the first draft chose for it."""
+    found = await gateway.look_up(caller, task_id, [agent])
+    found = found or await gateway.look_up(caller, id_for_alias(agent, caller, task_id), [agent])
+    if not found:
+        raise task_not_found()
+    return found
+
 
 async def open_task(gateway: TemporalGateway, agent: str, caller: Caller, task_id: str) -> TaskEventStream:
-    """One agent's task, by its id or by the id that a client of the first draft chose for it."""
-    stream = await gateway.find(caller, task_id, [agent])
-    return stream or await gateway.open(caller, id_for_alias(agent, caller, task_id), [agent])
+    """As `look_up`, but raises `UnreadableTask` in place of a stand-in."""
+    found = await look_up(gateway, agent, caller, task_id)
+    if isinstance(found, Unreadable):
+        raise found.refusal()
+    return found
 
 
 async def page_of(
@@ -47,10 +74,10 @@ async def page_of(
         )
     reads = asyncio.Semaphore(READS_AT_ONCE)
 
-    async def read(row: ListedTask) -> Task | None:
+    async def read(row: ListedTask) -> Task | Unreadable | None:
         async with reads:
-            stream = await gateway.read(row.task_id)
-        return stream.task if stream else None
+            found = await gateway.look_up(search.caller, row.task_id, search.agents)
+        return found.task if isinstance(found, TaskEventStream) else found
 
     found = await asyncio.gather(*map(read, rows[:size]))
     tasks = [task for task in found if task and _still_matches(task, search)]
@@ -58,7 +85,10 @@ async def page_of(
     return Page(tasks, _token(rows[size - 1]) if len(rows) > size else "", max(total - len(found), 0) + len(tasks))
 
 
-def _still_matches(task: Task, search: TaskQuery) -> bool:
+def _still_matches(task: Task | Unreadable, search: TaskQuery) -> bool:
+    if isinstance(task, Unreadable):
+        waits = task.indexed.waits_for(search.caller)
+        return (waits or not search.waiting_for_caller) and search.state in (None, task.indexed.state)
     if search.waiting_for_caller and not (task.question and access.may_answer(search.caller, task, task.question)):
         return False
     return access.may_read(search.caller, task) and search.state in (None, task.state)

@@ -14,6 +14,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from ...contracts import names
 from ...contracts.outbox import OutboxChange, OutboxState, WebhookCursor, check_room
 from ...history.stream import TaskEventStream
+from ...history.unreadable import UnreadableTask, decoding
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.fold import Task
@@ -37,7 +38,10 @@ async def webhooks_of(gateway: TemporalGateway, task: Task) -> dict[str, Webhook
 
 async def visible_webhooks(gateway: TemporalGateway, caller: Caller, task: Task) -> list[Webhook]:
     """The caller's own; for an operator, all."""
-    webhooks = await webhooks_of(gateway, task)
+    try:
+        webhooks = await webhooks_of(gateway, task)
+    except UnreadableTask:  # Only the outbox is. A page still shows what the task's own journal has.
+        webhooks = task.webhooks
     return [hook for hook in webhooks.values() if hook.owner == caller.name or access.operates(caller, task)]
 
 
@@ -86,8 +90,9 @@ async def _read(gateway: TemporalGateway, task: Task) -> tuple[OutboxState, bool
             described = await gateway.client.get_workflow_handle(names.outbox_id(task.id)).describe()
     if not described:
         return blank, False
-    published = await described.memo_value(names.OUTBOX_MEMO, None)
-    outbox = OutboxState.model_validate(published) if published else blank
+    with decoding(gateway.client.data_converter):
+        published = await described.memo_value(names.OUTBOX_MEMO, None)
+        outbox = OutboxState.model_validate(published) if published else blank
     return outbox if outbox.created == task.created else blank, described.status == WorkflowExecutionStatus.RUNNING
 
 

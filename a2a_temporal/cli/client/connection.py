@@ -102,11 +102,11 @@ class BridgeClient:
         """One field of what a route outside A2A gives."""
         return self._read(self._get(path, params=params, timeout=httpx.Timeout(timeout, connect=10)), field)
 
-    def find(self, task_id: str) -> tuple[str, Json]:
-        """The agent that has the task, and the task. Raises `BridgeError` with the code TASK_NOT_FOUND."""
+    def find(self, task_id: str, method: str = "GetTask", **params: Any) -> tuple[str, Json]:
+        """The agent that has the task, and its reply to `method`. Raises `BridgeError` with TASK_NOT_FOUND."""
         for agent in self.agents():
             try:
-                return agent, self.call(agent, "GetTask", {"id": task_id.strip()})
+                return agent, self.call(agent, method, {"id": task_id.strip(), **params})
             except BridgeError as error:
                 if error.code != TASK_NOT_FOUND:
                     raise

@@ -70,4 +70,5 @@ def _branches(node: LineageNode, indent: str) -> Iterator[str]:
 def _label(node: LineageNode) -> str:
     state = node.state or ("no reply" if node.remote else "not available here")
     words = [RELATIONS[node.relation] if node.relation else None, node.remote or node.agent, node.id, f"({state})"]
-    return one_line(" ".join(filter(None, [*words, "repeated" if node.repeated else None])), 200)
+    words += ["repeated" if node.repeated else None, node.unreadable and f"unreadable: {node.unreadable}"]
+    return one_line(" ".join(filter(None, words)), 200)

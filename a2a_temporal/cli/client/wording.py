@@ -25,7 +25,7 @@ def assignee_of(task: Json) -> str:
 
 def state_label(task: Json) -> str:
     """The state, and notes on it, as in `working (stalled, flagged)`."""
-    marks = {"stalled": "stalled", "queued": "queued", "flagged": "flagged"}
+    marks = {"unreadable": "unreadable", "stalled": "stalled", "queued": "queued", "flagged": "flagged"}
     if state_of(task) is not State.CANCELED:
         marks["cancelRequested"] = "cancel requested"
     notes = [word for key, word in marks.items() if extension(task).get(key)]

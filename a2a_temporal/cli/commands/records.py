@@ -105,6 +105,8 @@ def report(
         _print(totals)
     if totals.incomplete:
         note(f"Temporal no longer has the earlier runs of {totals.incomplete} of the tasks. They are counted in part.")
+    for task in totals.unreadable:
+        note(one_line(f"Task {task.id} of {task.agent} cannot be read, and is not counted. {task.reason}", 400))
 
 
 def _print(totals: Report) -> None:

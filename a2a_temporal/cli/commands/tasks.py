@@ -150,8 +150,7 @@ def cancel(
 ) -> None:
     """Cancel a task."""
     with connect(url, key, agent, as_json=as_json) as bridge:
-        agent, task = bridge.find(task_id)
-        task = bridge.call(agent, "CancelTask", {"id": task["id"], "reason": reason, "force": force})
+        _, task = bridge.find(task_id, "CancelTask", reason=reason, force=force)
         if force and state_of(task) is State.COMPLETED:
             raise BridgeError("The task completed before it could be terminated.")
         if as_json:

@@ -23,6 +23,8 @@ class LineageNode(JsonModel):
     agent: str | None = None
     """Present only for a task of this bridge that the caller may see."""
     state: State | None = None
+    unreadable: str | None = None
+    """Why the task cannot be read. Its own links are then unknown."""
     repeated: bool | None = None
     """Its links are shown where it first appears."""
     truncated: bool | None = None

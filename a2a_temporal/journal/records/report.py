@@ -50,6 +50,14 @@ class Waiting(JsonModel):
     longest_seconds: float
 
 
+class LeftOut(JsonModel):
+    """A task that cannot be read, and so is in none of the figures."""
+
+    id: str
+    agent: str
+    reason: str
+
+
 class Report(JsonModel):
     """What happened in a range of time."""
 
@@ -63,6 +71,7 @@ class Report(JsonModel):
     decision_points: list[DecisionPoint]
     failures: list[Failures]
     waiting: list[Waiting]
+    unreadable: list[LeftOut] = Field(default_factory=list)
 
 
 class ReportBuilder:
@@ -71,6 +80,7 @@ class ReportBuilder:
     def __init__(self, since: datetime, until: datetime) -> None:
         self._since, self._until = since, until
         self._tasks = self._incomplete = 0
+        self._unreadable: list[LeftOut] = []
         self._ended: Counter[str] = Counter()
         self._points: dict[tuple[str, str], DecisionPoint] = {}
         self._failures: dict[tuple[str, str], Failures] = {}
@@ -86,6 +96,9 @@ class ReportBuilder:
         self._add_steps(task.origin.agent, past, snapshot)
         self._add_waits(task.origin.agent, past)
 
+    def leave_out(self, task_id: str, agent: str, reason: str) -> None:
+        self._unreadable.append(LeftOut(id=task_id, agent=agent, reason=reason))
+
     def report(self) -> Report:
         return Report(
             since=self._since,
@@ -96,6 +109,7 @@ class ReportBuilder:
             decision_points=[point for _, point in sorted(self._points.items())],
             failures=[failures for _, failures in sorted(self._failures.items())],
             waiting=[_waiting(*key, waits) for key, waits in sorted(self._waits.items())],
+            unreadable=sorted(self._unreadable, key=lambda task: task.id),
         )
 
     def _add_steps(self, agent: str, entries: Iterable[e.Entry], snapshot: Task | None) -> None:

@@ -128,15 +128,25 @@ class OutboxWorkflow:
             for webhook_id, cursor in state.lanes.items():
                 if cursor.failures and not cursor.gave_up:
                     self._give_up(webhook_id, cursor)
+        elif self._seen.unreadable:
+            self._note_unreadable(self._seen.unreadable)
         else:
             self._update_cursors(self._seen.cursors if state.webhooks is None else outbox.cursors_for(state.webhooks))
         self._publish_if_changed()
+
+    def _note_unreadable(self, reason: str) -> None:
+        """The cursors are kept, so that delivery goes on from them if the task is mended before it is too late."""
+        for webhook_id, cursor in self._state.lanes.items():
+            if self._seen.ended and not cursor.gave_up:
+                cursor.error = reason
+                self._give_up(webhook_id, cursor)
 
     def _plan_recheck(self) -> None:
         """Polls the task, but only while no wake-up can be counted on.
 
         A run may stall, or have no worker, before it has started its `CloseWatcherWorkflow`. And a wake-up comes before
-        its entries if the task's workflow task was renewed between the two.
+        its entries if the task's workflow task was renewed between the two. Nothing announces that a task
+        can be read again.
         """
         seen = self._seen
         if seen.ended or (seen.linked and seen.sequence >= self._state.sequence):
