@@ -1,6 +1,15 @@
-"""Temporal's default payload converter, extended to pydantic models and A2A types. Other types are left to it."""
+"""Temporal's default payload converter, extended to pydantic models and A2A types. Other types are left to it.
+
+It writes the same bytes as Temporal's, except for a value that would be too large or too slow in that form:
+
+- JSON over `INLINE_BYTES` is in UTF-8. Temporal's escapes make text in most scripts two or three times as long.
+- A large A2A object is binary protobuf. As JSON it takes seconds to convert, inside a workflow task.
+
+Every SDK's default converter reads both.
+"""
 
 import json
+import re
 from typing import Any, cast
 
 from google.protobuf import json_format
@@ -8,9 +17,26 @@ from google.protobuf.message import Message as Protobuf
 from pydantic import BaseModel
 from temporalio import converter
 
+from .contracts.limits import INLINE_BYTES
+
+_BINARY_FROM = 100_000
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
 
 class _Encoder(converter.AdvancedJSONEncoder):
     """Writes pydantic models and A2A's protobuf types as JSON, also inside other values."""
+
+    def encode(self, o: Any) -> str:
+        self.ensure_ascii = False
+        text = super().encode(o)
+        if text.isascii() and "\x7f" not in text:
+            return text
+        if len(text) <= INLINE_BYTES:
+            # From the text, because `o` may hold an iterator, which can be written only once.
+            escaped = json.dumps(json.loads(text), separators=(",", ":"))
+            if len(escaped) <= INLINE_BYTES:
+                return escaped
+        return _HALF_CHARACTER.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
 
     def default(self, o: Any) -> Any:
         if isinstance(o, BaseModel):
@@ -42,16 +68,25 @@ class _Json(converter.JSONPlainPayloadConverter):
         return super().to_payload(_Encoder().default(value) if isinstance(value, BaseModel) else value)
 
 
+class _JsonProto(converter.JSONProtoPayloadConverter):
+    """Passes a large A2A object on to the binary converter, which is next in line."""
+
+    def to_payload(self, value: Any) -> Any:
+        # Numbers are longer in binary, so an object that does not fit a history that way may still fit as JSON.
+        if _is_a2a(type(value)) and _BINARY_FROM <= value.ByteSize() <= INLINE_BYTES:
+            return None
+        return super().to_payload(value)
+
+
 class PayloadConverter(converter.CompositePayloadConverter):
-    """Temporal's default converters, with `_Json` in place of their JSON converter."""
+    """Temporal's default converters, with ours in place of the two that write JSON."""
 
     def __init__(self) -> None:
         defaults = converter.DefaultPayloadConverter.default_encoding_payload_converters
-        converters = [_JSON if isinstance(one, converter.JSONPlainPayloadConverter) else one for one in defaults]
-        super().__init__(*converters)
+        super().__init__(*(_OURS.get(one.encoding, one) for one in defaults))
 
 
-_JSON = _Json()
+_OURS = {one.encoding: one for one in (_Json(), _JsonProto())}
 
 
 def _is_a2a(hint: Any) -> bool:

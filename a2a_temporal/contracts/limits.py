@@ -3,12 +3,15 @@
 import json
 
 from pydantic_core import to_json
+from temporalio.converter import PayloadConverter
 
 from ..protocol.errors import Cause, Refusal
 from ..protocol.parts import Json
 
 INLINE_BYTES = 1_500_000
 """The largest payload kept in the history itself. Temporal takes 2 MiB, and a codec may add a third."""
+MAX_VALUES = 500_000
+"""The most JSON values in an artifact or a remote's reply. More would not be handled within a workflow task."""
 LARGE_SIGNAL = 16_000
 """Temporal keeps a signal even if the task drops it. From this many bytes, a bridge looks before it sends one."""
 SIGNAL_BUDGET = 9_000
@@ -22,9 +25,15 @@ def batch_seconds(history_length: int) -> float:
     return float(min(0.1 * 2 ** (max(history_length - 2_000, 0) / 3_500), 60))
 
 
-def stored_size(value: Json) -> int:
-    """The bytes that Temporal's default converter writes."""
-    return len(_COMPACT.encode(value))
+def stored_size(value: Json, converter: PayloadConverter | None = None) -> int:
+    """The bytes that Temporal's default converter writes.
+
+    Where those would not fit in a history, `converter` is asked what it really writes, which may be less.
+    """
+    size = len(_COMPACT.encode(value))
+    if converter and size > INLINE_BYTES:
+        return len(converter.to_payloads([value])[0].data)
+    return size
 
 
 def without_half_characters(value: Json) -> Json:

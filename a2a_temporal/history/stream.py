@@ -75,7 +75,7 @@ class TaskEventStream:
     def changes(self) -> list[RenderedChange]:
         """Rendered only when asked for: most tasks are never streamed."""
         if not self._task and self.follower.base:
-            self._task = self.follower.base.model_copy(deep=True)
+            self._task = self.follower.base.fork()
         for step in self.follower.steps[self._rendered :]:
             if isinstance(step, e.Opened):
                 self._task = begin(step)

@@ -1,6 +1,7 @@
 """The entries of a journal. This is a stored format: add kinds and optional fields, and change nothing."""
 
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import ConfigDict, Discriminator, Field, Tag, TypeAdapter
@@ -275,6 +276,11 @@ class Ended(_Entry):
     detail: str | None = None
     """The failure's own text, which only operators see."""
     direct_reply: bool = False
+
+    @cached_property
+    def digests(self) -> Json:
+        """Where `receipts` keeps its digests. They are never stored, and every fold that ends here shares them."""
+        return {}
 
 
 class Unknown(_Entry):

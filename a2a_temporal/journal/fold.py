@@ -69,6 +69,12 @@ class Task(JsonModel):
     stalled: bool = Field(default=False, exclude=True)
     cancel_queued: bool = Field(default=False, exclude=True)
 
+    def fork(self) -> "Task":
+        """A copy to fold further. It shares messages and parts, which may be large and which the fold never changes."""
+        containers = {name: value.copy() for name, value in self if isinstance(value, dict | list)}
+        containers["artifacts"] = {key: copy_of(artifact) for key, artifact in self.artifacts.items()}
+        return self.model_copy(update=containers)
+
     @property
     def ended(self) -> bool:
         return self.state in ENDINGS
@@ -103,7 +109,7 @@ def fold(entries: Iterable[e.Entry], snapshot: Task | None = None) -> Task:
     """The task that the entries describe, from the beginning or on top of a snapshot. Neither is changed."""
     remaining = iter(entries)
     if snapshot:
-        task = snapshot.model_copy(deep=True)
+        task = snapshot.fork()
     else:
         first = next(remaining, None)
         if not isinstance(first, e.Opened):
@@ -251,11 +257,19 @@ def _add_chunk(task: Task, chunk: e.Chunk) -> None:
     artifact_id = new["artifactId"]
     old = task.artifacts.get(artifact_id) if chunk.append else None
     if old is None:
-        task.artifacts[artifact_id] = {**new, "parts": list(new["parts"])}
+        task.artifacts[artifact_id] = copy_of(new)
         task.producers[artifact_id] = chunk.producer or task.origin.agent
         return
     old["parts"].extend(new["parts"])
     merged: Artifact = {**old, **new, "parts": old["parts"]}
-    if "metadata" in old and "metadata" in new:
-        merged["metadata"] = old["metadata"] | new["metadata"]
+    if "metadata" in new:
+        merged["metadata"] = old.get("metadata", {}) | new["metadata"]
     task.artifacts[artifact_id] = merged
+
+
+def copy_of(artifact: Artifact) -> Artifact:
+    """The fold adds to an artifact's parts and metadata in place, so that a chunk costs the same however many came."""
+    copied: Artifact = {**artifact, "parts": list(artifact["parts"])}
+    if "metadata" in artifact:
+        copied["metadata"] = dict(artifact["metadata"])
+    return copied

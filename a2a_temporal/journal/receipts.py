@@ -8,8 +8,7 @@ from .fold import Task
 
 
 def receipt(task: Task) -> Json:
-    result: Json = {
-        "artifacts": [_manifest(artifact, task.producers[key]) for key, artifact in task.artifacts.items()],
+    result = digests(task) | {
         "parents": task.origin.parents,
         "delegations": [
             call.model_dump(mode="json", include={"remote", "task_id", "sha256"}, exclude_none=True)
@@ -20,9 +19,18 @@ def receipt(task: Task) -> Json:
     }
     if task.left_out:
         result["leftOut"] = task.left_out
-    if task.first_message:
-        result["inputDigest"] = sha256(task.first_message["parts"])
     return result | (task.attestation.to_dict() if task.attestation else {})
+
+
+def digests(task: Task) -> Json:
+    """The part of the receipt that costs as much as the task is large. It is worked out once for an ending."""
+    known = task.ending.digests if task.ending else {}
+    if not known:
+        found: Json = {"artifacts": [_manifest(each, task.producers[key]) for key, each in task.artifacts.items()]}
+        if task.first_message:
+            found["inputDigest"] = sha256(task.first_message["parts"])
+        known.update(found)
+    return known
 
 
 def _manifest(artifact: Artifact, producer: str) -> Json:

@@ -5,6 +5,7 @@ import enum
 import math
 import re
 import typing
+from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -16,6 +17,7 @@ from .errors import Cause, Refusal, invalid
 from .parts import Part, text_of
 
 _YES = ("yes", "y", "true", "approve", "approved", "accept", "ok", "1")
+_NOT_FLOATS = frozenset({str, int, bool, type(None)})
 _NO = ("no", "n", "false", "reject", "rejected", "decline", "declined", "deny", "denied", "0")
 
 
@@ -44,7 +46,8 @@ def read(parts: list[Part], returns: Any, what: str, adapter: TypeAdapter[Any] |
         except ValidationError as error:
             errors.append(error)
         else:
-            _check_finite(value, what)
+            if kind is not Any:  # Then it is JSON still, which has no such numbers.
+                _check_finite(value, what)
             return value
     if not data and len(candidates) == 1 and errors[0].errors()[0]["type"] in ("model_type", "dataclass_type"):
         fields = ", ".join(adapter.json_schema().get("properties", ()))
@@ -69,15 +72,28 @@ def _readings_of_text(text: str, returns: Any) -> list[Any]:
     alike = [choice for choice in choices if str(choice).casefold() == text.casefold()]
     if len(alike) == 1:
         return alike
-    unfenced = text.removeprefix("```json").strip("`") if text.startswith("```") else text
     try:
-        return [*_readings_of_data(from_json(unfenced, allow_inf_nan=False)), text]
+        return [*_readings_of_data(from_json(_unfenced(text), allow_inf_nan=False)), text]
     except ValueError:
         return [text]
 
 
+def _unfenced(text: str) -> str:
+    return text.removeprefix("```json").strip("`") if text.startswith("```") else text
+
+
+def json_in_text(parts: list[Part]) -> bytes:
+    """The list or object that `read` would parse for a type other than `str`. Empty if there is none."""
+    if any("data" in part for part in parts):
+        return b""
+    text = _unfenced(text_of(parts).removeprefix("\ufeff").strip()).lstrip()
+    return text.encode() if text.startswith(("[", "{")) else b""
+
+
 def _check_not_misread(candidate: Any, kind: Any, what: str) -> None:
     """Refuses a value that pydantic would accept, but as something that its sender hardly meant."""
+    if isinstance(candidate, dict | list):
+        return
     word = str(candidate).strip()
     if kind in (int, float) and isinstance(candidate, bool):
         raise _refusal(what, "give a number.")
@@ -89,18 +105,25 @@ def _check_not_misread(candidate: Any, kind: Any, what: str) -> None:
 
 def _check_finite(value: Any, what: str, path: tuple[Any, ...] = ()) -> None:
     """pydantic reads the text "NaN" as a float, which would slip past every test of the form `amount > limit`."""
+    items: Iterable[tuple[Any, Any]] = ()
     # An infinite default is the agent's own choice.
-    if isinstance(value, BaseModel):
-        value = {name: item for name, item in value if name in value.model_fields_set}
+    if isinstance(value, dict):
+        items = value.items()
+    elif isinstance(value, (list, tuple, set, frozenset)):
+        items = enumerate(value)
+    elif isinstance(value, BaseModel):
+        given = value.model_fields_set
+        items = [(name, item) for name, item in value if name in given]
     elif dataclasses.is_dataclass(value):
         held = ((field, getattr(value, field.name, None)) for field in dataclasses.fields(value))
-        value = {field.name: item for field, item in held if item is not field.default}
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _check_finite(item, what, (*path, key))
+        items = [(field.name, item) for field, item in held if item is not field.default]
     elif isinstance(value, float) and not math.isfinite(value):
         field = f"{'.'.join(map(str, path))[:200]}: " if path else ""
         raise _refusal(what, f"{field}give a finite number.")
+    for key, item in items:
+        # A call for every number would take seconds on a large value, and workflows run this.
+        if not (type(item) in _NOT_FLOATS or (type(item) is float and math.isfinite(item))):
+            _check_finite(item, what, (*path, key))
 
 
 def _yes_or_no(candidates: list[Any], what: str) -> bool:

@@ -82,17 +82,17 @@ def from_sdk(value: Protobuf) -> Json:
 
 
 def _whole_numbers(value: Any) -> Any:
+    if type(value) is float:
+        return int(value) if value.is_integer() and abs(value) <= _LARGEST_EXACT else value
     if isinstance(value, dict):
         return {key: _whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= _LARGEST_EXACT else value
+    return [_whole_numbers(item) for item in value] if isinstance(value, list) else value
 
 
 def _check_exact(value: Any, path: str) -> None:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _check_exact(item, f"{path}.{key}")
-    elif isinstance(value, int) and abs(value) > _LARGEST_EXACT:
-        reason = "this agent would round an integer beyond 2^53. Send it as a string."
-        raise Refusal(Cause.INVALID_PARAMS, f"{path[:200]}: {reason}")
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(item, (dict, list)):
+            _check_exact(item, f"{path[:200]}.{key}")
+        elif type(item) is int and abs(item) > _LARGEST_EXACT:
+            reason = "this agent would round an integer beyond 2^53. Send it as a string."
+            raise Refusal(Cause.INVALID_PARAMS, f"{f'{path}.{key}'[:200]}: {reason}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from ..contracts.limits import MAX_VALUES
 from .section import Section
 
 
@@ -15,6 +16,8 @@ class Limits(Section):
     """The largest request body."""
     nesting: int = Field(default=32, ge=8, le=128)
     """Levels of objects and lists in a request's parameters. The default is the most that protobuf types can hold."""
+    values: int = Field(default=100_000, ge=100, le=MAX_VALUES)
+    """The most JSON values in one request: numbers, strings, lists, objects and so on."""
     parts: PositiveInt = 1_000
     """The most parts in one message."""
     open_streams: PositiveInt = 5_000

@@ -6,11 +6,12 @@ import uvloop
 
 from ..rig import rig
 from .growth import growth
+from .large import large
 from .reading import reads, streams
 from .throughput import delegation, echo
 from .waiting import parked, resuming
 
-BENCHMARKS = {each.__name__: each for each in (echo, delegation, reads, streams, resuming, parked, growth)}
+BENCHMARKS = {each.__name__: each for each in (echo, delegation, reads, streams, resuming, parked, large, growth)}
 
 
 async def main(names: list[str]) -> None:

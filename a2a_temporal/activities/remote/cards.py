@@ -14,11 +14,12 @@ from ...journal.states import FailureKind
 from ...protocol.dialects.fields import Fields, present
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
+from ...protocol.sizes import levels
 from ...settings.remotes import Remote
 from .addresses import WELL_KNOWN, QuietUrl, at_path, on_configured_origin, path_of, prefix_of, same_origin
 from .credentials import NoCredentials
 from .faults import RemoteFault, is_transient, network_cause, retry_after
-from .replies import DEEPEST, levels, read_capped
+from .replies import DEEPEST, read_capped
 
 CARD_BYTES = 1024 * 1024
 _DEFAULT_MAX_AGE = 300

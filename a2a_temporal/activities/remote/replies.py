@@ -1,18 +1,24 @@
 """Reads a remote's HTTP responses: JSON and event streams of bounded size, and what each error means for a retry."""
 
+import re
 import sys
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any
 
 import httpx
 from pydantic_core import from_json
 
+from ...contracts.limits import MAX_VALUES
 from ...contracts.remote import CallFault
 from ...journal.states import FailureKind
+from ...protocol.sizes import levels, text_exceeds
+from ...threads import off_loop
 from .faults import is_transient, network_cause, retry_after
 
 _PIECE = 64 * 1024
+_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
 
 
 _WRONG_DIALECT = {-32600, -32601, -32009}
@@ -58,7 +64,7 @@ async def read_json(response: httpx.Response, limit: int) -> Any:
     body = await read_capped(response, limit)
     if body is None and response.is_success:
         raise too_large(limit)
-    return _parse(body or b"")
+    return await off_loop(body, partial(_parse, body or b""))
 
 
 async def read_events(response: httpx.Response, limit: int) -> AsyncIterator[Any]:
@@ -77,7 +83,7 @@ async def read_events(response: httpx.Response, limit: int) -> AsyncIterator[Any
             if line.startswith(b"data:"):
                 data += line[5:]
             elif not line.strip() and data.strip():
-                yield _parse(data)
+                yield await off_loop(data, partial(_parse, data))
                 data.clear()
             line.clear()
 
@@ -112,6 +118,8 @@ def check(response: httpx.Response, body: Any, scrub: Callable[[str], str], *, n
 
 
 def _parse(body: bytes | bytearray) -> Any:
+    if text_exceeds(body, MAX_VALUES) and _JSON.match(body):
+        raise unusable(f"The response holds more than the limit of {MAX_VALUES:,} JSON values.", FailureKind.LIMIT)
     try:
         # Unlike the standard library's, this parser refuses what could not be stored: NaN, half a surrogate pair.
         value = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
@@ -123,15 +131,6 @@ def _parse(body: bytes | bytearray) -> Any:
         if any(type(item) in (int, float) and abs(item) > sys.float_info.max for item in level):
             raise unusable("The response holds a number that is too large for a double.")
     return value
-
-
-def levels(value: Any) -> Iterator[list[Any]]:
-    """The JSON value, then all that it holds, then all that those hold, and so on."""
-    level = [value]
-    while level:
-        yield level
-        holders = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
-        level = [item for holder in holders for item in holder]
 
 
 def _code(error: Any) -> int | None:

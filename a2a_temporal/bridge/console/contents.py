@@ -1,5 +1,6 @@
 """A task's contents as a page shows them: parts as blocks, and journal entries as lines of a timeline."""
 
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,10 +76,20 @@ def _block(piece: list[Part]) -> Block:
     data = first["data"]
     if isinstance(data, bool):
         return Block("text", "Yes" if data else "No")
-    text = json.dumps(data, indent=2, ensure_ascii=False)
+    text = _indented(data)
     if isinstance(data, dict) and 0 < len(data) <= _MAX_ROWS and len(text) <= MAX_SHOWN:
         return Block("fields", "", rows=tuple((key, as_text(value)) for key, value in data.items()))
     return Block("json", text[:MAX_SHOWN], cut=len(text) > MAX_SHOWN)
+
+
+def _indented(data: Any) -> str:
+    """Stops once there is more than a page shows: indenting is slow."""
+    written = io.StringIO()
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(data):
+        written.write(piece)
+        if written.tell() > MAX_SHOWN:
+            break
+    return written.getvalue()
 
 
 def _summary(part: Part) -> str:

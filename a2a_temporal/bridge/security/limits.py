@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
@@ -13,20 +14,28 @@ from starlette.requests import ClientDisconnect, Request
 
 from ...journal.callers import ANONYMOUS, Caller
 from ...protocol.errors import Cause, Refusal
+from ...protocol.sizes import levels, text_exceeds
 from ...settings.edge import Limits
+from ...threads import off_loop
 
 _BURST_SECONDS = 10
+_OPENING_BYTES = 10_000
 _REMEMBERED_CALLERS = 10_000
 
 
+def too_many_values(what: str, limit: int) -> Refusal:
+    reason = f"{what} is too large: it holds more than the limit (limits.values) of {limit:,} JSON values."
+    return Refusal(Cause.TOO_LARGE, f"{reason} Send large data as a file.")
+
+
 class Limiter:
-    """Enforces `[limits]` in one process: item caller's rate and open streams, and a body's size and depth."""
+    """Enforces `[limits]` in one process: each caller's rate and open streams, and a body's size and shape."""
 
     def __init__(self, limits: Limits) -> None:
         self.open_streams = 0
         self._limits = limits
         self._streams: Counter[tuple[str, str]] = Counter()
-        self._refilled_at: dict[tuple[str, str], float] = {}  # When item caller will have its whole burst again.
+        self._refilled_at: dict[tuple[str, str], float] = {}  # When each caller will have its whole burst again.
 
     def admit(self, caller: Caller) -> None:
         """Counts a request against the caller's rate, and refuses it if their burst is used up."""
@@ -36,7 +45,7 @@ class Limiter:
         refilled_at = max(self._refilled_at.get(who, now), now)
         wait = refilled_at - now - _BURST_SECONDS
         if wait >= 0:
-            message = f"Too many requests: the limit (limits.requests_per_second) is {rate:g} for item caller."
+            message = f"Too many requests: the limit (limits.requests_per_second) is {rate:g} for each caller."
             raise Refusal(Cause.TOO_MANY_REQUESTS, message, retry_after=wait)
         if len(self._refilled_at) > _REMEMBERED_CALLERS:
             self._refilled_at = {key: moment for key, moment in self._refilled_at.items() if moment > now}
@@ -80,12 +89,20 @@ class Limiter:
             raise Refusal(Cause.INVALID_REQUEST, f"The server dropped the body because of the Upgrade header. {advice}")
         return bytes(body)
 
-    def parse(self, body: bytes, envelope: int = 0) -> Any:
+    async def parse(self, body: bytes, envelope: int = 0) -> Any:
         """`envelope` is the number of levels around the parameters."""
+        return await off_loop(body, partial(self._parse, body, envelope))
+
+    def _parse(self, body: bytes, envelope: int) -> Any:
         try:
-            value = from_json(body.decode(json.detect_encoding(body)), allow_inf_nan=False)
+            text = body.decode(json.detect_encoding(body)).encode()
         except UnicodeDecodeError as error:
             raise Refusal(Cause.PARSE_ERROR, f"The request is not UTF-8, at byte {error.start}.") from None
+        try:
+            if text_exceeds(text, self._limits.values):
+                from_json(text[:_OPENING_BYTES], allow_partial=True)  # It may not be JSON at all, or be only brackets.
+                raise too_many_values("The request", self._limits.values)
+            value = from_json(text, allow_inf_nan=False)
         except ValueError as error:
             if "recursion limit" in str(error):
                 raise self._too_deep() from None
@@ -95,15 +112,11 @@ class Limiter:
 
     def check(self, value: Any, envelope: int = 0) -> None:
         """Refuses a value that is nested too deep, or holds a number that a double cannot."""
-        level = [value]
-        for _ in range(self._limits.nesting + envelope + 1):
+        for depth, level in enumerate(levels(value)):
             if any(type(item) in (int, float) and abs(item) > sys.float_info.max for item in level):
                 raise Refusal(Cause.INVALID_PARAMS, "A number is too large for a double. Send it as a string.")
-            holders = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
-            if not holders:
-                return
-            level = [item for holder in holders for item in holder]
-        raise self._too_deep()
+            if depth == self._limits.nesting + envelope and any(type(item) in (dict, list) for item in level):
+                raise self._too_deep()
 
     def _check_size(self, size: int) -> None:
         if size > self._limits.body_bytes:

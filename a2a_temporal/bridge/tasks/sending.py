@@ -7,6 +7,7 @@ verdict in the journal under the message's key. A retry has the same key, so it 
 
 import contextlib
 from collections import deque
+from functools import partial
 
 from ...contracts import names, signals
 from ...history.events import NotATask
@@ -15,12 +16,14 @@ from ...history.stream import EventBatches, StreamEvent, TaskEventStream
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.decisions import read_decision
+from ...journal.entries import Question
 from ...journal.fold import Outcome, Task
 from ...protocol import answers
 from ...protocol.digests import digest
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import EXTENSION, Json
 from ...protocol.states import State
+from ...threads import off_loop
 from ...workflows.api.agent import AgentDefinition
 from ..gateway import TemporalGateway, task_not_found, verdict
 from ..requests import SendMessage
@@ -70,13 +73,15 @@ class MessageSender:
 
     async def _deliver(self, caller: Caller, request: SendMessage, *, blocking: bool = False) -> _Delivery:
         gateway = self._gateway
+        digesting = partial(starts.MessageKeys.of, caller, request.message, dedupe=gateway.settings.dedupe)
+        keys = await off_loop(request.message, digesting)
         if request.message.get("taskId"):
             named = await listing.open_task(gateway, self._definition.name, caller, request.message["taskId"])
-            return await self._follow_up(caller, named, request)
-        start = starts.TaskStart(gateway, self._definition, caller, request)
-        stream = await self._task_to_resume(caller, request, start.task_id)
+            return await self._follow_up(caller, named, request, keys)
+        start = starts.TaskStart(gateway, self._definition, caller, request, keys.whole)
+        stream = await self._task_to_resume(caller, request, keys, start.task_id)
         if stream:
-            return await self._follow_up(caller, stream, request)
+            return await self._follow_up(caller, stream, request, keys)
         role = self._definition.role
         if role:
             access.require(caller.holds(role), f"Starting a task of this agent needs the role '{role}'.")
@@ -87,7 +92,7 @@ class MessageSender:
         stream = await self._first_read(start.task_id)
         self._webhooks.started(stream)
         if start.key not in stream.task.outcomes:  # Another message took the same alias first.
-            return await self._follow_up(caller, stream, request)
+            return await self._follow_up(caller, stream, request, keys)
         outcome = verdict(stream.task, start.key)
         return stream, outcome.sequence if outcome else None
 
@@ -104,7 +109,9 @@ class MessageSender:
             raise task_not_found()
         return current
 
-    async def _task_to_resume(self, caller: Caller, request: SendMessage, task_id: str) -> TaskEventStream | None:
+    async def _task_to_resume(
+        self, caller: Caller, request: SendMessage, keys: starts.MessageKeys, task_id: str
+    ) -> TaskEventStream | None:
         """The task that a message with no `taskId` is meant for, if any. `task_id` is the one that it would start."""
         gateway = self._gateway
         agent = self._definition.name
@@ -124,24 +131,28 @@ class MessageSender:
             referenced = [await gateway.find(caller, reference, [agent]) for reference in references[:10]]
             tasks = [found.task for found in referenced if found and access.owns(caller, found.task)]
         # A retry must find the task that took it, not start another or answer the next question.
-        retried = [task for task in tasks if self._settled_key(task, caller, request)]
+        retried = [task for task in tasks if _settled_key(task, request, keys)]
         waiting = [task for task in tasks if task.question and access.may_answer(caller, task, task.question)]
         if retried:
             return await gateway.read(retried[0].id)
         return await gateway.read(waiting[0].id) if len(waiting) == 1 else None
 
-    async def _follow_up(self, caller: Caller, stream: TaskEventStream, request: SendMessage) -> _Delivery:
+    async def _follow_up(
+        self, caller: Caller, stream: TaskEventStream, request: SendMessage, keys: starts.MessageKeys
+    ) -> _Delivery:
         task = stream.task
         if request.message.get("contextId", task.origin.context_id) != task.origin.context_id:
             raise Refusal(Cause.INVALID_PARAMS, "message.contextId: the task belongs to another context.")
         has_no_ids = request.unnamed and not _question_named(request)
         if has_no_ids and access.owns(caller, task) and request.message["parts"] == task.history[0]["parts"]:
             return stream, 1  # With no id to tell by, this is a retry and must not answer a question.
-        key = self._settled_key(task, caller, request)
-        outcome = verdict(task, key) if key else await self._signal(caller, stream, request)
+        key = _settled_key(task, request, keys)
+        outcome = verdict(task, key) if key else await self._signal(caller, stream, request, keys)
         return stream, outcome.sequence if outcome else None
 
-    async def _signal(self, caller: Caller, stream: TaskEventStream, request: SendMessage) -> Outcome | None:
+    async def _signal(
+        self, caller: Caller, stream: TaskEventStream, request: SendMessage, keys: starts.MessageKeys
+    ) -> Outcome | None:
         """Signals a new follow-up. What the journal already rules out is refused first, and never enters history."""
         task = stream.task
         message = request.message
@@ -149,7 +160,7 @@ class MessageSender:
         webhook = await self._webhooks.prepare(caller, request.configuration.task_push_notification_config)
         # Stamped, so that it cannot answer a later question if this one closes while the signal is on its way.
         question_id = _question_named(request) or (task.question.id if task.question else None)
-        key = self._key(caller, request)
+        key = _follow_up_key(request, keys.whole)
         follow_up = signals.InputSignal(
             by=caller, key=key, message=message, question_id=question_id, unprompted=not question_id, webhook=webhook
         )
@@ -158,36 +169,23 @@ class MessageSender:
             if not task.listens and task.state is not State.SUBMITTED:
                 raise signals.unexpected_message()
         elif question.purpose == "auth":
-            follow_up.key = self._key(caller, request, withheld=True)
+            follow_up.key = _follow_up_key(request, keys.withheld)
             follow_up.message = {"messageId": message["messageId"], "role": message["role"], "parts": signals.WITHHELD}
-        elif question.escalation:
-            read_decision(task, question.escalation, message["parts"], caller)
-        elif question.answer_schema == {"type": "boolean"}:
-            answers.read(message["parts"], bool, "answer")
-        starts.check_size(self._gateway, self._definition, follow_up.to_dict())
+        await off_loop(message, partial(self._check_content, task, question, follow_up))
         outcome = await self._gateway.signal(stream, names.INPUT_SIGNAL, follow_up)
         if not outcome and task.ended:
             signals.check_input(task, follow_up)
         return outcome
 
-    def _settled_key(self, task: Task, caller: Caller, request: SendMessage) -> str | None:
-        """The key under which the task has accepted or refused this very message before."""
-        keys = (self._key(caller, request), self._key(caller, request, withheld=True))
-        return next((key for key in keys if key in task.outcomes), None)
-
-    def _key(self, caller: Caller, request: SendMessage, *, withheld: bool = False) -> str:
-        """The key of a follow-up.
-
-        `withheld` keeps 12 bits of the parts: too few to confirm a guess at a credential, and enough to tell a retry
-        from the next answer of a client that has one message id for everything.
-        """
-        message = request.message
-        if withheld:
-            message = {**message, "parts": [{"text": digest(message["parts"])[:3]}]}
-        key = starts.message_key(caller, message, dedupe=self._gateway.settings.dedupe)
-        # The same "yes" to another question is no retry, even under a message id that was typed again.
-        question_id = _question_named(request)
-        return f"{key}:{digest(question_id)[:8]}" if question_id else key
+    def _check_content(self, task: Task, question: Question | None, follow_up: signals.InputSignal) -> None:
+        assert follow_up.message
+        parses_text = question is not None and question.answer_schema != {"type": "string"}
+        starts.check_values(self._gateway, follow_up.message, parses_text=parses_text)
+        if question and question.escalation:
+            read_decision(task, question.escalation, follow_up.parts, follow_up.by)
+        elif question and question.answer_schema == {"type": "boolean"}:
+            answers.read(follow_up.parts, bool, "answer")
+        starts.encode_signal(self._gateway, self._definition, task.id, follow_up)
 
     async def _until_ended_or_waiting(self, stream: TaskEventStream) -> None:
         """Waits for an ending, a question or a stall. Part of the way through, it checks that there is a worker."""
@@ -230,6 +228,18 @@ class _RecentDurations:
         if len(self._seconds) < _REMEMBERED:
             return None
         return min(2 * max(self._seconds) + 0.1, _LONGEST_SECONDS)
+
+
+def _settled_key(task: Task, request: SendMessage, keys: starts.MessageKeys) -> str | None:
+    """The key under which the task has accepted or refused this very message before."""
+    candidates = [_follow_up_key(request, key) for key in keys]
+    return next((key for key in candidates if key in task.outcomes), None)
+
+
+def _follow_up_key(request: SendMessage, key: str) -> str:
+    """The same "yes" to another question is no retry, even under a message id that was typed again."""
+    question_id = _question_named(request)
+    return f"{key}:{digest(question_id)[:8]}" if question_id else key
 
 
 def _question_named(request: SendMessage) -> str | None:

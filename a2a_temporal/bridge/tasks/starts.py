@@ -1,19 +1,23 @@
 """Starts a task from its first message. Everything is checked first, so that a refused message starts nothing."""
 
 import contextlib
+import time
 import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field, NonNegativeInt, ValidationError
-from temporalio.common import Priority, SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
+from pydantic_core import to_json
+from temporalio.common import Priority, RawValue, SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from ...contracts import names, signals
-from ...contracts.limits import LARGE_SIGNAL, check_inline, stored_size
+from ...contracts.limits import LARGE_SIGNAL, check_inline
 from ...contracts.memo import TaskMemo
 from ...contracts.search_attributes import search_attributes
+from ...history.continuation import converter_for
 from ...journal.callers import Caller
 from ...journal.entries import TaskOrigin
 from ...journal.fold import begin
@@ -21,13 +25,18 @@ from ...journal.model import FORMAT
 from ...journal.search import MAX_PARENTS
 from ...journal.webhooks import Webhook
 from ...protocol import modes
-from ...protocol.digests import derived_id, digest
+from ...protocol.answers import json_in_text
+from ...protocol.digests import Canonical, canonical, derived_id, digest
 from ...protocol.errors import Cause, Refusal, invalid
 from ...protocol.parts import EXTENSION, Json, Message, media_type
+from ...protocol.sizes import text_exceeds, value_exceeds
+from ...threads import off_loop
 from ...workflows.api.agent import AgentDefinition
 from ..gateway import TemporalGateway
 from ..requests import SendMessage
+from ..security.limits import too_many_values
 
+_READING_SECONDS = 1  # Of the processor's time. Temporal gives all of a workflow task's code two seconds.
 _PRIORITIES = {"urgent": 1, "critical": 1, "highest": 1, "high": 2, "normal": 3, "medium": 3, "low": 4, "lowest": 5}
 
 
@@ -55,23 +64,55 @@ def id_for_alias(agent: str, caller: Caller, alias: str) -> str:
 
 def message_key(caller: Caller, message: Message, *, dedupe: bool) -> str:
     """The same for every retry. It covers the parts because people who type requests reuse their message ids."""
-    if not dedupe:
-        return uuid.uuid4().hex
-    return digest(caller.tenant, caller.name, message["messageId"], message["parts"])[:32]
+    return MessageKeys.of(caller, message, dedupe=dedupe).whole
+
+
+class MessageKeys(NamedTuple):
+    """The keys under which a journal may settle one message. They are worked out once for a request."""
+
+    whole: str
+    withheld: str
+    """For a reply to `require_auth`. It keeps 12 bits of the parts: too few to confirm a guess at a credential, and
+    enough to tell a retry from the next answer of a client that has one message id for everything."""
+
+    @classmethod
+    def of(cls, caller: Caller, message: Message, *, dedupe: bool) -> Self:
+        if not dedupe:
+            return cls(uuid.uuid4().hex, uuid.uuid4().hex)
+        parts = Canonical(canonical(message["parts"]))
+        sender = (caller.tenant, caller.name, message["messageId"])
+        return cls(digest(*sender, parts)[:32], digest(*sender, [{"text": digest(parts)[:3]}])[:32])
 
 
 def queue_of(gateway: TemporalGateway, definition: AgentDefinition) -> str:
     return names.side_queue_of(gateway.task_queue) if definition.built_in else gateway.task_queue
 
 
-def check_size(gateway: TemporalGateway, definition: AgentDefinition, signal: Json) -> None:
+def check_values(gateway: TemporalGateway, message: Message, *, parses_text: bool) -> None:
+    """A request's own count misses JSON that is inside text, and a message from a form of the console."""
+    limit = gateway.settings.limits.values
+    if value_exceeds(message, limit) or (parses_text and text_exceeds(json_in_text(message["parts"]), limit)):
+        raise too_many_values("The message", limit)
+
+
+def encode_signal(
+    gateway: TemporalGateway, definition: AgentDefinition, task_id: str, signal: signals.InputSignal
+) -> RawValue:
+    """The signal as it will be sent. Raises `Refusal` if it is too large."""
     limit = definition.max_payload
-    size = 0 if limit is None else stored_size(signal["message"])
+    size = 0 if limit is None else len(to_json(signal.message))
     if limit is not None and size > limit:
         reason = f"The message takes {size:,} bytes, and this agent's limit (max_payload) is {limit:,}."
         raise Refusal(Cause.TOO_LARGE, reason)
-    if not gateway.client.data_converter.external_storage:
-        check_inline("The message", stored_size(signal))
+    return _encode(gateway, task_id, signal.to_dict(), "The message")
+
+
+def _encode(gateway: TemporalGateway, task_id: str, value: Any, what: str) -> RawValue:
+    converter = converter_for(gateway.client, task_id)
+    [payload] = converter.payload_converter.to_payloads([value])
+    if not converter.external_storage:
+        check_inline(what, len(payload.data))
+    return RawValue(payload)
 
 
 def check_media(definition: AgentDefinition, message: Message, *, first: bool) -> None:
@@ -96,10 +137,10 @@ class TaskStart:
     definition: AgentDefinition
     caller: Caller
     request: SendMessage
+    key: str
 
     def __post_init__(self) -> None:
         message = self.request.message
-        self.key = message_key(self.caller, message, dedupe=self.gateway.settings.dedupe)
         if self.request.alias:
             self.task_id = id_for_alias(self.definition.name, self.caller, self.request.alias)
         else:
@@ -113,11 +154,9 @@ class TaskStart:
         first = signals.InputSignal(
             by=self.caller, key=self.key, message=message, origin=origin, webhook=webhook, unprompted=True
         )
-        signal = first.to_dict()
-        check_size(gateway, self.definition, signal)
-        arguments = self.definition.arguments(message)
+        signal, arguments = await off_loop([message, origin.metadata], partial(self._payloads, first, message))
         # Retries would fill the history, each with a copy of the message.
-        worth_checking = gateway.tasks.knows(self.task_id) or stored_size(signal) > LARGE_SIGNAL
+        worth_checking = gateway.tasks.knows(self.task_id) or signal.payload.ByteSize() > LARGE_SIGNAL
         if worth_checking and await gateway.read(self.task_id):
             return
         opened = signals.opening_entry(self.task_id, first, datetime.now(UTC))
@@ -149,6 +188,29 @@ class TaskStart:
                     static_summary=f"A2A task of {self.definition.name}",
                     priority=Priority(priority_key=origin.priority, fairness_key=fairness_key),
                 )
+
+    def _payloads(self, first: signals.InputSignal, message: Message) -> tuple[RawValue, list[RawValue]]:
+        """The first signal and the workflow's arguments. Each is measured, since either may be the larger."""
+        gateway = self.gateway
+        check_values(gateway, message, parses_text=self.definition.parses_text)
+        signal = encode_signal(gateway, self.definition, self.task_id, first)
+        what = "The message, as this agent's input,"
+        arguments = [_encode(gateway, self.task_id, value, what) for value in self.definition.arguments(message)]
+        for argument, kind in zip(arguments, self.definition.argument_types, strict=False):
+            if argument.payload.ByteSize() > LARGE_SIGNAL and kind is not str:
+                self._check_quick_to_read(argument, kind)
+        return signal, arguments
+
+    def _check_quick_to_read(self, argument: RawValue, kind: Any) -> None:
+        """A worker reads the input before anything else, so a task whose input it cannot read could not even end.
+
+        What a value costs depends on the agent's types and the team's converter, so the only way to know is to try.
+        """
+        began = time.thread_time()
+        converter_for(self.gateway.client, self.task_id).payload_converter.from_payloads([argument.payload], [kind])
+        if time.thread_time() - began > _READING_SECONDS:
+            reason = f"The message is too large: reading it as this agent's input takes over {_READING_SECONDS} s."
+            raise Refusal(Cause.TOO_LARGE, f"{reason} Send fewer values, or send them as a file.")
 
     def _origin(self) -> TaskOrigin:
         message = self.request.message

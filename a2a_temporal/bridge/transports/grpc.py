@@ -1,7 +1,4 @@
-"""The gRPC binding of A2A 1.0. One port serves every agent, and a request's `tenant` says which.
-
-Messages are converted to and from the JSON that the rest of the bridge uses. Protobuf holds every number as a double.
-"""
+"""The gRPC binding of A2A 1.0. One port serves every agent, and a request's `tenant` says which."""
 
 import asyncio
 import contextlib
@@ -11,8 +8,7 @@ from typing import Any
 
 import grpc
 from a2a.types import a2a_pb2
-from google.protobuf import json_format
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 from starlette.datastructures import Headers
@@ -20,16 +16,15 @@ from starlette.datastructures import Headers
 from ...protocol.dialects.fields import Fields
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json
+from ...threads import off_loop
 from ..bridge import Bridge
-from . import refusals
-from .operations import STREAMS, OperationCall, echoed_extensions, encode_once, stated_version
+from . import protobufs, refusals
+from .operations import STREAMS, OperationCall, echoed_extensions, stated_version
 
 _SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
 _MESSAGE_BYTES = 1_500  # It goes twice, once percent-encoded, in trailers that a client limits to 8 KB.
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
-_EXACT = 2**53
-_LARGEST_INTEGER = 2**64  # Beyond it, a double is a measurement more often than an identifier.
 
 
 @contextlib.asynccontextmanager
@@ -78,7 +73,7 @@ class _Method:
     async def _unary(self, requests: AsyncIterator[bytes], context: Context) -> bytes:
         async with _aborting_on_error(context):
             call = await self._call(requests, context)
-            return _serialize(await call.result(), self._response_type)
+            return await self._serialize(await call.result())
 
     async def _stream(self, requests: AsyncIterator[bytes], context: Context) -> None:
         write_seconds = self._bridge.settings.limits.slow_subscriber_seconds
@@ -86,7 +81,8 @@ class _Method:
             call = await self._call(requests, context)
             async with contextlib.aclosing(call.updates()) as updates:
                 async for update in (event async for batch in updates for event in batch):
-                    data = encode_once(update, "grpc", partial(_serialize, update.event, self._response_type))
+                    data = update.encoded.get("grpc") or await self._serialize(update.event)
+                    update.encoded["grpc"] = data
                     writing = asyncio.ensure_future(context.write(data))
                     writing.add_done_callback(lambda done: done.cancelled() or done.exception())
                     # Not cancelled when time runs out: gRPC still owns the buffer.
@@ -106,14 +102,20 @@ class _Method:
         request = await anext(requests, None)
         if request is None:  # Also when it is over the size limit, which gRPC has refused itself.
             raise Refusal(Cause.INVALID_REQUEST, "The request broke off.")
-        values = _parse(request, self._request_type)
-        bridge.limiter.check(values)
-        params = Fields(values)
+        params = await off_loop(request, partial(self._parse, request))
         echoed = echoed_extensions(headers)
         if echoed:
             await context.send_initial_metadata(tuple((name.lower(), value) for name, value in echoed.items()))
         handler = bridge.handler(params.text("tenant"))
         return OperationCall(bridge, handler, caller, self._operation, params, headers, self._base_url)
+
+    def _parse(self, request: bytes) -> Fields:
+        values = protobufs.parse(request, self._request_type, self._bridge.settings.limits.values)
+        self._bridge.limiter.check(values)
+        return Fields(values)
+
+    async def _serialize(self, value: Json) -> bytes:
+        return await off_loop(value, partial(protobufs.serialize, value, self._response_type))
 
 
 @contextlib.asynccontextmanager
@@ -135,48 +137,3 @@ def _status(refusal: Refusal, code: grpc.StatusCode, message: str) -> bytes:
         retry.retry_delay.FromSeconds(refusals.retry_seconds(refusal.retry_after))
         status.details.add().Pack(retry)
     return bytes(status.SerializeToString())
-
-
-def _parse(data: bytes, kind: type[Message]) -> Json:
-    try:
-        value = json_format.MessageToDict(kind.FromString(data))
-    except DecodeError:
-        reason = f"The request is not a {kind.DESCRIPTOR.name}, or is nested deeper than protobuf allows."
-        raise Refusal(Cause.INVALID_PARAMS, reason) from None
-    except (json_format.Error, ValueError) as error:  # NaN, or a time outside the calendar.
-        raise Refusal(Cause.INVALID_PARAMS, f"Invalid params: {str(error)[:300]}") from None
-    return dict(_with_integers(value, ()))
-
-
-def _serialize(value: Json, kind: type[Message]) -> bytes:
-    try:
-        data = json_format.ParseDict(_with_strings(value), kind(), ignore_unknown_fields=True).SerializeToString()
-        kind.FromString(data)  # Protobuf writes deeper messages than it reads.
-    except (json_format.ParseError, DecodeError) as error:
-        if isinstance(error, json_format.ParseError) and "too deep" not in str(error):
-            raise
-        reason = "The reply holds data that is nested deeper than protobuf allows. Read the task over HTTP."
-        raise Refusal(Cause.UNSUPPORTED_OPERATION, reason) from None
-    return data
-
-
-def _with_integers(value: Any, path: tuple[object, ...]) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_integers(item, (*path, key)) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_integers(item, (*path, index)) for index, item in enumerate(value)]
-    if not isinstance(value, float) or not value.is_integer() or abs(value) > _LARGEST_INTEGER:
-        return value
-    if abs(value) >= _EXACT:  # The client's library may have rounded it already, and nothing tells.
-        field = ".".join(map(str, path))[:200]
-        raise Refusal(Cause.INVALID_PARAMS, f"Invalid {field}: gRPC rounds integers from 2^53. Send it as a string.")
-    return int(value)
-
-
-def _with_strings(value: Any) -> Any:
-    """An integer that a double would round goes as its digits. A refusal would hide a task that was accepted."""
-    if isinstance(value, dict):
-        return {key: _with_strings(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_strings(item) for item in value]
-    return str(value) if isinstance(value, int) and abs(value) >= _EXACT else value

@@ -46,7 +46,7 @@ async def serve(bridge: Bridge, request: Request) -> Response:
         caller = await bridge.identify(request)
         handler = bridge.handler(request.path_params.get("agent"))
         check_json(request.headers)
-        envelope = bridge.limiter.parse(await bridge.limiter.body(request), envelope=1)
+        envelope = await bridge.limiter.parse(await bridge.limiter.body(request), envelope=1)
         request_id = _id_of(envelope)
         method = _method_of(envelope)
         version = stated_version(request.headers, request.query_params)

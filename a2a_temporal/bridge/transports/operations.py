@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from starlette.datastructures import Headers
@@ -14,6 +15,7 @@ from ...protocol.cards import for_every_version, version_text
 from ...protocol.dialects.fields import Fields
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import EXTENSION, Json
+from ...threads import off_loop
 from ..bridge import Bridge
 from ..cards import card_of
 from ..requests import SendMessage
@@ -46,7 +48,7 @@ class OperationCall:
         handler, caller, params = self.handler, self.caller, self.params
         match self.operation:
             case "SendMessage":
-                return await handler.messages.send(caller, self._message())
+                return await handler.messages.send(caller, await self._message())
             case "GetTask":
                 return await handler.get(caller, read.task_id(params), params.count("historyLength"))
             case "ListTasks":
@@ -76,7 +78,7 @@ class OperationCall:
         last_event_id = _last_event_id(self.headers)
         with self.bridge.limiter.stream(self.caller):
             if self.operation == "SendStreamingMessage":
-                updates = await self.handler.messages.stream(self.caller, self._message())
+                updates = await self.handler.messages.stream(self.caller, await self._message())
             else:
                 updates = await self.handler.subscribe(self.caller, read.task_id(self.params), last_event_id)
             async with contextlib.aclosing(updates):
@@ -90,9 +92,10 @@ class OperationCall:
             card = for_every_version(card)
         return self.bridge.signer.sign(card) if self.bridge.signer else card
 
-    def _message(self) -> SendMessage:
+    async def _message(self) -> SendMessage:
         max_parts = self.bridge.settings.limits.parts
-        return read.send_message(self.params, self.dialect, max_parts=max_parts, request_id=self.request_id)
+        reading = partial(read.send_message, self.params, self.dialect, max_parts=max_parts, request_id=self.request_id)
+        return await off_loop(self.params.values, reading)
 
 
 def encode_once(update: StreamEvent, key: str, encode: Callable[[], bytes]) -> bytes:

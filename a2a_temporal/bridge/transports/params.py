@@ -18,6 +18,7 @@ Dialect = Literal["1.0", "0.3", "0.1"]
 R = TypeVar("R", bound=JsonModel)
 
 _MAX_ID = 1_000
+_MAX_MODES = 100  # The workflow goes through them for every chunk.
 
 
 def send_message(params: Fields, dialect: Dialect, *, max_parts: int, request_id: Any = None) -> requests.SendMessage:
@@ -121,8 +122,11 @@ def _message_of(params: Fields) -> tuple[str, Any]:
 def _configuration(fields: Fields, dialect: Dialect) -> requests.Configuration:
     push = fields.first("taskPushNotificationConfig", "pushNotificationConfig", "pushNotification")
     history_length = fields.count("historyLength")
+    modes = fields.texts("acceptedOutputModes")
+    if len(modes) > _MAX_MODES or any(len(mode) > _MAX_ID for mode in modes):
+        raise fields.fault("acceptedOutputModes", f"the limit is {_MAX_MODES}, of {_MAX_ID:,} characters each")
     return requests.Configuration(
-        accepted_output_modes=fields.texts("acceptedOutputModes"),
+        accepted_output_modes=modes,
         task_push_notification_config=_push_config(fields.child(push), dialect) if fields.values.get(push) else None,
         history_length=0 if history_length is None and dialect == "0.1" else history_length,
         return_immediately=bool(fields.flag("returnImmediately")) or fields.flag("blocking") is False,

@@ -60,5 +60,5 @@ async def _read_params(bridge: Bridge, request: Request) -> Fields:
     # A web page can post an empty form, with its parameters in the query and its visitor's cookies.
     if body or (request.method == "POST" and "origin" in request.headers):
         check_json(request.headers)
-    given = Fields(bridge.limiter.parse(body), "body").values if body else dict(request.query_params)
+    given = Fields(await bridge.limiter.parse(body), "body").values if body else dict(request.query_params)
     return Fields(given | request.path_params)

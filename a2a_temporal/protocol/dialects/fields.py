@@ -10,6 +10,7 @@ from ..parts import Json
 T = TypeVar("T")
 
 _SNAKE = re.compile(r"_([a-z])")
+_LONGEST_NAME = 40  # No field of the protocol has a longer one.
 _KINDS: dict[type, str] = {str: "a string", bool: "true or false", dict: "an object", list: "a list"}
 _FLAGS = {"true": True, "false": False}
 
@@ -30,7 +31,8 @@ class Fields:
         for key, item in value.items():
             if item is None:
                 continue
-            name = _SNAKE.sub(lambda match: match[1].upper(), key) if "_" in key else key
+            respelled = "_" in key and len(key) <= _LONGEST_NAME
+            name = _SNAKE.sub(lambda match: match[1].upper(), key) if respelled else key
             if self.values.setdefault(name, item) is not item and self.values[name] != item:
                 raise self.fault(name[:100], "is given in two spellings with different values")
 

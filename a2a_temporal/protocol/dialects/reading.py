@@ -120,10 +120,11 @@ def _file(file: Fields) -> Json:
 
 def _base64(fields: Fields, name: str) -> str:
     """Takes either alphabet, with or without padding and line breaks. Gives the one spelling that digests rely on."""
-    text = fields.text(name).translate(_URL_SAFE)
+    given = fields.text(name)
     try:
-        if "=" in fields.text(name).rstrip(" \t\r\n="):
-            raise ValueError("padding before the end")
+        if not given.isascii() or "=" in given.rstrip(" \t\r\n="):
+            raise ValueError("a foreign character, or padding before the end")
+        text = given.translate(_URL_SAFE)
         return base64.b64encode(base64.b64decode(text + "=" * (-len(text) % 4), validate=True)).decode()
     except ValueError:
         raise fields.fault(name, "must be base64") from None

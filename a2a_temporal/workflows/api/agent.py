@@ -31,6 +31,10 @@ class AgentDefinition:
     """The workflow type that each task runs."""
     arguments: Callable[[Message], Sequence[Any]]
     """The workflow's arguments for a first message. Raises `Refusal` if the message does not fit."""
+    argument_types: Sequence[Any] = ()
+    """The types that the workflow reads those as, where they are known."""
+    parses_text: bool = False
+    """`arguments` reads text that holds JSON as that JSON."""
     built_in: bool = False
     """The workflow is one of ours, and runs on the side queue."""
     may_reply: bool = False
@@ -156,6 +160,8 @@ def definition_of(cls: object) -> AgentDefinition | None:
         **options,
         workflow=workflow_type,
         arguments=arguments,
+        argument_types=[input_type] if parameters else [],
+        parses_text=input_type not in (str, sdk.Message),
         may_reply=sdk.Message in (result_type, *typing.get_args(result_type)),
         strict_input=strict_input,
         input_schema=_card_schema(input_type, "validation"),

@@ -17,6 +17,7 @@ from ...exceptions import TaskFailure
 from ...journal import entries as e
 from ...journal.states import FailureKind
 from ...protocol.digests import digest
+from ...protocol.parts import Message
 from ...protocol.values import from_message, own_id, to_artifact, to_parts, to_sdk
 from ..runtime.questions import Answer, QuestionOptions
 from ..runtime.run import WorkflowRun, current_run, side_queue
@@ -299,8 +300,14 @@ class AgentTask:
         Returns:
             The message.
         """
-        message = await self._runtime.dispatcher.receive(lambda sent: from_message(sent, sdk.Message, "message"))
-        return to_sdk(message)
+        checked: list[tuple[Message, sdk.Message]] = []
+
+        def check(sent: Message) -> None:
+            checked[:] = [(sent, from_message(sent, sdk.Message, "message"))]
+
+        message = await self._runtime.dispatcher.receive(check)
+        # The check has usually converted this very message, which is slow for a large one.
+        return checked[0][1] if checked and checked[0][0] is message else to_sdk(message)
 
     async def earlier_tasks(self, *, limit: int = 20) -> list[sdk.Task]:
         """Reads the tasks that this caller started with this agent, in this context, before this one.

@@ -15,6 +15,7 @@ from ...protocol.modes import as_accepted
 from ...protocol.parts import Message
 from ...protocol.states import State
 from ...protocol.values import from_sdk, own_id, to_artifact, to_parts
+from .sizes import require_few_values
 from .task_runtime import TaskRuntime
 
 _MAX_TEXT = 4_000
@@ -23,20 +24,28 @@ _MAX_TEXT = 4_000
 def complete(runtime: TaskRuntime, result: Any) -> None:
     """Records the result and the ending. Raises, and records no ending, if the run could not return this result."""
     task = runtime.task
-    if not isinstance(result, str | None):
-        workflow.payload_converter().to_payloads([result])  # Temporal does this only after the journal is written.
     if isinstance(result, sdk.Message):
         message = agent_message(task, to_parts(result))
         if result.metadata:
             message["metadata"] = from_sdk(result.metadata)
+        require_few_values(message)
+        _check_convertible(result)
         runtime.record(e.Ended(state=State.COMPLETED, message=message, direct_reply=task.untouched))
         return
     if result is not None:
         artifact_id = own_id(result) or ("result" if "result" not in task.artifacts else f"result-{task.sequence}")
         artifact = to_artifact(result, artifact_id)
+        require_few_values(artifact)
+        _check_convertible(result)
         artifact["parts"] = as_accepted(artifact["parts"], task.origin.accepted_output_modes)
         runtime.record(e.Chunk(artifact=artifact, last_chunk=True))
     runtime.record(e.Ended(state=State.COMPLETED))
+
+
+def _check_convertible(result: Any) -> None:
+    """Temporal converts a result only after the journal is written."""
+    if not isinstance(result, str):
+        workflow.payload_converter().to_payloads([result])
 
 
 def cancellation(task: Task, request: e.CancelRequested) -> e.Ended:

@@ -47,6 +47,7 @@ from ...journal.model import FORMAT, to_millisecond
 from ...journal.views import agent_message
 from ...protocol.modes import as_accepted
 from ...protocol.parts import Json
+from .sizes import require_few_values, size_to_check
 from .waiting import until
 
 MAX_BURST = 20_000
@@ -95,7 +96,7 @@ class JournalWriter:
             entry = e.ENTRY.validate_python(plain)
         size = stored_size(plain)
         if self._memo and self._memo.offload_above is None:
-            require_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
+            require_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size_to_check(plain, size))
         apply(self.task, entry)
         self._queue(plain, size, urgent=urgent)
         for listener in self.on_entry:
@@ -111,6 +112,7 @@ class JournalWriter:
                 return  # A progress report is not worth breaking off a payment for.
             raise limit_reached(reason)
         if isinstance(entry, e.Chunk):
+            require_few_values(entry.artifact)
             entry.artifact["parts"] = as_accepted(entry.artifact["parts"], self.task.origin.accepted_output_modes)
         elif entry.message:
             entry.message = agent_message(self.task, entry.message["parts"])

@@ -1,0 +1,25 @@
+"""The limits on size as workflow code applies them. A run that met an earlier rule keeps to it on replay."""
+
+from temporalio import workflow
+
+from ...contracts.limits import INLINE_BYTES, MAX_VALUES, stored_size
+from ...exceptions import limit_reached
+from ...protocol.parts import Artifact, Json, Message
+from ...protocol.sizes import value_exceeds
+
+
+def size_to_check(value: Json, escaped_size: int) -> int:
+    """The size to hold against `INLINE_BYTES`. `escaped_size` is the value's `stored_size`."""
+    if escaped_size <= INLINE_BYTES:
+        return escaped_size
+    size = stored_size(value, workflow.payload_converter())
+    return size if size > INLINE_BYTES or workflow.patched("a2a-true-size") else escaped_size
+
+
+def require_few_values(output: Artifact | Message) -> None:
+    """Raises the error for a limit, before the work on so many values makes Temporal see a deadlock."""
+    if not ("metadata" in output or any("data" in part or "metadata" in part for part in output["parts"])):
+        return
+    if value_exceeds(output, MAX_VALUES) and workflow.patched("a2a-value-limit"):
+        advice = "Give it as text or bytes, or in several chunks with an await between."
+        raise limit_reached(f"An artifact or a result may hold {MAX_VALUES:,} JSON values. {advice}")

@@ -1,0 +1,47 @@
+import json
+
+import pytest
+from a2a import types as sdk
+from google.protobuf import json_format
+from temporalio.converter import DataConverter
+
+from a2a_temporal.bridge.transports import protobufs
+from a2a_temporal.converter import PayloadConverter
+from a2a_temporal.protocol.errors import Refusal
+from a2a_temporal.protocol.sizes import levels, text_exceeds, value_exceeds
+
+SHAPES = [
+    [0] * 50,
+    [[], {}, [[]], [""], {"": {}}] * 9,
+    {f"k,{n}": ['a,"[{', "\\", '\\"', "日本,"] for n in range(20)},
+    [{"a": {"b": [None, True, 1.5]}}] * 7,
+]
+
+
+@pytest.mark.parametrize("value", SHAPES)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_values_are_counted_exactly_whatever_the_strings_hold(value, indent):
+    count = sum(map(len, levels(value)))
+    text = json.dumps(value, indent=indent, ensure_ascii=False).replace("[]", "[ ]").encode()
+    assert (text_exceeds(text, count), text_exceeds(text, count - 1)) == (False, True)
+    assert (value_exceeds(value, count), value_exceeds(value, count - 1)) == (False, True)
+
+
+@pytest.mark.parametrize("value", SHAPES)
+def test_grpc_counts_the_same_values_on_the_wire(value):
+    request = {"message": {"parts": [{"data": value}]}}
+    data = json_format.ParseDict(request, sdk.SendMessageRequest()).SerializeToString()
+    count = sum(map(len, levels(value))) + 2
+    assert protobufs.parse(data, sdk.SendMessageRequest, count) == request
+    with pytest.raises(Refusal, match=r"limits\.values"):
+        protobufs.parse(data, sdk.SendMessageRequest, count - 1)
+
+
+def test_payloads_are_temporals_own_unless_those_would_not_fit():
+    ours, theirs = PayloadConverter(), DataConverter.default.payload_converter
+    for value in ("plain", "\x7f", {"é": ["日本", "😀", "\ud83d", 1.0, 10**30]}, "中" * 200_000, sdk.Part(text="中")):
+        assert ours.to_payloads([value]) == theirs.to_payloads([value])
+    for value in ("中" * 300_000 + "\ud83d", sdk.Part(text="中" * 300_000)):
+        [payload] = ours.to_payloads([value])
+        assert len(payload.data) < 900_100
+        assert theirs.from_payloads([payload], [type(value)]) == [value]
