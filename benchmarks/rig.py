@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from temporalio.client import Client
@@ -56,6 +56,16 @@ class Service:
             process.kill()
         await process.wait()
 
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """As in a paused machine: its sockets stay open, and nothing answers."""
+        assert self._process
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
     def megabytes(self) -> float:
         """The most resident memory that it has had, on Linux."""
         assert self._process
@@ -97,8 +107,8 @@ class Rig:
         await service.start()
         return service
 
-    async def worker(self, *arguments: object) -> Service:
-        return await self.service("a2a_temporal", "worker", *arguments, ready="Polling ")
+    async def worker(self, *arguments: object, program: str = "a2a_temporal") -> Service:
+        return await self.service(program, "worker", *arguments, ready="Polling ")
 
     async def bridge(self, *arguments: object) -> Service:
         return await self.service("a2a_temporal", "bridge", *arguments, ready="Listening on ", listens=True)

@@ -52,6 +52,7 @@ class _Lease:
         while not self.lost and self._age() >= self._trusted_seconds():
             await self._renew()
         if self.lost:
+            activity.logger.warning("This attempt is over, so it goes no further. Was the worker frozen or cut off?")
             raise LeaseLost
 
     def _age(self) -> float:

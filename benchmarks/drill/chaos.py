@@ -12,6 +12,9 @@ from .systems import System
 from .world import World
 
 SECONDS_A_KILL = 4
+_AIM_SECONDS = 20
+_CARD_SECONDS = 3
+"""Less than a worker waits for a card before it goes on with its last good one."""
 
 
 class Chaos:
@@ -21,6 +24,8 @@ class Chaos:
         self._links = [*links, *filter(None, [system.to_temporal])]
         self._random = random.Random(seed)
         self._restarts: dict[Service, asyncio.Task[None]] = {}
+        self._frozen: set[Service] = set()
+        self._freeze_random = random.Random(seed)
 
     async def run(self, kills: int, temporal_restarts: int) -> None:
         """Returns with every process up again and the network whole."""
@@ -30,9 +35,7 @@ class Chaos:
         async with asyncio.TaskGroup() as group:
             for number in range(kills):
                 await asyncio.sleep(self._random.uniform(0.5, 1.5) * SECONDS_A_KILL)
-                service = self._random.choice(services)
-                if service in self._restarts:
-                    await self._restarts[service]
+                service = await self._choose(services, self._random)
                 how = self._random.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM])
                 self._restarts[service] = group.create_task(self._restart(service, how))
                 group.create_task(troubles[number % len(troubles)]())
@@ -42,6 +45,54 @@ class Chaos:
                     await self._rig.temporal.start()
                     self.done["restarts of Temporal"] += 1
         self._world.down_until.clear()
+
+    async def freeze(self, freezes: int, seconds: float, span: float) -> None:
+        """Freezes workers and bridges in turn, spread over `span` seconds, and never two of one kind at once."""
+        kinds = list(filter(None, (self._system.workers, self._system.fronts)))
+
+        async def freeze_some(services: list[Service], times: int) -> None:
+            for _ in range(times):
+                await asyncio.sleep(self._freeze_random.uniform(0.5, 1) * max(span / times - seconds, 2))
+                await self._freeze(services, seconds)
+
+        async with asyncio.TaskGroup() as group:
+            for number, services in enumerate(kinds):
+                group.create_task(freeze_some(services, len(range(number, freezes, len(kinds)))))
+
+    async def _freeze(self, services: list[Service], seconds: float) -> None:
+        aimed_at = await self._collect_sends() if services is self._system.workers else None
+        service = await self._choose(services, self._freeze_random, aimed_at)
+        with service.frozen():
+            self._frozen.add(service)
+            if services is self._system.workers:
+                self._world.card_is_ready.set()
+            await asyncio.sleep(seconds)
+        self._frozen.discard(service)
+        self.done["frozen workers" if service in self._system.workers else "frozen bridges"] += 1
+
+    async def _collect_sends(self) -> Service | None:
+        """Holds the card back, and gives a worker that has been waiting for it.
+
+        A random moment would seldom find a send that has begun and is not yet written.
+        """
+        world = self._world
+        world.asked_for_card = asyncio.Queue()
+        world.card_is_ready.clear()
+        try:
+            number = await asyncio.wait_for(world.asked_for_card.get(), _AIM_SECONDS)
+        except TimeoutError:
+            return None
+        await asyncio.sleep(_CARD_SECONDS)
+        return self._system.workers[int(number)]
+
+    async def _choose(self, services: list[Service], chance: random.Random, first: Service | None = None) -> Service:
+        """One that is up and not frozen. It draws once, so that the seed's later choices do not depend on timing."""
+        order = sorted(chance.sample(services, len(services)), key=lambda each: each is not first)
+        while True:
+            service = next(each for each in order if each not in self._frozen)
+            if service not in self._restarts or self._restarts[service].done():
+                return service
+            await asyncio.wait([self._restarts[service]])
 
     async def _restart(self, service: Service, how: signal.Signals) -> None:
         await service.stop(how, patience=10)

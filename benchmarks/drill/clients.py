@@ -15,6 +15,7 @@ Json = dict[str, Any]
 
 EXTENSION = "urn:a2a-temporal:durable-task:v1"
 ENDINGS = {f"TASK_STATE_{name}" for name in ("COMPLETED", "FAILED", "CANCELED", "REJECTED")}
+API_KEY = "only-for-the-drill"
 
 _INTERNAL_ERROR = -32603
 
@@ -36,6 +37,8 @@ class JobLog:
     streams: bool
     has_webhook: bool
     cancels_after: float | None
+    retries: bool = False
+    """Decides `retry` when a call needs a decision."""
     task_ids: list[str] = field(default_factory=list)
     states: list[tuple[str, str]] = field(default_factory=list)
     """Each task id and state that any reply showed, in the order that they came."""
@@ -80,13 +83,24 @@ class Client:
 
     async def _follow_to_end(self, task_id: str) -> Json:
         approved = False
-        while not ((task := await self._call("GetTask", id=task_id)) and has_stopped(task)):
-            if task and task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED" and not approved:
+        while True:
+            task = await self._call("GetTask", id=task_id)
+            if task and self._log.retries and "escalation" in ours(task) and task["status"]["state"] not in ENDINGS:
+                await self._retry(task)
+            elif task and has_stopped(task):
+                return task
+            elif task and task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED" and not approved:
                 await asyncio.sleep(self._random.uniform(0, 3))
                 await asyncio.gather(*(self._approve(task_id, url) for url in self._urls))
                 approved = True
             await asyncio.sleep(2)
-        return task
+
+    async def _retry(self, task: Json) -> None:
+        """It names the question, so that it cannot be taken for an approval."""
+        question = ours(task)["question"]["id"]
+        message = {"messageId": f"{task['id']}/{question}", "role": "ROLE_USER", "taskId": task["id"]}
+        message |= {"parts": [{"text": "retry"}], "metadata": {EXTENSION: {"questionId": question}}}
+        await self._call("SendMessage", message=message, configuration={"returnImmediately": True})
 
     async def _approve(self, task_id: str, first_url: str) -> None:
         """Two approvers press the button at once, each on their own bridge."""

@@ -15,7 +15,7 @@ from ..rig import rig
 from . import systems
 from .chaos import SECONDS_A_KILL, Chaos
 from .checks import broken
-from .clients import ENDINGS, Client, JobLog
+from .clients import API_KEY, ENDINGS, Client, JobLog
 from .jobs import Job
 from .network import TcpProxy
 from .world import World
@@ -29,8 +29,12 @@ class Plan:
     tasks: int = 500
     kills: int = 50
     temporal_restarts: int = 3
+    freezes: int = 8
+    freeze_seconds: float = 30
+    """Long enough for Temporal to give up on a worker's attempts, and for a client to decide what follows."""
     stock: bool = False
     dedupe: bool = True
+    fence: bool = True
     settle_seconds: float = 300
     """How long the system has to finish its work once nothing goes wrong any more."""
 
@@ -51,11 +55,17 @@ async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
         to_remote.to_port = httpx.URL(await opened(listening(world.remote(to_remote.url)))).port or 0
         services = await opened(listening(world.services()))
         setup.env |= {"DRILL_REMOTE": to_remote.url, "DRILL_WORLD": services}
-        system = await (systems.stock_sdk(setup) if plan.stock else systems.a2a_temporal(setup, dedupe=plan.dedupe))
+        if plan.stock:
+            system = await systems.stock_sdk(setup)
+        else:
+            system = await systems.a2a_temporal(setup, dedupe=plan.dedupe, fence=plan.fence)
         to_fronts = [await opened(TcpProxy(front.port)) for front in system.fronts]
         http = await opened(
             httpx.AsyncClient(
-                headers={"A2A-Version": "1.0"}, timeout=30, limits=httpx.Limits(max_keepalive_connections=20)
+                headers={"A2A-Version": "1.0", "Authorization": f"Bearer {API_KEY}"},
+                timeout=30,
+                # Calls to a frozen bridge must not use up the connections for the other.
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
             )
         )
         urls = [link.url for link in to_fronts]
@@ -69,7 +79,9 @@ async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
         running = [asyncio.create_task(start_later(client, chance.uniform(0, span))) for client in clients]
         chaos = Chaos(setup, system, world, [to_remote, to_remote, *to_fronts], plan.seed)
         try:
-            await chaos.run(plan.kills, plan.temporal_restarts)
+            async with asyncio.TaskGroup() as troubles:
+                troubles.create_task(chaos.run(plan.kills, plan.temporal_restarts))
+                troubles.create_task(chaos.freeze(plan.freezes, plan.freeze_seconds, span))
             deadline = time.monotonic() + plan.settle_seconds
             finished, _ = await asyncio.wait(running, timeout=plan.settle_seconds)
         finally:
@@ -99,6 +111,7 @@ def _new_log(name: str, number: int, chance: random.Random) -> JobLog:
         streams=chance.random() < 0.4,
         has_webhook=chance.random() < 0.4,
         cancels_after=cancels_after,
+        retries=number % 4 != 0,
     )
 
 

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from ..rig import Rig, Service
+from .clients import API_KEY
 from .network import TcpProxy
 
 _SETTINGS = """
@@ -13,6 +14,10 @@ secret_key = "only-for-the-drill-0123456789abcdef"
 [remotes.checker]
 url = "{remote}"
 oauth2 = {{ token_url = "{world}/token", client_id = "drill", client_secret = "drill" }}
+
+[callers.client]
+api_key = "{key}"
+roles = ["operators"]
 
 [push]
 allow_hosts = ["127.0.0.1"]
@@ -27,15 +32,19 @@ class System:
     to_temporal: TcpProxy | None = None
 
 
-async def a2a_temporal(rig: Rig, *, dedupe: bool) -> System:
+async def a2a_temporal(rig: Rig, *, dedupe: bool, fence: bool) -> System:
     await rig.start_temporal()
     to_temporal = await rig.stack.enter_async_context(TcpProxy(rig.temporal.port))
     rig.env["TEMPORAL_ADDRESS"] = to_temporal.address
     settings = rig.folder / "drill.toml"
     addresses = {"remote": rig.env["DRILL_REMOTE"], "world": rig.env["DRILL_WORLD"]}
-    settings.write_text(_SETTINGS.format(dedupe=str(dedupe).lower(), **addresses))
+    settings.write_text(_SETTINGS.format(dedupe=str(dedupe).lower(), key=API_KEY, **addresses))
     arguments = ("benchmarks.drill.agent", "--config", settings)
-    started = await asyncio.gather(*(start(*arguments) for start in (rig.bridge, rig.bridge, rig.worker, rig.worker)))
+    program = "a2a_temporal" if fence else "benchmarks.drill.unfenced"
+    # The query tells the remote which worker calls.
+    remotes = [f"--remote=checker={addresses['remote']}?worker={number}" for number in range(2)]
+    workers = [rig.worker(*arguments, remote, program=program) for remote in remotes]
+    started = await asyncio.gather(rig.bridge(*arguments), rig.bridge(*arguments), *workers)
     return System(started[:2], started[2:], to_temporal)
 
 

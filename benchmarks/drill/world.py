@@ -5,16 +5,18 @@ import hashlib
 import secrets
 import time
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from a2a.helpers import get_data_parts, new_text_part
 from a2a.server.agent_execution import RequestContext
 from a2a.server.events import EventQueue
 from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..stock import Executor, stock_app
 from .jobs import Job
@@ -59,6 +61,10 @@ class World:
         """By task id: what the webhook took."""
         self.tokens: set[str] = set()
         self.down_until: dict[str, float] = defaultdict(float)
+        self.card_is_ready = asyncio.Event()
+        self.card_is_ready.set()
+        self.asked_for_card: asyncio.Queue[str] = asyncio.Queue()
+        """The number of each worker that has asked for it."""
 
     def is_down(self, what: str) -> bool:
         return time.monotonic() < self.down_until[what]
@@ -91,9 +97,19 @@ class World:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             request, answer = Request(scope), app
             if "well-known" in scope["path"]:
+                self.asked_for_card.put_nowait(request.query_params.get("worker", "0"))
+                await self.card_is_ready.wait()
                 answer = Response(status_code=503) if self.is_down("card") else app
+                send = partial(_with_short_life, send)
             elif request.headers.get("authorization", "").removeprefix("Bearer ") not in self.tokens:
                 answer = Response(status_code=401, headers={"WWW-Authenticate": 'Bearer error="invalid_token"'})
             await answer(scope, receive, send)
 
         return guarded
+
+
+async def _with_short_life(send: Send, message: Message) -> None:
+    """Workers then fetch the card often, so that its delays and outages reach their calls."""
+    if message["type"] == "http.response.start":
+        MutableHeaders(scope=message)["Cache-Control"] = "max-age=1"
+    await send(message)

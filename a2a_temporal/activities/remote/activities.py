@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 from temporalio import activity
@@ -18,8 +18,8 @@ from ...protocol.errors import Refusal
 from ...protocol.parts import Json
 from ...protocol.states import ENDINGS, State
 from ...settings import Settings
-from ..heartbeats import heartbeating
-from . import sending
+from ..heartbeats import LeaseLost, check_lease, heartbeating
+from . import sending, strays
 from .cards import Endpoint
 from .client import RemoteClient, fault_of
 from .connections import RemoteRegistry
@@ -43,6 +43,7 @@ class RemoteActivities:
         self._idle_watchers = IdleWatchers()
         self._quick: set[str] = set()  # Remotes whose last task had ended by the first look.
         self._workers = 0
+        self._background: set[asyncio.Task[Any]] = set()
         self.activities: list[Callable[..., Any]] = [self.send, self.follow, self.cancel, self.choose, self.cards]
 
     @contextlib.asynccontextmanager
@@ -54,22 +55,23 @@ class RemoteActivities:
         finally:
             self._workers -= 1
             if not self._workers:
+                for task in self._background:
+                    task.cancel()
                 self._idle_watchers.close()
                 await self._remotes.aclose()
 
     @activity.defn(name=names.SEND_ACTIVITY)
     async def send(self, plain: Any) -> Any:
-        work = asyncio.create_task(self._send_storably(SendInput.model_validate(plain)))
-        try:
-            with heartbeating():
-                try:
-                    await asyncio.wait([work])
-                except asyncio.CancelledError:
-                    if not (activity.is_worker_shutdown() and (await asyncio.wait([work], timeout=_LAST_SECONDS))[0]):
-                        raise
-            return work.result()
-        finally:
-            work.cancel()
+        with heartbeating():
+            # It outlives a cancel. Without the lease it can send nothing more, but a reply may still name a task.
+            work = self._spawn(self._send_accountably(SendInput.model_validate(plain)))
+            try:
+                await asyncio.wait([work])
+            except asyncio.CancelledError:
+                if not (activity.is_worker_shutdown() and (await asyncio.wait([work], timeout=_LAST_SECONDS))[0]):
+                    work.add_done_callback(_ignore_error)
+                    raise
+        return work.result()
 
     @activity.defn(name=names.FOLLOW_ACTIVITY)
     async def follow(self, plain: Any) -> Any:
@@ -125,6 +127,25 @@ class RemoteActivities:
             return RemoteClient(await self._remotes.connect(target.remote), target.session, self._proven)
         except RemoteFault as error:
             raise CallError(fault_of(error)) from None
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """A task that may go on after its activity, until the last worker stops."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+    async def _send_accountably(self, request: SendInput) -> Json:
+        """Sees to it that a new remote task is either reported to the workflow or not left running."""
+        plain = await self._send_storably(request)
+        task = plain.get("task")
+        if task and task["id"] != request.target.task_id and state_of(task) not in ENDINGS:
+            try:
+                await check_lease()
+            except LeaseLost:
+                self._spawn(strays.cancel_if_stray(request, task["id"]))
+                raise
+        return plain
 
     async def _send_storably(self, request: SendInput) -> Json:
         result = await self._send(request)
@@ -188,6 +209,12 @@ class RemoteActivities:
         if state is State.CANCELED:
             result.cancel = "confirmed"
         return result
+
+
+def _ignore_error(task: asyncio.Task[Any]) -> None:
+    """Nobody waits for it any more, and asyncio would log an error that was not read."""
+    if not task.cancelled():
+        task.exception()
 
 
 def _ended(result: RemoteResult) -> bool:

@@ -19,6 +19,7 @@ from ...protocol.dialects.reading import read_event
 from ...protocol.errors import Refusal
 from ...protocol.parts import EXTENSION, Json
 from ...protocol.states import State
+from ..heartbeats import check_lease, check_lease_before_writing
 from . import replies
 from .cards import Endpoint
 from .connections import Connection
@@ -57,7 +58,8 @@ class RemoteClient:
         return self.connection.streams and self._endpoints()[0].version == "1.0"
 
     async def send(self, message: Json, metadata: Json, accepted_output_modes: list[str], patience: float) -> Json:
-        """`{"task": ...}` or `{"message": ...}`."""
+        """`{"task": ...}` or `{"message": ...}`. Raises `LeaseLost`, without sending, if the attempt is over."""
+        await check_lease()  # Here too, since a connection that broke while it waited for Temporal would be in doubt.
         configuration = {"returnImmediately": True} | present(acceptedOutputModes=accepted_output_modes)
         params = {"message": message, "configuration": configuration, "metadata": metadata}
         event = self._event(await self._request("send", params, patience))
@@ -203,7 +205,11 @@ class RemoteClient:
             if verb == "GET":
                 url, body = url.copy_merge_params({key: each for key, each in params.items() if key != "id"}), None
         timeout = httpx.Timeout(patience, connect=_CONNECT_SECONDS, pool=_CONNECT_SECONDS)
-        async with self.connection.http.stream(verb, url, json=body, headers=headers, timeout=timeout) as response:
+        # Reads have no effect, and a call that is being canceled stays so.
+        fence = {"trace": check_lease_before_writing} if operation == "send" else None
+        async with self.connection.http.stream(
+            verb, url, json=body, headers=headers, timeout=timeout, extensions=fence
+        ) as response:
             yield response
 
 

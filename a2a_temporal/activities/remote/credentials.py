@@ -131,6 +131,8 @@ class Credentials(httpx.Auth):
                     raise NoCredentials(f"its auth raised {type(error).__name__}", retryable=True) from None
                 if outgoing is request:
                     self._remember(set(request.headers.values()) - before)
+                elif "trace" in request.extensions:  # The team's code may send a copy, which needs the fence too.
+                    outgoing.extensions = {**outgoing.extensions, "trace": request.extensions["trace"]}
                 outgoing.url = QuietUrl(outgoing.url)
                 response = yield outgoing
                 accepted |= outgoing.url == request.url and response.status_code != 401

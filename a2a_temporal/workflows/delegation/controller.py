@@ -35,6 +35,9 @@ A worker dies. Its heartbeats stop, and Temporal runs the activity again. A seco
 the first got, and treats the message as in doubt. Following only reads, and reports the difference between the remote
 task and a `RemoteCursor` that is in our history, so it repeats nothing.
 
+A worker freezes, and wakes after its attempt is over. It checks its lease before it writes (activities/heartbeats.py).
+If it had written already, the task that it made is canceled unless this workflow took it (activities/remote/strays.py).
+
 A cancel comes during a send. The send goes on, because its reply names the task to cancel. If the reply takes over
 three seconds, the task is looked for in a listing; after thirty more the send is given up, and it is looked for again.
 If the remote stays out of reach, `LateCancelWorkflow` goes on trying for a day, even after this run has closed.

@@ -2,12 +2,13 @@ from benchmarks.drill.run import Plan, drill
 
 
 async def test_a_short_drill_breaks_no_promise(tmp_path):
-    verdict = await drill(Plan(tasks=24, kills=4, temporal_restarts=1), tmp_path)
+    verdict = await drill(Plan(tasks=24, kills=4, temporal_restarts=1, freezes=2, freeze_seconds=12), tmp_path)
     assert not any(verdict.faults.values()), verdict
     assert verdict.troubles["SIGKILL"] and verdict.troubles["restarts of Temporal"]
+    assert verdict.troubles["frozen workers"] and verdict.troubles["frozen bridges"]
     assert verdict.outcomes["completed"] and verdict.outcomes["canceled"]
 
 
 async def test_without_dedupe_the_drill_finds_work_done_twice(tmp_path):
-    verdict = await drill(Plan(tasks=3, kills=0, temporal_restarts=0, dedupe=False), tmp_path)
+    verdict = await drill(Plan(tasks=3, kills=0, temporal_restarts=0, freezes=0, dedupe=False), tmp_path)
     assert verdict.faults["tasks"] == verdict.faults["remote"] == ["job-1-1"]
