@@ -10,8 +10,10 @@ from a2a_temporal import Settings
 from a2a_temporal.testing import TemporalServer
 from a2a_temporal.testing.serving import running
 
+from .support.intervals import SECONDS
 from .support.processes import Processes
 from .support.rpc import PATIENCE, Rpc
+from .support.sandbox import CHECK_ONCE
 from .support.servers import FRUGAL_GO, ONE_PARTITION, VISIBILITY_LAG, VISIBILITY_LIMIT
 
 pytest_plugins = ["a2a_temporal.testing.fixtures"]
@@ -68,6 +70,17 @@ def a2a_server(request):
 
 
 @pytest.fixture
+def intervals(monkeypatch):
+    """`intervals(outbox_linger=0.1)` sets waits of the product, in this process, until the test ends."""
+
+    def change(**seconds):
+        for name, value in seconds.items():
+            monkeypatch.setattr(SECONDS[name], value)
+
+    return change
+
+
+@pytest.fixture
 def stack(a2a_stack):
     return a2a_stack
 
@@ -76,12 +89,12 @@ def stack(a2a_stack):
 def serve(a2a_serve):
     """`await serve(*agents, **options)`, as `a2a_temporal.testing.serve`, until the test ends."""
 
-    def start(*agents, settings=None, **options):
+    def start(*agents, settings=None, plugins=(), **options):
         settings = settings or Settings()
         # On a busy machine a worker is slow, and must not pass for absent.
         waits = {"max_queued_wait", "max_cancel_wait"} - settings.model_fields_set
         settings = settings.model_copy(update=dict.fromkeys(waits, PATIENCE))
-        return a2a_serve(*agents, settings=settings, **options)
+        return a2a_serve(*agents, settings=settings, plugins=[*plugins, CHECK_ONCE], **options)
 
     return start
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 from starlette.applications import Starlette
 from starlette.responses import Response
@@ -31,6 +32,7 @@ class Post:
     target: str
     headers: dict
     body: dict
+    at: float = field(default_factory=time.monotonic, compare=False)
 
     @property
     def event(self):

@@ -52,7 +52,7 @@ def said(task):
 
 async def eventually(probe, seconds=PATIENCE):
     """Calls `probe`, which may be async, until it gives something true, and returns that."""
-    pause = 0.02
+    pause = 0.04
     async with asyncio.timeout(seconds):
         while True:
             found = probe()

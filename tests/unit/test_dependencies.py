@@ -1,6 +1,7 @@
 """pyproject.toml declares what the source imports, and nothing else."""
 
 import ast
+import functools
 import sys
 import tomllib
 from pathlib import Path
@@ -43,12 +44,15 @@ def names_of(requirements):
     return {canonicalize_name(Requirement(requirement).name) for requirement in requirements}
 
 
+@functools.cache
 def modules_imported_by(path):
+    modules = []
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.level == 0:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            modules += [f"{node.module}.{alias.name}" for alias in node.names]
+    return modules
 
 
 def distribution_of(module):

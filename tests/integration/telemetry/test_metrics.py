@@ -6,7 +6,7 @@ from temporalio.client import Client
 from temporalio.worker import Replayer
 
 from a2a_temporal import A2APlugin
-from a2a_temporal.bridge import create_app, metrics
+from a2a_temporal.bridge import create_app
 from a2a_temporal.bridge.listening import listening
 from a2a_temporal.testing import TemporalServer
 from tests.contract.agents import Echo
@@ -18,8 +18,8 @@ from .agents import Metered
 
 
 @pytest.fixture(autouse=True)
-def uncached(monkeypatch):
-    monkeypatch.setattr(metrics, "_FRESH_SECONDS", 0)
+def uncached(intervals):
+    intervals(metrics_cache=0)
 
 
 async def scrape(client):

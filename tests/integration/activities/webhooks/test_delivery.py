@@ -23,7 +23,10 @@ from tests.support.receivers import (
 from tests.support.rpc import eventually, extension, message, said, state, text
 
 
-async def test_a_webhook_that_answers_503_for_ten_seconds_gets_every_event_in_its_own_dialect(serve, rpc, receiver):
+async def test_a_webhook_that_answers_503_for_a_while_gets_every_event_in_its_own_dialect(
+    serve, rpc, receiver, intervals
+):
+    intervals(outbox_first_retry=0.4)
     served = await serve(Speller, settings=settings())
     client = rpc(served.url)
     new, old, draft = await receiver(503), await receiver(503), await receiver(503)
@@ -45,12 +48,12 @@ async def test_a_webhook_that_answers_503_for_ten_seconds_gets_every_event_in_it
     assert [state(task) for task in tasks] == ["completed"] * 3
     await served.client.get_workflow_handle(tasks[0]["id"]).result()
     await eventually(lambda: new.tried and old.tried and draft.tried and busy.tried)
-    await asyncio.sleep(10)
-    await eventually(lambda: all(len(each.tried) > 1 for each in (new, old, draft)))
+    await eventually(lambda: all(len(each.tried) > 3 for each in (new, old, draft)))
     assert len(busy.tried) == 1, "Retry-After is honoured"
     for each in (new, old, draft):
         assert not each.taken
         assert len(each.tried) < 9, "it backs off"
+        assert each.tried[3].at - each.tried[2].at > 1.5, "the third pause is four times the first"
         each.status = 200
 
     assert await new.hears("completed") == SPELLED

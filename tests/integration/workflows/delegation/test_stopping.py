@@ -78,13 +78,16 @@ async def test_one_failure_in_a_fan_out_cancels_the_other_calls(desk, scripted):
             await task.ask("Well?")
         if task.text != "bad":
             await asyncio.Event().wait()
-        await eventually(lambda: len(remote.tasks) == 3)
-        await asyncio.sleep(0.3)
+        await others_under_way.wait()
         task.status("failed", "No")
 
+    others_under_way = asyncio.Event()
     remote = await scripted(mixed)
     caller = await desk(remote, agent=Fan)
-    task = await caller.rpc.until(await caller.rpc.send("slow asks bad", wait=False), "failed")
+    task = await caller.rpc.send("slow asks bad", wait=False)
+    await caller.rpc.until(task, lambda now: sum("taskId" in each for each in delegations(now)) == 3)
+    others_under_way.set()
+    task = await caller.rpc.until(task, "failed")
     ends = {each.text: each.state for each in remote.tasks}
     assert ends == {"slow": "canceled", "asks": "canceled", "bad": "failed"}
     assert [each.get("cancel") for each in delegations(task)] == ["confirmed", "confirmed", None]
@@ -92,7 +95,11 @@ async def test_one_failure_in_a_fan_out_cancels_the_other_calls(desk, scripted):
 
 async def test_a_timeout_is_passed_on_as_the_deadline_and_cancels_the_remote(desk, scripted):
     remote = await scripted(Gated())
-    outcome = await (await desk(remote)).plain(timeout=1)
+    caller = await desk(remote)
+    for seconds in (1, 5, 25):  # On a slow machine a short one passes before the call is made.
+        outcome = await caller.plain(timeout=seconds)
+        if remote.tasks:
+            break
     assert (outcome["kind"], outcome["state"], remote.tasks[0].state) == ("timeout", "canceled", "canceled")
     assert datetime.fromisoformat(remote.tasks[0].metadata["deadline"]) <= datetime.now(UTC)
 
