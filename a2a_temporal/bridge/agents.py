@@ -1,6 +1,7 @@
 """Makes an `AgentDefinition` for each agent that the settings describe: `[workflows]`, `[executors]`, `[proxies]`."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,7 +26,8 @@ from ..settings import Settings
 from ..settings.adopted import AdoptedExecutor, AdoptedWorkflow
 from ..settings.remotes import Proxy
 from ..workflows.api.agent import AgentDefinition
-from .gateway import logger
+
+logger = logging.getLogger("a2a_temporal.bridge.proxies")
 
 _CARD_SECONDS = 3
 """The official client gives up on a card after five."""

@@ -41,3 +41,13 @@ class Present:
     @workflow.run
     async def run(self, kind: str) -> str:
         return await approve()
+
+
+@agent(name="twice")
+@workflow.defn
+class Twice:
+    @workflow.run
+    async def run(self, kind: str) -> str:
+        await current_task().ask("Pay?", returns=bool)
+        answer = await current_task().ask("Sure?", returns=bool)
+        return "paid" if answer.value else "declined"

@@ -9,12 +9,12 @@ from asyncio import to_thread
 import pytest
 
 from a2a_temporal import Settings
-from a2a_temporal.contracts import names
+from a2a_temporal.contracts import names, signals
 from a2a_temporal.contracts.memo import TaskMemo
-from a2a_temporal.workflows.runtime import journal_writer
+from a2a_temporal.workflows.runtime import journal_writer, signal_dispatcher
 
 from ..support.rpc import eventually, extension, refusal, state, text
-from .newer import Newer, Present
+from .newer import Newer, Present, Twice
 
 
 def office():
@@ -26,6 +26,15 @@ def office():
 async def entries(client, task):
     reply = await client.http.get(f"{client.url}/records/tasks/{task['id']}/journal")
     return reply.json()["journal"]["entries"]
+
+
+async def waits_for(handle, question):
+    """Looks in the raw history, which a bridge of this version may be unable to read."""
+
+    async def asked():
+        return question.encode() in b"".join(each.SerializeToString() for each in (await handle.fetch_history()).events)
+
+    await eventually(asked)
 
 
 async def test_an_invented_entry_and_field_read_list_stream_and_export(serve, rpc, tmp_path):
@@ -103,7 +112,7 @@ async def test_a_question_that_cannot_be_read_takes_no_answer(serve, rpc, monkey
     task = await client.send(kind, wait=False)
     handle = served.client.get_workflow_handle(task["id"])
     async with served.worker():
-        assert (await handle.query(names.STATUS_QUERY))["state"] == "input-required"
+        await waits_for(handle, "Pay?")
         for call in (client.get(task), client.answer(task, "yes"), client.get(task)):
             assert named in (await refusal(call)).message
         assert (await handle.query(names.STATUS_QUERY))["state"] == "input-required"
@@ -125,3 +134,46 @@ async def test_a_signals_unknown_field_is_ignored_unless_that_could_change_its_m
     assert (text(done), extension(done)["flagged"]["reason"]) == ("kept, paid", "slow")
     reasons = [entry["reason"] for entry in await entries(client, task) if entry["kind"] == "refused"]
     assert ["questionID" in reasons[0], "question" in reasons[1], "needs format 2" in reasons[2]] == [True] * 3
+
+
+async def answered_once_by_a_newer_worker(serve, rpc, answer):
+    served = await serve(Twice, start_worker=False)
+    client = rpc(served.url)
+    task = await client.send("pay", wait=False)
+    handle = served.client.get_workflow_handle(task["id"])
+    async with served.worker():
+        await waits_for(handle, "Pay?")
+        await handle.signal("a2a.input", answer)
+        await waits_for(handle, "Sure?")
+    return served, client, task, handle
+
+
+class ColouredInput(signals.InputSignal):
+    colour: str | None = None
+
+
+async def test_a_rollback_replays_a_signal_whose_field_only_the_newer_worker_knew(serve, rpc, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setitem(signal_dispatcher.SIGNALS, "a2a.input", ColouredInput)
+        served, client, task, _ = await answered_once_by_a_newer_worker(serve, rpc, {"text": "yes", "colour": "blue"})
+    async with served.worker():
+        assert text(await client.answer(task, "yes")) == "paid"
+
+
+@pytest.mark.parametrize("newer_is", ["the batch", "the answer"])
+async def test_a_worker_takes_no_answer_after_a_step_that_it_cannot_judge(serve, rpc, monkeypatch, newer_is):
+    with monkeypatch.context() as newer:
+        newer.setattr(signals, "FORMAT", 2)
+        newer.setattr(journal_writer, "FORMAT", 2 if newer_is == "the batch" else 1)
+        answer = {"text": "yes", "key": "k", "minFormat": 1 if newer_is == "the batch" else 2}
+        served, _, _, handle = await answered_once_by_a_newer_worker(serve, rpc, answer)
+
+    async def failures():
+        events = (await handle.fetch_history()).events
+        return [event for event in events if event.HasField("workflow_task_failed_event_attributes")]
+
+    async with served.worker():
+        await handle.signal("a2a.input", {"text": "yes"})
+        await eventually(failures)
+    assert (await handle.describe()).close_time is None
+    await handle.terminate()

@@ -15,7 +15,7 @@ from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json
 from ...settings.callers import Oidc
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("a2a_temporal.bridge.tokens")
 
 _FETCH_SECONDS = 10
 _PAUSE_SECONDS = 5  # Between fetches that fail or that a caller provokes, so that nobody can flood the issuer.

@@ -1,12 +1,10 @@
 """A task's journal as one caller may read it. Fields are withheld and entries never are, so it still folds."""
 
-from typing import Literal
-
 from .. import access
 from .. import entries as e
 from ..callers import Caller
 from ..fold import Task, fold
-from ..model import JsonModel
+from ..model import Format, JsonModel
 from ..webhooks import Webhook
 
 WITHHELD = "(withheld)"
@@ -15,7 +13,7 @@ WITHHELD = "(withheld)"
 class DisclosedJournal(JsonModel):
     """What `/records` and an export hold of one task."""
 
-    version: Literal[1]
+    version: Format
     reader: str
     full: bool
     """The text of failures is included, as it is for operators."""

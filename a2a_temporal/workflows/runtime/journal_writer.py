@@ -23,6 +23,7 @@ The races, and what settles each:
   task fails and nothing happens off the record.
 - A deploy adds or removes an entry, such as a progress report, and the commands still replay. The history's numbers
   then differ from ours, and a reader would see a gap or skip an entry. `_renumber` adopts the history's.
+- A rollback replays what a newer version wrote and this one cannot judge. `_check_replay` stalls the task.
 
 Search attributes are upserted in the workflow task that commits the entries that changed them.
 """
@@ -182,12 +183,22 @@ class JournalWriter:
                 start_to_close_timeout=timedelta(seconds=30),
             )
             if workflow.unsafe.is_replaying():
-                self._renumber(recorded, batch)
+                stored = workflow.payload_converter().from_payload(recorded.payload)
+                self._check_replay(stored)
+                self._renumber(stored["entries"], batch)
             self._flushing = False
 
-    def _renumber(self, recorded: RawValue, batch: list[Json]) -> None:
+    def _check_replay(self, stored: Json) -> None:
+        """Fails the workflow task if this worker would go on from another task than the one that readers see."""
+        if stored["version"] > FORMAT:
+            raise RuntimeError(f"The task's journal is format {stored['version']}, and needs a newer a2a-temporal.")
+        for entry in stored["entries"]:
+            outcome = self.task.outcomes.get(entry.get("key", ""))
+            if entry["kind"] == "accepted" and outcome and outcome.cause:
+                raise RuntimeError(f"The history accepted entry {entry['sequence']}, and this code refuses it.")
+
+    def _renumber(self, entries: list[Json], batch: list[Json]) -> None:
         """Goes on from the history's last number, if the code that wrote it made more or fewer entries than this."""
-        entries = workflow.payload_converter().from_payload(recorded.payload)["entries"]
         shift = entries[-1]["sequence"] - batch[-1]["sequence"]
         self.task.sequence += shift
         for pending, _ in self._pending:

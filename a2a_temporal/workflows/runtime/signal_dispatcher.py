@@ -50,9 +50,17 @@ def parse(name: str, value: RawValue | None) -> signals.Signal | Refusal:
         return SIGNALS[name].model_validate(plain)
     except ValidationError as error:
         newer = SIGNALS[name].read_newer(plain)
-        if newer and workflow.patched(names.UNKNOWN_FIELDS_PATCH):
+        if newer and _ignores_unknown_fields():
             return newer
         return invalid(error, f"{name} signal")
+
+
+def _ignores_unknown_fields() -> bool:
+    """The first release refused them, and its memos state no format, so only its tasks need the patch.
+
+    A newer worker that knows the field writes no patch, and its history must replay here after a rollback.
+    """
+    return "format" in workflow.memo_value(names.TASK_MEMO, {}) or workflow.patched(names.UNKNOWN_FIELDS_PATCH)
 
 
 class SignalDispatcher:

@@ -189,7 +189,7 @@ async def test_an_executor_that_returns_while_working_gets_the_next_message(agen
 async def test_an_overtaken_answer_joins_the_history_and_never_answers_a_later_question(serve, rpc, tmp_path):
     served = await serve(settings=adopting().model_copy(update={"max_queued_wait": 0.05}), start_worker=False)
     agent, queue = rpc(served.url_of("adopted")), f"{served.task_queue}.a2a"
-    turns = ExecutorActivities(adopting().executors).activities()
+    turns = ExecutorActivities(adopting().executors).activities
 
     def workflows():
         return Worker(served.client, task_queue=queue, workflows=[ExecutorWorkflow], max_cached_workflows=0)
