@@ -23,6 +23,7 @@ LIMIT_ERROR = "A2ALimit"
 """The type of the application errors that say a limit was reached. Callers are shown their message."""
 
 # Patches.
+PACED_STATUS_PATCH = "a2a-paced-status"
 UNKNOWN_FIELDS_PATCH = "a2a-ignore-unknown-signal-fields"
 TRIM_PATCH = "a2a-trim-before-continuing"
 EXECUTOR_CONTINUES_PATCH = "a2a-executor-continues"

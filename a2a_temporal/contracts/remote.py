@@ -46,6 +46,8 @@ class SendInput(JsonModel):
     """An earlier attempt died with its worker, and nobody has looked for its message yet."""
     patience: float
     """Seconds to wait for the reply."""
+    paged: bool | None = None
+    """The workflow relays, and takes many artifacts from the follow activity, a page at a time."""
 
 
 class FollowInput(JsonModel):
@@ -63,6 +65,8 @@ class FollowInput(JsonModel):
     """Return the fault after this many in a row. Without it the workflow waits for a person: poll, and never fail."""
     watch: str | None = None
     """The key of the watcher that the last result came from. Its worker keeps it running for a moment."""
+    paged: bool | None = None
+    """The workflow understands partial changes, and results with `more` or `needs_cursor`."""
 
 
 class ChooseInput(JsonModel):
@@ -99,7 +103,7 @@ class RemoteResult(JsonModel):
     """What a send, a follow or a cancel found out."""
 
     task: Json | None = None
-    """Whole, unless `changes` or `cancel` comes with it."""
+    """Whole once it has ended or asks, unless `cancel` or `omitted` comes with it."""
     message: Json | None = None
     changes: RemoteChanges | None = Field(default=None, alias="news")
     silent: float | None = None
@@ -109,6 +113,12 @@ class RemoteResult(JsonModel):
     sha256: str | None = None
     """Of the result. Digests are worked out in the activity, where large results cannot stall a workflow task."""
     flaw: str | None = None
+    more: bool | None = None
+    """`changes` is one page of chunks, and the next is ready. There is no `task`, since the chunks come first."""
+    needs_cursor: bool | None = None
+    """An artifact that the shortened cursor left out has changed. Nothing else was found out."""
+    omitted: str | None = None
+    """Why `task` lacks its artifacts, all of which were relayed."""
 
 
 def backoff(attempts: int, retry_after: float | None, chance: float) -> float:

@@ -2,10 +2,15 @@
 
 Changes are always the difference between a snapshot and a cursor that is in the workflow's history. So it does
 not matter which worker looks, how often, or where a stream broke: nothing is passed on twice.
+
+A cursor is stored with every follow, and some remotes make an artifact of every row or token. So the workflow lists
+only the artifacts that changed last, and gives a digest of the rest. The activity works the rest out from its snapshot,
+and asks for the whole cursor only if the digest shows that one of them has changed.
 """
 
 import hashlib
 import json
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -14,6 +19,10 @@ from pydantic import Field
 from ..journal.model import JsonModel, Moment
 from ..protocol.parts import EXTENSION, Json, Part
 from ..protocol.states import ENDINGS, WAITING, State
+
+LISTED_ARTIFACTS = 100
+PAGE_CHUNKS = 500
+"""The most chunks that a workflow is given at once, so that relaying them holds up no other workflow."""
 
 _TIME_TO_TAKE_AN_ANSWER = timedelta(seconds=10)
 _STATES = {state.wire: state for state in State}
@@ -39,6 +48,18 @@ class ArtifactCursor(JsonModel):
     whole: str
 
 
+class UnlistedArtifacts(JsonModel):
+    """Stands for the artifacts that a shortened cursor leaves out."""
+
+    count: int
+    digest: str
+
+    @classmethod
+    def of(cls, artifacts: dict[str, ArtifactCursor]) -> "UnlistedArtifacts":
+        lines = sorted(f"{extent.whole}{key}" for key, extent in artifacts.items())
+        return cls(count=len(lines), digest=_fingerprint(lines))
+
+
 class RemoteCursor(JsonModel):
     """How much of a remote task the workflow has seen and relayed."""
 
@@ -49,6 +70,14 @@ class RemoteCursor(JsonModel):
     progressed_at: Moment
     status: str = ""
     artifacts: dict[str, ArtifactCursor] = Field(default_factory=dict)
+    unlisted: UnlistedArtifacts | None = None
+
+    def shortened(self) -> "RemoteCursor":
+        if len(self.artifacts) <= LISTED_ARTIFACTS:
+            return self
+        pairs = list(self.artifacts.items())
+        unlisted = UnlistedArtifacts.of(dict(pairs[:-LISTED_ARTIFACTS]))
+        return self.model_copy(update={"artifacts": dict(pairs[-LISTED_ARTIFACTS:]), "unlisted": unlisted})
 
 
 class RemoteChanges(JsonModel):
@@ -60,6 +89,18 @@ class RemoteChanges(JsonModel):
     chunks: list[Json] = Field(default_factory=list)
     """Each has `artifact`, `append` and `lastChunk`."""
     retracted: list[str] = Field(default_factory=list)
+    partial: bool | None = None
+    """The cursor lists only the artifacts of `chunks`."""
+
+    def after(self, before: RemoteCursor) -> RemoteCursor:
+        """The whole cursor that these changes lead to, with the artifacts that changed last at its end."""
+        if not self.partial:
+            return self.cursor
+        changed = {chunk["artifact"]["artifactId"]: None for chunk in self.chunks}
+        moved = changed.keys() | self.retracted
+        artifacts = {key: extent for key, extent in before.artifacts.items() if key not in moved}
+        artifacts |= {key: self.cursor.artifacts[key] for key in changed}
+        return self.cursor.model_copy(update={"artifacts": artifacts})
 
 
 def state_of(task: Json) -> State:
@@ -131,8 +172,20 @@ def progress_fingerprint(task: Json) -> str:
     return _fingerprint(task["status"], extension_of(task).get("sequence"), ends)
 
 
-def advance(cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool, closed: frozenset[str]) -> RemoteChanges:
-    """`closed` names the artifacts whose last chunk was seen."""
+def extent_of(artifact: Json) -> ArtifactCursor:
+    return _extent(artifact["parts"])
+
+
+def advance(
+    cursor: RemoteCursor,
+    task: Json,
+    now: datetime,
+    *,
+    relay: bool,
+    closed: frozenset[str],
+    measure: Callable[[Json], ArtifactCursor] = extent_of,
+) -> RemoteChanges:
+    """`cursor` is a whole one. `closed` names the artifacts whose last chunk was seen."""
     fingerprint = progress_fingerprint(task)
     state = state_of(task)
     reached = RemoteCursor(
@@ -154,11 +207,11 @@ def advance(cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool, clo
     for artifact in task.get("artifacts", ()):
         key, parts = artifact["artifactId"], artifact["parts"]
         known = cursor.artifacts.get(key)
-        extent = _extent(parts)
+        extent = measure(artifact)
         # A remote's store can lag behind its stream.
         behind = known and extent.parts < known.parts and extent.first == known.first and state not in ENDINGS
         reached.artifacts[key] = known if known and behind else extent
-        if behind or extent == known:
+        if behind or (known and extent.whole == known.whole):
             continue
         kept = known.parts if known and _extent(parts[: known.parts]) == known else 0
         last = key in closed or state is State.COMPLETED

@@ -148,6 +148,8 @@ class Working(_Entry):
     kind: Literal["working"] = "working"
     message: Message | None = None
     progress: Progress | None = None
+    held_back: bool | None = None
+    """It has no event of its own, and a later entry's shows it."""
 
 
 class Chunk(_Entry):
@@ -236,6 +238,8 @@ class DelegationStep(_Entry):
 
     kind: Literal["delegation"] = "delegation"
     delegation: DelegationRecord
+    held_back: bool | None = None
+    """It has no event of its own, and a later entry's shows it."""
 
 
 class WebhookSet(Verdict):

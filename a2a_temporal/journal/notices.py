@@ -18,6 +18,8 @@ def reader(webhook: Webhook, task: Task) -> Caller:
 
 def concerns(webhook: Webhook, task: Task, entry: e.Entry, before: State) -> bool:
     """`entry` was folded last, and `before` is the state that it found."""
+    if isinstance(entry, e.Working | e.DelegationStep) and entry.held_back:
+        return False
     wanted = (
         isinstance(entry, _DECISIONS)
         or (webhook.events != "decisions" and task.state is not before)

@@ -55,7 +55,7 @@ def event(task: Task, entry: e.Entry, *, full: bool = False) -> Json | None:
             # A2A cannot delete an artifact, so a client that ignores the extension is left with an empty one.
             body = {"artifact": {"artifactId": entry.artifact_id, "parts": [{"text": ""}]}, "append": False}
             return _artifact_event(task, body, {"retracted": True})
-        case e.Accepted(question_id=None):
+        case e.Accepted(question_id=None) | e.Working(held_back=True) | e.DelegationStep(held_back=True):
             return None
         case e.Working() | e.Asked() | e.Accepted() | e.Withdrawn() | e.Reassigned() | e.Ended():
             return status_event(task, full=full)

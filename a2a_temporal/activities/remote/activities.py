@@ -11,11 +11,11 @@ from temporalio import activity
 from ...contracts import names
 from ...contracts.limits import check_inline, stored_size
 from ...contracts.remote import ChooseInput, ChooseResult, FollowInput, RemoteAddress, RemoteResult, SendInput, backoff
-from ...contracts.remote_cursor import state_of
+from ...contracts.remote_cursor import PAGE_CHUNKS, extension_of, outline, state_of
 from ...contracts.remote_results import digest_of, flaw_of
 from ...journal.states import FailureKind
 from ...protocol.errors import Refusal
-from ...protocol.parts import Json
+from ...protocol.parts import EXTENSION, Json
 from ...protocol.states import ENDINGS, State
 from ...settings import Settings
 from ..heartbeats import LeaseLost, check_lease, heartbeating
@@ -149,6 +149,8 @@ class RemoteActivities:
 
     async def _send_storably(self, request: SendInput) -> Json:
         result = await self._send(request)
+        if request.paged and result.task and len(result.task.get("artifacts", ())) > PAGE_CHUNKS:
+            return RemoteResult(task=_ids_and_state(result.task, State.WORKING)).to_dict()
         try:
             return await _stored(result)
         except CallError as error:
@@ -226,11 +228,17 @@ def _ids_and_state(task: Json, state: State) -> Json:
     return {"id": task["id"], "contextId": task["contextId"], "status": {"state": state.wire}}
 
 
+def _without_artifacts(task: Json) -> Json:
+    """A receipt lists them too."""
+    extension = {key: value for key, value in extension_of(task).items() if key != "receipt"}
+    return outline(task) | ({"metadata": task["metadata"] | {EXTENSION: extension}} if extension_of(task) else {})
+
+
 async def _stored(result: RemoteResult) -> Json:
     """The result as the history will keep it."""
     completed = result.task if result.task and state_of(result.task) is State.COMPLETED else None
     reply = result.message or completed
-    if reply:
+    if reply and not result.omitted:
         result.sha256, result.flaw = await asyncio.to_thread(lambda: (digest_of(reply), flaw_of(reply)))
     if result.task and "history" in result.task:
         # The workflow knows what it sent, and a remote may keep a message for every token.
@@ -241,5 +249,9 @@ async def _stored(result: RemoteResult) -> Json:
         try:
             check_inline("The remote's reply", stored_size(plain))
         except Refusal as refusal:
-            raise unusable(refusal.message, FailureKind.LIMIT) from None
+            if not (result.task and result.changes and "artifacts" in result.task):
+                raise unusable(refusal.message, FailureKind.LIMIT) from None
+            # They have all been relayed, so only a workflow that wants them as its result has to fail.
+            task = _without_artifacts(result.task)
+            return await _stored(result.model_copy(update={"task": task, "omitted": refusal.message}))
     return plain

@@ -17,14 +17,15 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...contracts import names
-from ...contracts.limits import stored_size
 from ...contracts.remote import CallFault, FollowInput, RemoteResult, backoff
-from ...contracts.remote_cursor import advance, extension_of, is_settled, outline, progress_fingerprint, state_of
+from ...contracts.remote_cursor import LISTED_ARTIFACTS, is_settled, outline, progress_fingerprint, state_of
 from ...journal.model import JsonModel, Moment
+from ...journal.states import FailureKind
 from ...protocol.parts import Json
 from ...protocol.states import ENDINGS, WAITING, State
 from .client import RemoteClient
 from .replies import CallError, too_large
+from .snapshots import ArtifactSizes, Differ, FoldedTask
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _TICK = 0.25
@@ -59,28 +60,35 @@ class FollowAttempt:
         request = self._request
         assert request.target.task_id
         watcher = self._idle_watchers.take(request.watch)
+        differ = watcher.differ if watcher else Differ()
         try:
             task = watcher.task if watcher else await client.get(request.target.task_id)
             self.heartbeat.faults = 0
-            version = -1
+            noted = compared = None
             while True:
-                if is_settled(request.cursor, task, _now()):
+                settled = is_settled(request.cursor, task, _now())
+                if settled and not self._is_paged(task):
                     return RemoteResult(task=task)
-                if not watcher or watcher.version != version:
+                if task is not noted:
                     self._note_progress(task)
+                    noted = task
                 stays = self._stays(client)
                 # A change waits a moment for others to batch with, unless this attempt is about to end.
-                if not stays or (watcher and self._is_due(task) and (watcher.version != version or self._is_silent())):
-                    version = watcher.version if watcher else version
-                    result = self._result(task, frozenset(watcher.closed if watcher else ()))
+                due = watcher and self._is_due(task) and (task is not compared or self._is_silent())
+                if settled or due or not stays:
+                    compared = task
+                    closed = frozenset(watcher.closed if watcher else ())
+                    result = await asyncio.to_thread(self._result, differ, task, closed, settled)
                     if result:
-                        if watcher:
+                        if result.more or result.needs_cursor:
+                            watcher = watcher or RemoteTaskWatcher(client, task, differ)
+                        if watcher and (result.more or result.needs_cursor or not settled):
                             result.watch = self._idle_watchers.keep(watcher)
                             watcher = None
                         return result
                 if not stays:
                     raise self._retry_later(f"'{request.target.remote}' has no news.", self._poll_interval())
-                watcher = watcher or RemoteTaskWatcher(client, task)
+                watcher = watcher or RemoteTaskWatcher(client, task, differ)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(watcher.halted.wait(), _TICK)
                 watcher.halted.clear()
@@ -125,10 +133,28 @@ class FollowAttempt:
         was, state = self._request.cursor.state, state_of(task)
         return state is not was and (was, state) != (State.WORKING, State.SUBMITTED)
 
-    def _result(self, task: Json, closed: frozenset[str]) -> RemoteResult | None:
+    def _is_paged(self, task: Json) -> bool:
+        """Whether the last chunks of a task that has ended or asks are too many to leave to the workflow."""
         request = self._request
-        changes = advance(request.cursor, task, _now(), relay=request.relay_after is not None, closed=closed)
+        many = request.cursor.unlisted or len(task.get("artifacts", ())) > LISTED_ARTIFACTS
+        return bool(request.paged and request.relay_after is not None and many)
+
+    def _result(self, differ: Differ, task: Json, closed: frozenset[str], settled: bool) -> RemoteResult | None:
+        """It may read every artifact, so it runs off the event loop."""
+        request = self._request
+        relay = request.relay_after is not None
+        cursor = differ.whole(request.cursor, task) if relay else request.cursor
+        if not cursor:
+            return RemoteResult(needs_cursor=True)
+        changes = differ.changes(cursor, task, _now(), relay=relay, closed=closed)
         changes.cursor.progressed_at = self.heartbeat.progressed_at
+        if request.paged:
+            # A settled task comes whole, which may take all the room that a result has.
+            changes, more = differ.page(cursor, changes, alone=settled)
+            if more:
+                return RemoteResult(changes=changes, more=True)
+        if settled:
+            return RemoteResult(task=task, changes=changes)
         progressed = changes.cursor.fingerprint != request.cursor.fingerprint
         woken = request.wake == "contact" or (request.wake == "progress" and progressed)
         changed = self._has_moved(task) or changes.status or changes.chunks or changes.retracted
@@ -169,13 +195,15 @@ def _now() -> datetime:
 class RemoteTaskWatcher:
     """Keeps a snapshot of a remote task up to date: from its stream where that works, and otherwise by polling."""
 
-    def __init__(self, client: RemoteClient, task: Json) -> None:
-        self.task = task
-        self.version = 0
+    def __init__(self, client: RemoteClient, task: Json, differ: Differ) -> None:
+        self.differ = differ
+        """Kept with the snapshot, whose artifacts it has measured."""
         self.closed: set[str] = set()
         """Artifacts whose last chunk has come."""
         self.halted = asyncio.Event()
         """Set when the task ends or asks, or the watcher fails. Nothing else is worth waking for at once."""
+        self._id = task["id"]
+        self._folded = FoldedTask(task)
         self._client = client
         self._streams = client.streams
         self._folding = False
@@ -183,6 +211,11 @@ class RemoteTaskWatcher:
         self._heard_at = time.monotonic()
         self._runner = asyncio.create_task(self._run())
         self._runner.add_done_callback(self._stopped)
+
+    @property
+    def task(self) -> Json:
+        """The same object for as long as nothing changes."""
+        return self._folded.snapshot()
 
     def check(self) -> None:
         """Raises the error that ended the watcher, if one did."""
@@ -198,8 +231,7 @@ class RemoteTaskWatcher:
         self.halted.set()
 
     def _update(self, task: Json) -> None:
-        self.task = task
-        self.version += 1
+        self._folded = FoldedTask(task)
         if _halts(task):
             self.halted.set()
 
@@ -212,7 +244,7 @@ class RemoteTaskWatcher:
                 pause = min(pause * 1.5, _LONGEST_PAUSE)
             # The stored task has the last word, unless it lags behind the stream or is already gone.
             try:
-                stored = await self._client.get(self.task["id"])
+                stored = await self._client.get(self._id)
             except CallError as error:
                 if not (streamed and error.fault.lost):
                     raise
@@ -229,7 +261,7 @@ class RemoteTaskWatcher:
                 if self._should_poll or time.monotonic() - self._heard_at > _DISTRUST_SECONDS:
                     self._should_poll = False
                     self._heard_at = time.monotonic()
-                    stored = await self._client.get(self.task["id"])
+                    stored = await self._client.get(self._id)
                     if _halts(stored):
                         return stored
                     if not self._folding:
@@ -240,60 +272,49 @@ class RemoteTaskWatcher:
 
     async def _read(self) -> Json | None:
         limit = self._client.connection.settings.max_response_bytes
-        size = 0
+        sizes = ArtifactSizes()
         heard = False
         try:
-            async with contextlib.aclosing(self._client.subscribe(self.task["id"])) as events:
+            async with contextlib.aclosing(self._client.subscribe(self._id)) as events:
                 async for event in events:
                     heard = True
                     self._heard_at = time.monotonic()
+                    if "artifactUpdate" in event:
+                        sizes.count(event["artifactUpdate"])
+                    if sizes.total > limit:
+                        raise too_large(limit)
                     if "task" in event:
                         self._folding = True
-                        task = event["task"]
-                    elif self._folding and "message" not in event:
-                        task = self._fold(event)
-                    else:
+                        if state_of(event["task"]) in ENDINGS:
+                            return dict(event["task"])
+                        self._update(event["task"])
+                    elif not self._folding or "message" in event:
                         # A stream that opens with no snapshot may have missed chunks. It only says when to look.
                         self._should_poll = True
                         if "statusUpdate" in event and _halts(event["statusUpdate"]):
                             break
-                        continue
-                    size += stored_size(event.get("artifactUpdate", {}))
-                    if size > limit:  # A chunk may have replaced others.
-                        size = stored_size(task)
-                    if size > limit:
-                        raise too_large(limit)
-                    if state_of(task) in ENDINGS or ("task" not in event and _halts(task)):
-                        return dict(task)
-                    self._update(task)
+                    elif "statusUpdate" in event and _halts(event["statusUpdate"]):
+                        # Not shown until the stored task has been read, which has the last word.
+                        halted = FoldedTask(self.task)
+                        halted.fold(event)
+                        return halted.snapshot()
+                    else:
+                        self._fold(event)
+                        if _halts(self._folded.head):
+                            return self.task
         except CallError as error:
-            # Whatever is wrong, reading the task will tell. A stream that is refused outright is not tried again.
-            self._streams = heard or error.fault.retryable
-            if error.fault.retry_after:
+            unusable = error.fault.kind is FailureKind.INVALID_RESULT and not error.fault.retryable
+            if unusable or error.fault.retry_after:
                 raise
+            # Whatever else is wrong, reading the task will tell. A stream that is refused outright is not tried again.
+            self._streams = heard or error.fault.retryable
         return None
 
-    def _fold(self, event: Json) -> Json:
-        task = self.task
-        if "statusUpdate" in event:
-            metadata = task.get("metadata", {}) | event["statusUpdate"].get("metadata", {})
-            return task | {"status": event["statusUpdate"]["status"], "metadata": metadata}
-        update = event["artifactUpdate"]
-        new = update["artifact"]
-        key = new["artifactId"]
-        artifacts = {each["artifactId"]: each for each in task.get("artifacts", ())}
-        if extension_of(update).get("retracted"):
-            artifacts.pop(key, None)
-        elif update["append"] and key in artifacts:
-            old = artifacts[key]
-            metadata = old.get("metadata", {}) | new.get("metadata", {})
-            artifacts[key] = old | new | {"parts": old["parts"] + new["parts"]}
-            artifacts[key] |= {"metadata": metadata} if metadata else {}
-        elif new["parts"]:
-            artifacts[key] = new
-        if update["lastChunk"]:
-            self.closed.add(key)
-        return task | {"artifacts": list(artifacts.values())}
+    def _fold(self, event: Json) -> None:
+        self._folded.fold(event)
+        update = event.get("artifactUpdate")
+        if update and update["lastChunk"]:
+            self.closed.add(update["artifact"]["artifactId"])
 
 
 class IdleWatchers:

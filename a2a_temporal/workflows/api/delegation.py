@@ -216,6 +216,9 @@ class Delegation(Generic[T]):
             return cast(T, None if self._returns is None else supplied)
         reply = self.message or self.task
         assert reply
+        omitted = controller.remote_task.known.omitted
+        if omitted and self._returns is not None:
+            raise controller.failure(FailureKind.LIMIT, omitted)
         try:
             if controller.remote_task.known.flaw:
                 raise InvalidResult(controller.remote_task.known.flaw)

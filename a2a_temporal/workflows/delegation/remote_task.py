@@ -9,7 +9,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
 from ...contracts import names
-from ...contracts.limits import batch_seconds
+from ...contracts.limits import INLINE_BYTES, batch_seconds, stored_size
 from ...contracts.remote import CallFault, FollowInput, RemoteAddress, RemoteResult, SendInput
 from ...contracts.remote_cursor import RemoteChanges, RemoteCursor, advance, extension_of, is_settled, state_of
 from ...journal import entries as e
@@ -31,6 +31,10 @@ _BEFORE_LOOKING = 3
 """Seconds that a cancel waits for the reply to a send, before it looks for the task in a listing."""
 _BEFORE_GIVING_UP = 30
 _CANCEL_ATTEMPTS = 5
+_TOO_MANY_ARTIFACTS = (
+    "The remote changed an old artifact, and has too many to compare them without a blob store. "
+    "Set blob_store on the bridge and the workers."
+)
 
 
 class RemoteTaskState(JsonModel):
@@ -45,6 +49,7 @@ class RemoteTaskState(JsonModel):
     task: Json | None = None
     message: Json | None = None
     flaw: str | None = None
+    omitted: str | None = None
     artifact_ids: dict[str, str] = Field(default_factory=dict)
 
 
@@ -55,7 +60,7 @@ class RemoteTask:
         self.known = known
         self._options = options
         self._run = current_run()
-        self._watcher_key: str | None = None
+        self._last = RemoteResult()
         self._replies = 0
         self._sending: asyncio.Task[CallFault | None] | None = None
         self._stopping: asyncio.Task[None] | None = None
@@ -99,7 +104,9 @@ class RemoteTask:
         if changed != self.call:
             self.known.call = changed
             if self._run.task:
-                self._run.task.record(e.DelegationStep(delegation=changed))
+                step = e.DelegationStep(delegation=changed)
+                self._run.task.pacer.pace(step)
+                self._run.task.record(step)
 
     def next_message(self, content: Json) -> SendInput:
         """The next message, with the ids that every attempt to send it will have."""
@@ -125,6 +132,7 @@ class RemoteTask:
             idempotent=options.idempotent,
             interrupted=known.in_doubt and not target.task_id,
             patience=options.lease or _LONGEST_REPLY,
+            paged=bool(self._run.task and self._relays),
         )
 
     async def send(self, request: SendInput) -> CallFault | None:
@@ -148,19 +156,29 @@ class RemoteTask:
         """Waits for the next change. `poll_only` is for while a person is asked: it never streams or gives a fault."""
         known, options, runtime = self.known, self._options, self._run.task
         limits = (None if self.call.stale else options.stale_after, options.lease)
-        # The cursor is stored twice for each batch, and some remotes make a new artifact of every token.
-        crowded = min(len(known.cursor.artifacts) / _ARTIFACTS_A_SECOND, _LONGEST_BATCH)
-        batch = max(_SHORTEST_BATCH, crowded, batch_seconds(workflow.info().get_current_history_length()))
+        last, self._last = self._last, RemoteResult()
+        cursor = known.cursor if last.needs_cursor else known.cursor.shortened()
+        batch = max(_SHORTEST_BATCH, batch_seconds(workflow.info().get_current_history_length()))
+        relays = runtime and self._relays and not runtime.journal.full()
+        if last.needs_cursor and self._is_too_large(cursor):
+            if not poll_only:
+                return RemoteResult(fault=CallFault(kind=FailureKind.LIMIT, text=_TOO_MANY_ARTIFACTS))
+            cursor, relays = cursor.shortened(), False
+        elif last.needs_cursor:
+            # A remote that keeps changing old artifacts would fill the history with whole cursors.
+            batch = max(batch, min(len(cursor.artifacts) / _ARTIFACTS_A_SECOND, _LONGEST_BATCH))
+        elif last.more:
+            batch = 0
         request = FollowInput(
             target=known.target,
-            cursor=known.cursor,
-            relay_after=batch if runtime and self._relays and not runtime.journal.full() else None,
+            cursor=cursor,
+            relay_after=batch if relays else None,
             silence=None if poll_only else min(filter(None, limits), default=None),
             wake=wake or ("progress" if self.call.stale else None),
             max_attempts=None if poll_only else options.max_attempts,
-            watch=self._watcher_key,
+            watch=last.watch,
+            paged=True,
         )
-        self._watcher_key = None
         replies = self._replies
         start = known.cursor
         following = steps.start(names.FOLLOW_ACTIVITY, request, f"follow {self.call.remote}")
@@ -172,7 +190,9 @@ class RemoteTask:
             return RemoteResult()  # A follow-up has moved the cursor that this set out from.
         result = RemoteResult.model_validate(following.result())
         self._apply(result)
-        self._watcher_key = result.watch
+        self._last = RemoteResult(watch=result.watch, more=result.more, needs_cursor=result.needs_cursor)
+        if result.needs_cursor:
+            return await self.follow(poll_only=poll_only, wake=wake)
         return result
 
     async def until_question_closes(self) -> None:
@@ -204,6 +224,11 @@ class RemoteTask:
     def _relays(self) -> bool:
         return self._options.relay and not self._stopping
 
+    def _is_too_large(self, cursor: RemoteCursor) -> bool:
+        memo = self._run.task.memo if self._run.task else None
+        offloads = memo and memo.offload_above is not None
+        return not offloads and stored_size(cursor.to_dict()) > INLINE_BYTES
+
     async def _send(self, request: SendInput) -> CallFault | None:
         known = self.known
         plain = await steps.start(names.SEND_ACTIVITY, request, f"send to {self.call.remote}")
@@ -214,7 +239,7 @@ class RemoteTask:
             self.record(stale=False)
             return result.fault
         self._replies += 1
-        self._watcher_key = None
+        self._last = RemoteResult()
         self.renew_lease()
         if request.answers and known.cursor.prompt == request.answers:
             known.cursor.prompt = request.answers.model_copy(update={"answered_at": workflow.now()})
@@ -233,8 +258,12 @@ class RemoteTask:
         known, runtime = self.known, self._run.task
         if self.ended:
             return
-        known.flaw = result.flaw
-        if result.message:
+        known.flaw, known.omitted = result.flaw, result.omitted
+        if result.more and result.changes:
+            known.cursor = result.changes.after(known.cursor)
+            if runtime and self._relays:
+                self._relay(runtime, {}, result.changes)
+        elif result.message:
             known.message = result.message
             known.target = known.target.model_copy(update=_context_of(result.message))
             self.record(context_id=known.target.context_id, state=State.COMPLETED, stale=False, sha256=result.sha256)
@@ -243,7 +272,7 @@ class RemoteTask:
             relays = bool(runtime and self._relays)
             changes = result.changes or advance(known.cursor, task, workflow.now(), relay=relays, closed=frozenset())
             stale = self.call.stale and changes.cursor.fingerprint == known.cursor.fingerprint
-            known.task, known.cursor = task, changes.cursor
+            known.task, known.cursor = task, changes.after(known.cursor)
             known.target = known.target.model_copy(update={"task_id": task["id"]} | _context_of(task))
             ids = {"task_id": task["id"], "context_id": known.target.context_id}
             self.record(**ids, state=state_of(task), stale=stale, sha256=result.sha256)
@@ -264,7 +293,9 @@ class RemoteTask:
             ours = chunk | {"artifact": chunk["artifact"] | {"artifactId": our_ids[key]}, "producer": self.call.remote}
             runtime.journal.publish(e.Chunk.model_validate(ours), urgent=True)
         if changes.status:
-            runtime.journal.publish(e.Working(message=task["status"]["message"], progress=_progress(task)), urgent=True)
+            status = e.Working(message=task["status"]["message"], progress=_progress(task))
+            runtime.pacer.pace(status)
+            runtime.journal.publish(status, urgent=True)
 
     async def _stop(self) -> None:
         sending = self._sending

@@ -190,6 +190,7 @@ class WorkflowRun:
         runtime.trim()
         while True:
             runtime.cancellation.accept_deferred()  # Temporal does not pass a cancel on to the next run.
+            runtime.pacer.release()
             await runtime.journal.drain()
             await runtime.outbox.settle()
             if runtime.cancellation.cause:

@@ -18,6 +18,7 @@ from .journal_writer import JournalWriter
 from .outbox_notifier import OutboxNotifier
 from .questions import QuestionQueue
 from .signal_dispatcher import SignalDispatcher
+from .status_pacer import StatusPacer
 
 CARRIED = 2_000
 """How many of its newest messages, outcomes, effects and ended delegations a task takes to its next run."""
@@ -35,6 +36,7 @@ class TaskRuntime:
         self.memo = memo
         self.questions = QuestionQueue(self.journal)
         self.outbox = OutboxNotifier(self.journal, memo)
+        self.pacer = StatusPacer(self.journal)
         self.cancellation = Cancellation(self.journal)
         self.dispatcher = SignalDispatcher(self.journal, self.questions, self.cancellation, unread)
         # If the journal cannot be written, the run must fail its workflow task instead of going on unseen.

@@ -1,0 +1,138 @@
+"""A remote task as a worker knows it, and what it holds beyond a workflow's cursor.
+
+A step costs what it changes, however many artifacts or parts the task already has.
+"""
+
+from datetime import datetime
+from itertools import islice
+
+from ...contracts.limits import INLINE_BYTES, stored_size
+from ...contracts.remote_cursor import (
+    PAGE_CHUNKS,
+    ArtifactCursor,
+    RemoteChanges,
+    RemoteCursor,
+    UnlistedArtifacts,
+    advance,
+    extension_of,
+    extent_of,
+)
+from ...protocol.parts import Json
+
+_PAGE_BYTES = INLINE_BYTES // 2
+
+
+class FoldedTask:
+    """A snapshot of a remote task, with the stream events since then folded in."""
+
+    def __init__(self, task: Json) -> None:
+        self.head = task
+        """The task, except that its artifacts may be out of date."""
+        self._artifacts: dict[str, Json] = {each["artifactId"]: each for each in task.get("artifacts", ())}
+        self._changed = False
+        self._growing: set[str] = set()
+        """Artifacts whose list of parts is in no snapshot yet, and so can be extended in place."""
+
+    def snapshot(self) -> Json:
+        """Later events leave it as it is. An artifact that has not changed is the same object as in the last."""
+        if self._changed:
+            self.head = self.head | {"artifacts": list(self._artifacts.values())}
+            self._changed = False
+            self._growing.clear()
+        return self.head
+
+    def fold(self, event: Json) -> None:
+        if "statusUpdate" in event:
+            metadata = self.head.get("metadata", {}) | event["statusUpdate"].get("metadata", {})
+            self.head = self.head | {"status": event["statusUpdate"]["status"], "metadata": metadata}
+            return
+        update = event["artifactUpdate"]
+        new = update["artifact"]
+        key = new["artifactId"]
+        self._changed = True
+        if extension_of(update).get("retracted"):
+            self._artifacts.pop(key, None)
+        elif update["append"] and key in self._artifacts:
+            old = self._artifacts[key]
+            parts = old["parts"] if key in self._growing else list(old["parts"])
+            parts.extend(new["parts"])
+            metadata = old.get("metadata", {}) | new.get("metadata", {})
+            self._artifacts[key] = old | new | {"parts": parts} | ({"metadata": metadata} if metadata else {})
+            self._growing.add(key)
+        elif new["parts"]:
+            self._artifacts[key] = new
+
+
+class ArtifactSizes:
+    """The bytes that the artifacts of one stream add up to. A chunk that replaces an artifact frees its bytes."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._sizes: dict[str, int] = {}
+
+    def count(self, update: Json) -> None:
+        key = update["artifact"]["artifactId"]
+        if not update["append"]:
+            self.total -= self._sizes.pop(key, 0)
+        # The id and the name count once, as they do in the task.
+        artifact = update["artifact"]
+        added = {"": artifact["parts"], **artifact.get("metadata", {})} if key in self._sizes else artifact
+        size = stored_size(added)
+        self._sizes[key] = self._sizes.get(key, 0) + size
+        self.total += size
+
+
+class Differ:
+    """Compares successive snapshots of one remote task with the workflow's cursors."""
+
+    def __init__(self) -> None:
+        self._measured: dict[str, tuple[Json, ArtifactCursor]] = {}
+        self._passed_on: dict[str, ArtifactCursor] = {}
+
+    def whole(self, cursor: RemoteCursor, task: Json) -> RemoteCursor | None:
+        """The cursor with all its artifacts. None if neither the last changes nor the task fit its digest."""
+        unlisted = cursor.unlisted
+        if not unlisted:
+            return cursor
+        shown = ((each["artifactId"], self._measure(each)) for each in task.get("artifacts", ()))
+        for candidates in (self._passed_on.items(), shown):
+            others = dict(islice((pair for pair in candidates if pair[0] not in cursor.artifacts), unlisted.count))
+            if UnlistedArtifacts.of(others) == unlisted:
+                return cursor.model_copy(update={"artifacts": others | cursor.artifacts, "unlisted": None})
+        return None
+
+    def changes(
+        self, cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool, closed: frozenset[str]
+    ) -> RemoteChanges:
+        return advance(cursor, task, now, relay=relay, closed=closed, measure=self._measure)
+
+    def page(self, cursor: RemoteCursor, changes: RemoteChanges, *, alone: bool) -> tuple[RemoteChanges, bool]:
+        """The first page of the changes, and whether the rest must wait for another.
+
+        With `alone`, chunks do not share a page with the task's state.
+        """
+        chunks = _first_page(changes.chunks)
+        more = len(chunks) < len(changes.chunks) or (alone and bool(chunks))
+        keys = [chunk["artifact"]["artifactId"] for chunk in chunks]
+        artifacts = {key: changes.cursor.artifacts[key] for key in keys}
+        reached = (cursor if more else changes.cursor).model_copy(update={"artifacts": artifacts, "unlisted": None})
+        reached.progressed_at = changes.cursor.progressed_at
+        status = changes.status and not more
+        page = RemoteChanges(cursor=reached, status=status, chunks=chunks, retracted=changes.retracted, partial=True)
+        self._passed_on = page.after(cursor).artifacts
+        return page, more
+
+    def _measure(self, artifact: Json) -> ArtifactCursor:
+        known = self._measured.get(artifact["artifactId"])
+        if not known or known[0] is not artifact:
+            known = self._measured[artifact["artifactId"]] = (artifact, extent_of(artifact))
+        return known[1]
+
+
+def _first_page(chunks: list[Json]) -> list[Json]:
+    size = 0
+    for count, chunk in enumerate(chunks[:PAGE_CHUNKS]):
+        size += stored_size(chunk)
+        if count and size > _PAGE_BYTES:
+            return chunks[:count]
+    return chunks[:PAGE_CHUNKS]
