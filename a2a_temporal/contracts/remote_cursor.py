@@ -184,9 +184,15 @@ def advance(
     relay: bool,
     closed: frozenset[str],
     measure: Callable[[Json], ArtifactCursor] = extent_of,
+    fingerprint: str | None = None,
+    max_chunks: int | None = None,
 ) -> RemoteChanges:
-    """`cursor` is a whole one. `closed` names the artifacts whose last chunk was seen."""
-    fingerprint = progress_fingerprint(task)
+    """`cursor` is a whole one. `closed` names the artifacts whose last chunk was seen.
+
+    `measure` and `fingerprint` are for a caller that has worked those out before. At `max_chunks` it stops looking,
+    and only the chunks and their places in the cursor are of use.
+    """
+    fingerprint = fingerprint or progress_fingerprint(task)
     state = state_of(task)
     reached = RemoteCursor(
         state=state,
@@ -216,6 +222,8 @@ def advance(
         kept = known.parts if known and _extent(parts[: known.parts]) == known else 0
         last = key in closed or state is State.COMPLETED
         changes.chunks.append({"artifact": {**artifact, "parts": parts[kept:]}, "append": kept > 0, "lastChunk": last})
+        if len(changes.chunks) == max_chunks:
+            return changes
     missing = {key: extent for key, extent in cursor.artifacts.items() if key not in reached.artifacts}
     if state is State.COMPLETED or extension_of(task):
         changes.retracted = list(missing)

@@ -18,7 +18,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ...contracts import names
 from ...contracts.remote import CallFault, FollowInput, RemoteResult, backoff
-from ...contracts.remote_cursor import LISTED_ARTIFACTS, is_settled, outline, progress_fingerprint, state_of
+from ...contracts.remote_cursor import LISTED_ARTIFACTS, is_settled, outline, state_of
 from ...journal.model import JsonModel, Moment
 from ...journal.states import FailureKind
 from ...protocol.parts import Json
@@ -64,14 +64,12 @@ class FollowAttempt:
         try:
             task = watcher.task if watcher else await client.get(request.target.task_id)
             self.heartbeat.faults = 0
-            noted = compared = None
+            compared = None
             while True:
                 settled = is_settled(request.cursor, task, _now())
                 if settled and not self._is_paged(task):
                     return RemoteResult(task=task)
-                if task is not noted:
-                    self._note_progress(task)
-                    noted = task
+                self._note_progress(differ.fingerprint(task))
                 stays = self._stays(client)
                 # A change waits a moment for others to batch with, unless this attempt is about to end.
                 due = watcher and self._is_due(task) and (task is not compared or self._is_silent())
@@ -111,8 +109,7 @@ class FollowAttempt:
         delay = backoff(heartbeat.faults, fault.retry_after, random.random())
         raise self._retry_later(fault.text, delay, fault.retry_after)
 
-    def _note_progress(self, task: Json) -> None:
-        fingerprint = progress_fingerprint(task)
+    def _note_progress(self, fingerprint: str) -> None:
         if fingerprint != self.heartbeat.fingerprint:
             self.heartbeat.fingerprint = fingerprint
             self.heartbeat.progressed_at = _now()
@@ -146,7 +143,7 @@ class FollowAttempt:
         cursor = differ.whole(request.cursor, task) if relay else request.cursor
         if not cursor:
             return RemoteResult(needs_cursor=True)
-        changes = differ.changes(cursor, task, _now(), relay=relay, closed=closed)
+        changes = differ.changes(cursor, task, _now(), relay=relay, closed=closed, paged=bool(request.paged))
         changes.cursor.progressed_at = self.heartbeat.progressed_at
         if request.paged:
             # A settled task comes whole, which may take all the room that a result has.

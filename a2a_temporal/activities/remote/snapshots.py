@@ -16,6 +16,7 @@ from ...contracts.remote_cursor import (
     advance,
     extension_of,
     extent_of,
+    progress_fingerprint,
 )
 from ...protocol.parts import Json
 
@@ -88,6 +89,12 @@ class Differ:
     def __init__(self) -> None:
         self._measured: dict[str, tuple[Json, ArtifactCursor]] = {}
         self._passed_on: dict[str, ArtifactCursor] = {}
+        self._fingerprinted: tuple[Json, str] | None = None
+
+    def fingerprint(self, task: Json) -> str:
+        if not self._fingerprinted or self._fingerprinted[0] is not task:
+            self._fingerprinted = (task, progress_fingerprint(task))
+        return self._fingerprinted[1]
 
     def whole(self, cursor: RemoteCursor, task: Json) -> RemoteCursor | None:
         """The cursor with all its artifacts. None if neither the last changes nor the task fit its digest."""
@@ -102,9 +109,19 @@ class Differ:
         return None
 
     def changes(
-        self, cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool, closed: frozenset[str]
+        self, cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool, closed: frozenset[str], paged: bool
     ) -> RemoteChanges:
-        return advance(cursor, task, now, relay=relay, closed=closed, measure=self._measure)
+        """With `paged`, they are only for `page`."""
+        return advance(
+            cursor,
+            task,
+            now,
+            relay=relay,
+            closed=closed,
+            measure=self._measure,
+            fingerprint=self.fingerprint(task),
+            max_chunks=PAGE_CHUNKS + 1 if paged else None,
+        )
 
     def page(self, cursor: RemoteCursor, changes: RemoteChanges, *, alone: bool) -> tuple[RemoteChanges, bool]:
         """The first page of the changes, and whether the rest must wait for another.
