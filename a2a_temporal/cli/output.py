@@ -7,30 +7,29 @@ from typing import Any, NoReturn
 
 import typer
 
-# Controls that a terminal acts on, marks that reorder text, and halves of characters that cannot be written.
-_HARMFUL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from ..telemetry.text import escaped
+
+_UNINDENTED_LINE = re.compile(r"(?<=.)\n(?!  |$)", re.DOTALL)
 _UNLIMITED = 10_000
-
-
-def _escaped(text: str) -> str:
-    """Keeps lines and tabs, and spells out every other control character."""
-    return _HARMFUL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int | None = None) -> str:
     """For a place where a line break would let the text pass for another row."""
-    line = " ".join(_escaped(text).split())
+    line = " ".join(escaped(text).split())
     return line if limit is None or len(line) <= limit else f"{line[: limit - 3]}..."
 
 
 def say(text: str, *, end: str = "\n") -> None:
     """Writes a result to standard output, and flushes it: whoever started the process may be waiting for the line."""
-    typer.echo(_escaped(text) + end, nl=False)
+    typer.echo(escaped(text) + end, nl=False)
 
 
 def note(text: str, *, end: str = "\n") -> None:
-    """Writes progress, a question or an error to standard error."""
-    typer.echo(_escaped(text) + end, nl=False, err=True)
+    """Writes progress, a question or an error to standard error.
+
+    Later lines are indented, so that quoted text cannot pass for a note of its own.
+    """
+    typer.echo(_UNINDENTED_LINE.sub("\n  ", escaped(text)) + end, nl=False, err=True)
 
 
 def fail(message: str, *, as_json: bool = False, code: int | None = None, **details: Any) -> NoReturn:
@@ -51,7 +50,7 @@ def print_table(headers: Sequence[str] | None, rows: Iterable[Sequence[str]]) ->
     from rich.table import Table
     from rich.text import Text
 
-    cells = [[Text(_escaped(cell)) for cell in row] for row in rows]
+    cells = [[Text(escaped(cell)) for cell in row] for row in rows]
     table = Table(*(headers or ()), box=None, show_header=bool(headers), pad_edge=False)
     for row in cells:
         table.add_row(*row)

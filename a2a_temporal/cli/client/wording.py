@@ -20,7 +20,7 @@ def extension(task: Json) -> Json:
 
 def assignee_of(task: Json) -> str:
     """The role that the open question is assigned to. Empty if there is no question, or it is for the owner."""
-    return extension(task).get("question", {}).get("assignee") or ""
+    return one_line(extension(task).get("question", {}).get("assignee") or "")
 
 
 def state_label(task: Json) -> str:
@@ -30,7 +30,7 @@ def state_label(task: Json) -> str:
         marks["cancelRequested"] = "cancel requested"
     notes = [word for key, word in marks.items() if extension(task).get(key)]
     if assignee_of(task):
-        notes.insert(0, f"for {one_line(assignee_of(task))}")
+        notes.insert(0, f"for {assignee_of(task)}")
     return f"{state_of(task)} ({', '.join(notes)})" if notes else str(state_of(task))
 
 
@@ -84,4 +84,4 @@ def _part(part: Part) -> str:
     if "data" in part:
         return json.dumps(part["data"], indent=2, ensure_ascii=False)
     where = part["url"] if "url" in part else f"{len(part['raw'].rstrip('=')) * 3 // 4:,} bytes"
-    return f"[{one_line(part.get('filename', 'file'))}, {media_type(part)}, {where}]"
+    return one_line(f"[{part.get('filename', 'file')}, {media_type(part)}, {where}]")

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -50,14 +49,9 @@ def run(
     from ...imports import BrokenPath
     from ...settings.loading import SettingsError
     from ...storage.buckets import MissingExtra
+    from ...telemetry.logs import configure_logging
 
-    logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    if log_format == "json":
-        from ...telemetry.logs import JsonFormatter
-
-        logging.getLogger().handlers[0].setFormatter(JsonFormatter())
-    # It logs every address that it calls, and a webhook's or a remote's may hold a key.
-    logging.getLogger("httpx").setLevel(logging.WARNING)
+    configure_logging(log_level, as_json=log_format == "json")
     try:
         run_loop(_until_stopped(command))
     except (CommandError, ServerError, BrokenPath, SettingsError, MissingExtra) as error:
