@@ -130,6 +130,7 @@ def setup(config: options.Config = None) -> None:
 
         from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
         from ...history import attributes
+        from ...internals.retries import retrying
         from ...settings import Settings
         from ..runtime.connecting import Connection
 
@@ -137,7 +138,7 @@ def setup(config: options.Config = None) -> None:
         connection = Connection(Settings(), DataConverter.default)
         client = await connection.open()
         try:
-            await attributes.register(client)
+            await attributes.register(retrying(client), try_a_start=True)
         except attributes.NotRegistered as error:
             raise CommandError(str(error)) from None
         except RPCError as error:
