@@ -14,7 +14,7 @@ A request that is turned down ends no task. That is `protocol.errors.Refusal`.
 from temporalio.exceptions import ApplicationError
 
 from .contracts import names
-from .contracts.limits import check_inline
+from .contracts.limits import MAX_VALUES, check_inline
 from .journal.states import FailureKind
 from .protocol.errors import Refusal
 from .protocol.states import State
@@ -73,6 +73,12 @@ class RemoteTaskFailed(TaskFailure):
 def limit_reached(message: str) -> ApplicationError:
     """The error for a limit. It is known by its type, which survives the way from an activity to its workflow."""
     return ApplicationError(message, type=names.LIMIT_ERROR, non_retryable=True)
+
+
+def too_many_values() -> ApplicationError:
+    """The error for an artifact or a result of more than `MAX_VALUES`."""
+    advice = "Give it as text or bytes, or in several chunks with an await between."
+    return limit_reached(f"An artifact or a result may hold {MAX_VALUES:,} JSON values. {advice}")
 
 
 def require_inline(what: str, size: int) -> None:

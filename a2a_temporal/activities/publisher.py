@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -17,18 +18,21 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..contracts import names
 from ..contracts.limits import (
     INLINE_BYTES,
+    MAX_VALUES,
     SIGNAL_BUDGET,
     batch_seconds,
     stored_size,
     without_half_characters,
 )
-from ..contracts.publishing import TASK_ACTIVITY_HEADER, progress_entry
-from ..exceptions import limit_reached, require_inline
+from ..contracts.publishing import SHORTEST_PAUSE, TASK_ACTIVITY_HEADER, progress_entry, stream_pause
+from ..exceptions import limit_reached, require_inline, too_many_values
 from ..journal import entries as e
 from ..protocol.parts import Json
+from ..protocol.sizes import value_exceeds
 from ..protocol.values import own_id, to_artifact
 
 _BATCHES_BETWEEN_CHECKS = 20
+_FULL_BATCH = 100  # So many entries are worth a signal however old the stream is.
 _RETRACT_TIMEOUT = timedelta(seconds=5)
 
 _retracted: ContextVar[asyncio.Event] = ContextVar("retracted")
@@ -76,10 +80,12 @@ class TaskPublisher:
         except RuntimeError:
             raise _Misuse("task_publisher() needs an activity that is defined with async def.") from None
         self._workflow = client.get_workflow_handle(self._info.workflow_id, run_id=self._info.workflow_run_id)
-        self._offloads = client.data_converter.external_storage is not None
+        self._converter = client.data_converter
         self._pending: deque[tuple[Json, int]] = deque()
         self._woken = asyncio.Event()
         self._closing = asyncio.Event()
+        self._due = asyncio.Event()  # Ends the pause between batches.
+        self._sent_all = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
         self._artifacts: list[str] = []
         self._prefix = uuid.uuid4().hex[:12]  # One activity may open several publishers.
@@ -94,6 +100,7 @@ class TaskPublisher:
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         assert self._sender
         self._closing.set()
+        self._due.set()
         self._woken.set()
         if error is None:
             await self._sender
@@ -167,9 +174,11 @@ class TaskPublisher:
         if self._sender.done():
             self._sender.result()
         dumped = entry.model_dump(mode="json", exclude_none=True, exclude={"sequence", "at", "by"})
+        if value_exceeds(dumped, MAX_VALUES):
+            raise too_many_values()
         plain = without_half_characters(dumped)
-        size = stored_size(plain)
-        if not self._offloads:
+        size = stored_size(plain, self._converter.payload_converter)
+        if not self._converter.external_storage:
             require_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size)
         merges = self._merges_progress and isinstance(entry, e.Working)
         if merges and self._pending and self._pending[-1][0]["kind"] == entry.kind:
@@ -177,18 +186,44 @@ class TaskPublisher:
         self._pending.append((plain, size))
         self._woken.set()
 
+    async def _flush(self) -> None:
+        """Sends what is pending without a pause, so that another signal cannot overtake it."""
+        assert self._sender
+        self._sent_all.clear()
+        self._due.set()
+        self._woken.set()
+        sent_all = asyncio.create_task(self._sent_all.wait())
+        try:
+            await asyncio.wait([sent_all, self._sender], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            sent_all.cancel()
+
     async def _send_all(self) -> None:
         if self._info.attempt > 1:
             await self._send([])  # Tells the workflow to drop what the failed attempt published.
             _retracted.get(asyncio.Event()).set()
+        began = None
         while self._pending or not self._closing.is_set():
             await self._woken.wait()
             self._woken.clear()
             while self._pending:
+                began = began or time.monotonic()
                 await self._send(self._next_batch())
-                if sum(size for _, size in self._pending) < INLINE_BYTES:
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._closing.wait(), batch_seconds(self._history_length))
+                await self._pause(time.monotonic() - began)
+            self._due.clear()
+            self._sent_all.set()
+
+    async def _pause(self, age: float) -> None:
+        """Gathers the next batch. The pause grows with the history's length, and with the stream's age."""
+        least = batch_seconds(self._history_length)
+        ends = time.monotonic() + stream_pause(age)
+        if sum(size for _, size in self._pending) >= INLINE_BYTES:
+            return
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._due.wait(), least)
+        while not self._due.is_set() and len(self._pending) < _FULL_BATCH and time.monotonic() < ends:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._due.wait(), min(ends - time.monotonic(), SHORTEST_PAUSE))
 
     def _next_batch(self) -> list[Json]:
         batch: list[Json] = []

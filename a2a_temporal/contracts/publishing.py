@@ -1,11 +1,22 @@
-"""Builds the entry behind `progress`, which a workflow and an activity both offer."""
+"""What a workflow and an activity share about publishing: the entry behind `progress`, and the pace of batches."""
 
+import math
 from datetime import timedelta
 
 from ..journal import entries as e
 
 TASK_ACTIVITY_HEADER = "a2a-of-task"
 """Marks an activity that a task started, and that may therefore publish."""
+
+SHORTEST_PAUSE = 0.1
+
+
+def stream_pause(age: float) -> float:
+    """Seconds between an activity's batches, `age` seconds after its first. Each batch costs two Actions.
+
+    A tenth of a second at first, when a reader waits for a sign of life; 0.75 after 20 s; and never over 2.
+    """
+    return min(max(math.sqrt(age) / 6, SHORTEST_PAUSE), 2.0)
 
 
 def progress_entry(text: str, step: str | None, percent: float | None, remaining: timedelta | None) -> e.Working:

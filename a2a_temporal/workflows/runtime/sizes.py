@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from ...contracts.limits import INLINE_BYTES, MAX_VALUES, stored_size
-from ...exceptions import limit_reached
+from ...exceptions import too_many_values
 from ...protocol.parts import Artifact, Json, Message
 from ...protocol.sizes import value_exceeds
 
@@ -21,5 +21,4 @@ def require_few_values(output: Artifact | Message) -> None:
     if not ("metadata" in output or any("data" in part or "metadata" in part for part in output["parts"])):
         return
     if value_exceeds(output, MAX_VALUES) and workflow.patched("a2a-value-limit"):
-        advice = "Give it as text or bytes, or in several chunks with an await between."
-        raise limit_reached(f"An artifact or a result may hold {MAX_VALUES:,} JSON values. {advice}")
+        raise too_many_values()

@@ -1,3 +1,4 @@
+import asyncio
 import dataclasses
 from datetime import timedelta
 
@@ -72,3 +73,38 @@ async def test_an_error_that_no_retry_can_cure_ends_the_activity_and_names_its_c
 async def test_a_retry_that_never_opens_a_publisher_still_removes_the_failed_attempts_chunks(serve, rpc):
     task = await rpc((await serve(Writer, activities=[publish])).url).send("fall over")
     assert (state(task), text(task)) == ("completed", "|retried")
+
+
+@activity.defn
+async def stream() -> None:
+    async with task_publisher() as publisher:
+        for count, total in ((1, 1), (100, 101), (5, None)):
+            for _ in range(count):
+                publisher.add_artifact("中", artifact_id="answer", append=True)
+            while total and await streamed() < total:
+                await asyncio.sleep(0.05)
+        publisher.add_artifact("中" * 300_000, artifact_id="answer", append=True)
+
+
+async def streamed() -> int:
+    handle = activity.client().get_workflow_handle(activity.info().workflow_id)
+    return len(text(await handle.query("a2a.task")))
+
+
+@agent(name="streamer")
+@workflow.defn
+class Streamer:
+    @workflow.run
+    async def run(self, _: str) -> None:
+        await workflow.execute_activity(stream, **OPTIONS)
+
+
+async def test_the_first_chunk_a_full_batch_and_the_end_of_a_stream_wait_for_no_pause(serve, rpc, monkeypatch):
+    monkeypatch.setattr("a2a_temporal.activities.publisher.stream_pause", lambda age: 3_600)
+    served = await serve(Streamer, activities=[stream])
+    task = await rpc(served.url).send("go")
+    assert (state(task), text(task) == "中" * 300_106) == ("completed", True)
+    events = (await served.client.get_workflow_handle(task["id"]).fetch_history()).events
+    assert [event.workflow_execution_signaled_event_attributes.signal_name for event in events].count(
+        "a2a.publish"
+    ) == 3
