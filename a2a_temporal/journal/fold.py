@@ -263,7 +263,8 @@ def _add_chunk(task: Task, chunk: e.Chunk) -> None:
     old["parts"].extend(new["parts"])
     merged: Artifact = {**old, **new, "parts": old["parts"]}
     if "metadata" in new:
-        merged["metadata"] = old.get("metadata", {}) | new["metadata"]
+        merged["metadata"] = old.get("metadata", {})
+        merged["metadata"].update(new["metadata"])
     task.artifacts[artifact_id] = merged
 
 

@@ -5,7 +5,7 @@
 
 from ..protocol.parts import EXTENSION, Json, Message, Part, text_of
 from . import entries as e
-from .fold import Task
+from .fold import Task, copy_of
 from .model import timestamp
 from .receipts import receipt
 
@@ -24,8 +24,8 @@ def agent_message(task: Task, parts: list[Part]) -> Message:
 def task_view(task: Task, *, full: bool = False, history_length: int | None = None, artifacts: bool = True) -> Json:
     view: Json = {"id": task.id, "contextId": task.origin.context_id, "status": _status(task)}
     if artifacts and task.artifacts:
-        # The fold goes on appending to these lists while the view waits to be sent.
-        view["artifacts"] = [{**artifact, "parts": list(artifact["parts"])} for artifact in task.artifacts.values()]
+        # The fold goes on adding to them while the view waits to be sent.
+        view["artifacts"] = [copy_of(artifact) for artifact in task.artifacts.values()]
     if history_length != 0 and task.history:
         view["history"] = task.history[-history_length:] if history_length else list(task.history)
     view["metadata"] = {EXTENSION: extension(task, full=full)}

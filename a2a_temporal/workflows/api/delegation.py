@@ -20,6 +20,7 @@ from ..delegation import steps
 from ..delegation.controller import DelegationController
 from ..delegation.messages import RemoteQuestion, content_of
 from ..runtime.run import current_run
+from ..runtime.sizes import size_to_check
 from ..runtime.waiting import until
 
 T = TypeVar("T")
@@ -281,6 +282,6 @@ class Delegation(Generic[T]):
         runtime = self._run.task
         if runtime and runtime.memo and runtime.memo.offload_above is None:
             try:
-                check_inline("The message", stored_size(content))
+                check_inline("The message", size_to_check(content, stored_size(content)))
             except Refusal as refusal:
                 raise self._controller.failure(FailureKind.LIMIT, refusal.message, shown=True) from None
