@@ -14,7 +14,7 @@ from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from .activities.adopted import watch_child
-from .activities.earlier import find_remote_ids, read_earlier
+from .activities.earlier import ContextActivities
 from .activities.executors import ExecutorActivities
 from .activities.local import LOCAL_ACTIVITIES, join_lock
 from .activities.publisher import RetractingInterceptor
@@ -26,6 +26,7 @@ from .settings import Settings
 from .settings.remotes import Remote
 from .storage import with_blob_store
 from .workflows.builtin.adopted import AdoptingWorkflow
+from .workflows.builtin.contexts import ContextWorkflow
 from .workflows.builtin.executor import ExecutorWorkflow
 from .workflows.builtin.late_cancel import LateCancelWorkflow
 from .workflows.builtin.locks import ClaimWorkflow, LockWorkflow
@@ -47,6 +48,7 @@ _PASSTHROUGH = (
 
 SIDE_WORKFLOWS: list[type] = [
     ClaimWorkflow,
+    ContextWorkflow,
     ExecutorWorkflow,
     LateCancelWorkflow,
     LockWorkflow,
@@ -188,9 +190,8 @@ def _with_passthrough(runner: WorkflowRunner | None) -> WorkflowRunner:
 def _side_activities(settings: Settings) -> list[Callable[..., Any]]:
     return [
         join_lock,
-        read_earlier,
-        find_remote_ids,
         watch_child,
+        *ContextActivities().activities,
         *ExecutorActivities(settings.executors).activities,
         *WebhookActivities(settings).activities,
     ]

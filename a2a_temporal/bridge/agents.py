@@ -12,12 +12,11 @@ from ..activities.remote.connections import RemoteRegistry
 from ..activities.remote.faults import RemoteFault
 from ..contracts import names
 from ..contracts.adopted import AdoptedChild
-from ..contracts.conversations import ProxyInput
+from ..contracts.conversations import ProxyInput, began
 from ..contracts.executor import ExecutorPolicy
 from ..imports import BrokenPath, load
 from ..protocol import answers
 from ..protocol.dialects.fields import present
-from ..protocol.digests import derived_id
 from ..protocol.errors import Cause, Refusal
 from ..protocol.modes import JSON, TEXT
 from ..protocol.parts import Json, Message, text_of
@@ -182,12 +181,13 @@ def _proxy(name: str, proxy: Proxy, remotes: RemoteRegistry) -> AgentDefinition:
         output_modes=[TEXT, JSON, "*/*"],
         borrowed_card=borrowed_card,
         resume_by_context=proxy.resume_by_context,
+        reads_context=True,
         role=proxy.role,
     )
 
 
 def _proxy_arguments(message: Message) -> list[Any]:
-    return [ProxyInput(in_conversation=message["contextId"] != derived_id("context", message["taskId"])).to_dict()]
+    return [ProxyInput(in_conversation=not began(message["taskId"], message["contextId"])).to_dict()]
 
 
 def _with_required_fields(card: Json) -> Json:

@@ -17,6 +17,7 @@ from ..contracts import signals
 from ..contracts.limits import LARGE_SIGNAL, stored_size
 from ..history import attributes
 from ..history.cache import TaskCache
+from ..history.contexts import ContextIndexes
 from ..history.events import NotATask
 from ..history.indexed import IndexedTask
 from ..history.stand_in import Unreadable
@@ -72,6 +73,7 @@ class TemporalGateway:
         self.task_queue = task_queue
         self.settings = settings
         self.tasks = TaskCache(client, settings.max_long_polls)
+        self.contexts = ContextIndexes(client, task_queue)
         self.draining = False
         self._prepared = False
         self._preparing = asyncio.Lock()

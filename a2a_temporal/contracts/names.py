@@ -59,6 +59,11 @@ TURN_INTERRUPTED_ERROR = "A2ATurnInterrupted"
 TURN_NOT_BEGUN_ERROR = "A2ATurnNotBegun"
 """The type of the error for a turn that never reached the executor."""
 
+# The index of a context.
+CONTEXT_WORKFLOW = "a2a.context"
+CONTEXT_JOIN_SIGNAL = "a2a.context-join"
+CONTEXT_LOOK_ACTIVITY = "a2a.context-look"
+
 # Locks. The join is both a local activity and the signal that it sends.
 LOCK_WORKFLOW = "a2a.lock"
 CLAIM_WORKFLOW = "a2a.lock-claim"

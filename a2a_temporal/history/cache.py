@@ -116,7 +116,8 @@ class TaskCache:
         return TaskEventStream(HistoryFollower(self._client, task_id, run_id=run_id, long_polls=self._long_polls))
 
     def _put_aside(self, task_id: str, cached: _Cached) -> None:
-        if not cached.stream.follower.opened:
+        # One that went on from run to run would keep every entry for ever. The next begins at the latest run.
+        if not cached.stream.follower.opened or cached.stream.follower.continued:
             return
         cached.counted = cached.stream.follower.size
         self._idle[task_id] = cached

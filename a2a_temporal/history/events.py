@@ -199,10 +199,14 @@ def run_id_of(first_page: Sequence[HistoryEvent]) -> str:
     )
 
 
-def offloaded_bytes(events: Sequence[HistoryEvent]) -> int:
+def kept_bytes(events: Sequence[HistoryEvent]) -> int:
+    """Of the events that a fold is made from, with their blobs. Activities' inputs and results are not among them."""
+    inline = sum(
+        event.ByteSize() for event in events if not (event.WhichOneof("attributes") or "").startswith("activity_")
+    )
     results = (local_activity_result(event.marker_recorded_event_attributes) for event in events)
     payloads = (payload for result in results if result for payload in result.payloads)
-    return sum(external.size_bytes for payload in payloads for external in payload.external_payloads)
+    return inline + sum(external.size_bytes for payload in payloads for external in payload.external_payloads)
 
 
 def _time(event: HistoryEvent) -> datetime:

@@ -81,14 +81,16 @@ class HistoryFollower:
         """The task before `steps`, if reading began in a continued run. Otherwise the first step opens the task."""
         self.steps: list[e.Entry | Stall] = []
         self.size = 0
-        """Roughly the bytes that were read."""
+        """Roughly the bytes of what it has read and kept."""
+        self.signals = 0
+        """How many the run has had, up to `last_event`."""
+        self.last_event = 0
         self.reader = seen.EventReader(client, task_id)
         self._client = client
         self._long_polls = long_polls or asyncio.Semaphore()
         self._task: Task | None = None
         self._runs = [run_id]
         self._token = b""
-        self._last_event = 0
         self._fetching: asyncio.Task[None] | None = None
         self._waiters = 0
         self._poll_now = asyncio.Event()
@@ -103,6 +105,11 @@ class HistoryFollower:
     @property
     def opened(self) -> bool:
         return self._task is not None
+
+    @property
+    def continued(self) -> bool:
+        """It has followed the task into a later run."""
+        return len(self._runs) > 1
 
     @property
     def entries(self) -> list[e.Entry]:
@@ -147,8 +154,9 @@ class HistoryFollower:
         if not self._runs[-1]:
             self._runs[-1] = seen.run_id_of(events)
         self._token = token
+        self.signals += sum(event.HasField("workflow_execution_signaled_event_attributes") for event in events)
         if events:
-            self._last_event = events[-1].event_id
+            self.last_event = events[-1].event_id
         try:
             for observation in observations:
                 self._observe(observation)
@@ -204,7 +212,7 @@ class HistoryFollower:
         with self._must_exist():
             page = await service.get_workflow_execution_history(request, timeout=_LONG_POLL_TIMEOUT)
         await self.take(page.history.events, page.next_page_token)
-        self.size += page.ByteSize() + seen.offloaded_bytes(page.history.events)
+        self.size += seen.kept_bytes(page.history.events)
 
     def _observe(self, observation: seen.Observation) -> None:
         match observation:
@@ -217,7 +225,7 @@ class HistoryFollower:
             case seen.Continued():
                 self._runs.append(observation.run_id)
                 self._token = b""
-                self._last_event = 0
+                self.signals = self.last_event = 0
             case seen.CancelQueued():
                 self.task.cancel_queued = True
             case seen.WorkflowTaskFailed():
@@ -251,7 +259,7 @@ class HistoryFollower:
         if run_id != self._runs[-1]:
             return run_id not in self._runs
         closed = latest.status != WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_RUNNING
-        return closed or self._last_event < latest.history_length
+        return closed or self.last_event < latest.history_length
 
     async def _describe(self) -> WorkflowExecutionInfo:
         request = DescribeWorkflowExecutionRequest(

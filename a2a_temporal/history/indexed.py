@@ -6,6 +6,7 @@ from datetime import datetime
 
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
+from ..contracts.conversations import Context
 from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from ..journal.callers import OPERATORS, Caller
 from ..journal.model import to_millisecond
@@ -49,6 +50,10 @@ class IndexedTask:
 
     def owned_by(self, caller: Caller) -> bool:
         return self._same_tenant(caller) and self.has("owner", caller.name)
+
+    def is_in(self, context: Context) -> bool:
+        owned = self.has("tenant", context.caller.tenant) and self.has("owner", context.caller.name)
+        return owned and self.has("agent", context.agent) and self.has("context", context.context_id)
 
     def operated_by(self, caller: Caller) -> bool:
         return self._same_tenant(caller) and caller.holds(OPERATORS)

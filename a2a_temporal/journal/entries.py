@@ -52,6 +52,8 @@ class TaskOrigin(JsonModel):
     parents: list[str] = Field(default_factory=list)
     accepted_output_modes: list[str] = Field(default_factory=list)
     metadata: Json = Field(default_factory=dict)
+    in_index: bool | None = None
+    """The task can be found from its context without visibility."""
 
 
 class Progress(JsonModel):

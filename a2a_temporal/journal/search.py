@@ -9,7 +9,7 @@ from .fold import Task
 MAX_PARENTS = 32
 _MAX_ANSWERERS = 32  # With the parents, this keeps the list within the 2 KB that Temporal allows an attribute.
 
-Facet = Literal["agent", "tenant", "context", "owner", "reader", "parent", "asks-caller", "asks-role"]
+Facet = Literal["agent", "tenant", "context", "owner", "reader", "parent", "asks-caller", "asks-role", "index"]
 
 
 def keyword(facet: Facet, value: str) -> str:
@@ -26,6 +26,8 @@ def keywords(task: Task) -> list[str]:
     ]
     facets += [("reader", name) for name in task.answered_by[-_MAX_ANSWERERS:]]
     facets += [("parent", parent) for parent in origin.parents]
+    if origin.in_index:
+        facets.append(("index", "context"))
     question = task.question
     if question and question.purpose == "decision":
         facets += [("asks-role", OPERATORS), ("asks-caller", owner)]

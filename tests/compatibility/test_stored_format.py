@@ -15,7 +15,16 @@ from a2a_temporal.bridge.tasks.starts import id_for_alias, message_key
 from a2a_temporal.cli.client.exports import Index
 from a2a_temporal.contracts import names, outbox, signals
 from a2a_temporal.contracts.adopted import AdoptedChild
-from a2a_temporal.contracts.conversations import EarlierTasksInput, ProxyInput, RemoteIds, RemoteIdsInput
+from a2a_temporal.contracts.conversations import (
+    Context,
+    ContextIndex,
+    ContextMember,
+    EarlierTasksInput,
+    ProxyInput,
+    RemoteIds,
+    RemoteIdsInput,
+    context_begun_by,
+)
 from a2a_temporal.contracts.executor import ExecutorPolicy, ExecutorStatus, ExecutorTurn
 from a2a_temporal.contracts.memo import ContinuedTask, TaskMemo
 from a2a_temporal.contracts.names import lock_id_of, outbox_id, side_queue_of
@@ -86,6 +95,8 @@ MODELS = {
     "remote-result": RemoteResult,
     "detached.brief": CallOptions,
     "detached.placed": RemoteTaskState,
+    "context-index": ContextIndex,
+    "context-member": ContextMember,
     "earlier": EarlierTasksInput,
     "proxy": ProxyInput,
     "recall": RemoteIdsInput,
@@ -176,6 +187,8 @@ def stored_digests():
     yield f"digest of a task {derived_id('task', 'agent', 'context', 'key')}"
     yield f"digest of an alias {id_for_alias('agent', caller, 'alias')}"
     yield f"digest of a keyword {keyword('owner', 'sam')}"
+    yield f"digest of a context's index {Context(agent='agent', caller=caller, context_id='c').index_id('queue.a2a')}"
+    yield f"digest of a new context {context_begun_by(derived_id('task'))}"
     yield f"digest of a lock {lock_id_of('account')}"
 
 

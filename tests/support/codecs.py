@@ -28,3 +28,20 @@ class KeyedOnWorkflow(PayloadCodec, WithSerializationContext):
     async def decode(self, payloads):
         assert all(each.metadata["key"] == self.key[:4] for each in payloads)
         return [Payload.FromString(self._scramble(each.data)) for each in payloads]
+
+
+class KeyRing(PayloadCodec, WithSerializationContext):
+    """Changes no payload, and raises what `faults` holds for a workflow."""
+
+    def __init__(self, faults, workflow_id=None):
+        self.faults, self.workflow_id = faults, workflow_id
+
+    def with_context(self, context):
+        return KeyRing(self.faults, context.workflow_id)
+
+    async def encode(self, payloads):
+        if self.workflow_id in self.faults:
+            raise self.faults[self.workflow_id]
+        return list(payloads)
+
+    decode = encode

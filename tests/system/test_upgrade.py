@@ -66,6 +66,8 @@ async def test_parked_tasks_finish_under_the_other_release(
     worker, bridge = await deploy(before)
     shop, approver, ops, front = clients(bridge)
     approval = await shop.send("ask", configuration=push, metadata={"deadline": "2199-01-01T00:00:00Z"})
+    recalling = await shop.send("recall")
+    await shop.send("ask", contextId=recalling["contextId"])
     continued = await shop.send("continue")
     relayed = await shop.send("call curious")
     proxied = await front.send("curious")
@@ -93,6 +95,7 @@ async def test_parked_tasks_finish_under_the_other_release(
     assert text(await ops.answer(escalated, "retry")).endswith("done")
     assert text(await shop.until(delegating, "completed")).endswith("done")
     assert len(remote.tasks) == 4
+    assert text(await shop.send("recall", contextId=recalling["contextId"])) == "2"
     await eventually(
         lambda: any(state(post["statusUpdate"]) == "completed" for post in posts if "statusUpdate" in post)
     )

@@ -65,4 +65,4 @@ class ExecutorActivities:
         from .conversion import TaskConverter
 
         converter = self._converters.setdefault(stream, TaskConverter())
-        return ExecutorCall(self._executors[task.origin.agent], task, converter, turn)
+        return ExecutorCall(self._executors[task.origin.agent], stream.follower, converter, turn)

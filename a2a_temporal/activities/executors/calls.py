@@ -17,6 +17,7 @@ from ...contracts import names
 from ...contracts.executor import CANCEL_SECONDS, ExecutorStatus, ExecutorTurn
 from ...contracts.limits import stored_size
 from ...exceptions import require_inline
+from ...history.follower import HistoryFollower
 from ...journal.callers import ANONYMOUS, Caller
 from ...journal.fold import Task
 from ...protocol.states import WAITING, State
@@ -58,12 +59,14 @@ class _RunningMethod:
 class ExecutorCall:
     """Runs one turn or one cancel of an executor, and finds the status that it leaves the task in."""
 
-    def __init__(self, executor: AgentExecutor, task: Task, converter: TaskConverter, turn: ExecutorTurn) -> None:
+    def __init__(
+        self, executor: AgentExecutor, follower: HistoryFollower, converter: TaskConverter, turn: ExecutorTurn
+    ) -> None:
         self._executor = executor
-        self._task = task
+        self._task = follower.task
         self._converter = converter
         self._turn = turn
-        self._events = ExecutorEventQueue(turn)
+        self._events = ExecutorEventQueue(turn, follower)
 
     async def run(self, *, cancel: bool) -> ExecutorStatus:
         if cancel:

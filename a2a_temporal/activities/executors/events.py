@@ -14,6 +14,7 @@ from temporalio.service import RPCError
 
 from ...contracts import names
 from ...contracts.executor import ExecutorStatus, ExecutorTurn
+from ...history.follower import HistoryFollower
 from ...journal import entries as e
 from ...protocol.parts import Artifact, Message
 from ...protocol.states import ENDINGS, WAITING, State
@@ -28,8 +29,9 @@ class ExecutorEventQueue(TaskPublisher, EventQueue):
 
     _merges_progress = False  # Some executors stream their tokens as status messages.
 
-    def __init__(self, turn: ExecutorTurn) -> None:
+    def __init__(self, turn: ExecutorTurn, follower: HistoryFollower) -> None:
         super().__init__()
+        self._counted = (follower.signals, follower.last_event)  # Or each turn of a long run would count them anew.
         # Each attempt is an activity of its own, and replaces the one before all the same.
         self._info = dataclasses.replace(self._info, activity_id=turn.name, attempt=turn.attempt)
         self._turn = turn

@@ -1,13 +1,15 @@
-"""Finds tasks that a caller may see: one by its id, or a page of them.
+"""Finds tasks that a caller may see: one by its id, those of a context, or a page of them.
 
 Visibility lags a moment behind, so it is used only to find the tasks of a page. What is shown comes from histories.
 """
 
 import asyncio
 import base64
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from ...contracts.conversations import REACH, Context
 from ...history import listing
 from ...history.listing import ListedTask, TaskQuery
 from ...history.stand_in import Unreadable
@@ -29,13 +31,6 @@ class Page(NamedTuple):
     rows: list[Task | Unreadable]
     next_token: str
     total: int
-
-    @property
-    def tasks(self) -> list[Task]:
-        """For a reader that cannot do without any of them."""
-        if self.unreadable:
-            raise self.unreadable[0].refusal()
-        return self.readable
 
     @property
     def readable(self) -> list[Task]:
@@ -63,6 +58,30 @@ async def open_task(gateway: TemporalGateway, agent: str, caller: Caller, task_i
     return found
 
 
+async def in_context(gateway: TemporalGateway, context: Context) -> list[Task | Unreadable]:
+    """The context's newest tasks, and every older one that may be open. Newest first, and none is missed for lag."""
+    await gateway.prepare()
+    async with gateway.reaching_temporal():
+        members = await gateway.contexts.members(context)
+    ids = [member.id for age, member in enumerate(reversed(members)) if age < REACH or not member.ended]
+    found = await read_all(gateway, context.caller, [context.agent], ids)
+    return [row for row in found if (context.holds(row) if isinstance(row, Task) else row.indexed.is_in(context))]
+
+
+async def read_all(
+    gateway: TemporalGateway, caller: Caller, agents: Sequence[str], task_ids: Sequence[str]
+) -> list[Task | Unreadable]:
+    """Those of the tasks that exist and that the caller may see, in the same order."""
+    reads = asyncio.Semaphore(READS_AT_ONCE)
+
+    async def read(task_id: str) -> Task | Unreadable | None:
+        async with reads:
+            found = await gateway.look_up(caller, task_id, agents)
+        return found.task if isinstance(found, TaskEventStream) else found
+
+    return [row for row in await asyncio.gather(*map(read, task_ids)) if row]
+
+
 async def page_of(
     gateway: TemporalGateway, search: TaskQuery, size: int, token: str = "", *, oldest: bool = False
 ) -> Page:
@@ -72,17 +91,11 @@ async def page_of(
         rows, total = await asyncio.gather(
             listing.find(gateway.client, search, size + 1, after, oldest=oldest), listing.count(gateway.client, search)
         )
-    reads = asyncio.Semaphore(READS_AT_ONCE)
-
-    async def read(row: ListedTask) -> Task | Unreadable | None:
-        async with reads:
-            found = await gateway.look_up(search.caller, row.task_id, search.agents)
-        return found.task if isinstance(found, TaskEventStream) else found
-
-    found = await asyncio.gather(*map(read, rows[:size]))
-    tasks = [task for task in found if task and _still_matches(task, search)]
+    ids = [row.task_id for row in rows[:size]]
+    found = await read_all(gateway, search.caller, search.agents, ids)
+    tasks = [task for task in found if _still_matches(task, search)]
     tasks.sort(key=lambda task: (task.updated, task.id), reverse=not oldest)
-    return Page(tasks, _token(rows[size - 1]) if len(rows) > size else "", max(total - len(found), 0) + len(tasks))
+    return Page(tasks, _token(rows[size - 1]) if len(rows) > size else "", max(total - len(ids), 0) + len(tasks))
 
 
 def _still_matches(task: Task | Unreadable, search: TaskQuery) -> bool:

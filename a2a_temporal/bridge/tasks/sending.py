@@ -10,8 +10,8 @@ from collections import deque
 from functools import partial
 
 from ...contracts import names, signals
+from ...contracts.conversations import Context
 from ...history.events import NotATask
-from ...history.listing import TaskQuery
 from ...history.stream import EventBatches, StreamEvent, TaskEventStream
 from ...journal import access
 from ...journal.callers import Caller
@@ -125,16 +125,19 @@ class MessageSender:
         if request.alias:
             return await gateway.find(caller, request.alias, [agent])  # A task that was begun in a later dialect.
         if context_id:
-            search = TaskQuery(caller=caller, agents=[agent], own=True, context_id=context_id)
-            tasks = (await listing.page_of(gateway, search, 100)).tasks
+            rows = await listing.in_context(gateway, Context(agent=agent, caller=caller, context_id=context_id))
         else:
-            referenced = [await gateway.find(caller, reference, [agent]) for reference in references[:10]]
-            tasks = [found.task for found in referenced if found and access.owns(caller, found.task)]
+            rows = await listing.read_all(gateway, caller, [agent], list(dict.fromkeys(references))[:10])
+        tasks = [row for row in rows if isinstance(row, Task) and access.owns(caller, row)]
         # A retry must find the task that took it, not start another or answer the next question.
         retried = [task for task in tasks if _settled_key(task, request, keys)]
         waiting = [task for task in tasks if task.question and access.may_answer(caller, task, task.question)]
         if retried:
             return await gateway.read(retried[0].id)
+        for row in rows:
+            # The message may be its answer, so it must not start a task.
+            if not isinstance(row, Task) and row.indexed.owned_by(caller) and row.indexed.waits_for(caller):
+                raise Refusal(row.error.cause, f"Task {row.id} waits for an answer. {row.refusal().message}")
         return await gateway.read(waiting[0].id) if len(waiting) == 1 else None
 
     async def _follow_up(

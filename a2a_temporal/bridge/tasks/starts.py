@@ -14,6 +14,7 @@ from temporalio.common import Priority, RawValue, SearchAttributePair, TypedSear
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from ...contracts import names, signals
+from ...contracts.conversations import Context, context_begun_by
 from ...contracts.limits import LARGE_SIGNAL, check_inline
 from ...contracts.memo import TaskMemo
 from ...contracts.search_attributes import search_attributes
@@ -146,9 +147,9 @@ class TaskStart:
         else:
             self.task_id = derived_id("task", self.definition.name, message.get("contextId", ""), self.key)
 
-    async def send(self, webhook: Webhook | None) -> None:
+    async def send(self, webhook: Webhook | None, *, may_join: bool = True) -> None:
         gateway = self.gateway
-        origin = self._origin()
+        origin = self._origin(in_index=may_join and self.definition.keeps_contexts)
         message: Message = {**self.request.message, "taskId": self.task_id, "contextId": origin.context_id}
         check_media(self.definition, message, first=True)
         first = signals.InputSignal(
@@ -157,7 +158,13 @@ class TaskStart:
         signal, arguments = await off_loop([message, origin.metadata], partial(self._payloads, first, message))
         # Retries would fill the history, each with a copy of the message.
         worth_checking = gateway.tasks.knows(self.task_id) or signal.payload.ByteSize() > LARGE_SIGNAL
-        if worth_checking and await gateway.read(self.task_id):
+        # And a retry that joined its context again would make an old task the newest.
+        joins = origin.in_index and self.request.message.get("contextId")
+        if (worth_checking or joins) and await gateway.read(self.task_id):
+            return
+        await gateway.prepare()
+        if joins and not await self._join(origin):
+            await self.send(webhook, may_join=False)
             return
         opened = signals.opening_entry(self.task_id, first, datetime.now(UTC))
         assert opened
@@ -171,7 +178,6 @@ class TaskStart:
         )
         indexed = [SearchAttributePair(key, value) for key, value in search_attributes(begin(opened)).items()]
         fairness_key = digest(self.caller.tenant, self.caller.name)[:32]
-        await gateway.prepare()
         # A retry signals the open run, which drops it, or is refused by the closed one.
         with contextlib.suppress(WorkflowAlreadyStartedError):
             async with gateway.reaching_temporal():
@@ -212,7 +218,12 @@ class TaskStart:
             reason = f"The message is too large: reading it as this agent's input takes over {_READING_SECONDS} s."
             raise Refusal(Cause.TOO_LARGE, f"{reason} Send fewer values, or send them as a file.")
 
-    def _origin(self) -> TaskOrigin:
+    async def _join(self, origin: TaskOrigin) -> bool:
+        context = Context(agent=origin.agent, caller=self.caller, context_id=origin.context_id)
+        async with self.gateway.reaching_temporal():
+            return await self.gateway.contexts.join(context, self.task_id)
+
+    def _origin(self, *, in_index: bool) -> TaskOrigin:
         message = self.request.message
         accepted = self.request.configuration.accepted_output_modes
         options = _read_options(self.request.metadata, message.get("metadata", {}))
@@ -226,9 +237,10 @@ class TaskStart:
         if not modes.can_satisfy(self.definition.output_modes, accepted):
             reason = f"configuration.acceptedOutputModes: this agent gives {', '.join(self.definition.output_modes)}."
             raise Refusal(Cause.CONTENT_TYPE_NOT_SUPPORTED, reason)
+        new_context = context_begun_by(self.task_id) if in_index else derived_id("context", self.task_id)
         return TaskOrigin(
             agent=self.definition.name,
-            context_id=message.get("contextId") or derived_id("context", self.task_id),
+            context_id=message.get("contextId") or new_context,
             caller=self.caller,
             alias=self.request.alias,
             deadline=options.deadline,
@@ -237,6 +249,7 @@ class TaskStart:
             parents=parents,
             accepted_output_modes=accepted,
             metadata=self.request.metadata,
+            in_index=in_index or None,
         )
 
 

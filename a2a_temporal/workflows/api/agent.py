@@ -15,6 +15,7 @@ from ...internals.temporal import workflow_type_of
 from ...protocol.modes import JSON, TEXT
 from ...protocol.parts import Json, Message
 from ...protocol.values import from_message, from_sdk
+from .usage import mentions
 
 Class = TypeVar("Class", bound=type)
 
@@ -53,6 +54,8 @@ class AgentDefinition:
     """Gives the card of the agent that this one stands in front of."""
 
     resume_by_context: bool = False
+    reads_context: bool = False
+    """Its tasks read the earlier ones of their context."""
     role: str | None = None
     provider: Json | None = None
     service_levels: Json | None = None
@@ -61,6 +64,11 @@ class AgentDefinition:
 
     def __post_init__(self) -> None:
         _check_name(self.name)
+
+    @property
+    def keeps_contexts(self) -> bool:
+        """Its tasks must be found from their context at once, which costs those that name one a signal."""
+        return self.resume_by_context or self.reads_context
 
 
 def agent(
@@ -72,6 +80,7 @@ def agent(
     input_modes: Sequence[str] = (),
     output_modes: Sequence[str] = (),
     resume_by_context: bool = False,
+    reads_context: bool | None = None,
     role: str | None = None,
     provider: sdk.AgentProvider | Mapping[str, str] | None = None,
     service_levels: Mapping[str, Any] | None = None,
@@ -88,6 +97,7 @@ def agent(
         input_modes: Media types it takes; a part of any other is refused. Default: what `run`'s argument implies.
         output_modes: Media types it gives. Default: what `run`'s result implies.
         resume_by_context: A message with a context id and no task id answers the caller's one waiting task there.
+        reads_context: Whether it calls `earlier_tasks`. Default: whether its code, or code it names, has that call.
         role: Only callers with this role may start a task.
         provider: `organization` and `url`, for the card.
         service_levels: Shown on the card as given.
@@ -109,6 +119,7 @@ def agent(
         "input_modes": list(input_modes),
         "output_modes": list(output_modes),
         "resume_by_context": resume_by_context,
+        "reads_context": reads_context,
         "role": role,
         "provider": _as_json(provider) if provider else None,
         "service_levels": dict(service_levels) if service_levels else None,
@@ -150,6 +161,8 @@ def definition_of(cls: object) -> AgentDefinition | None:
     description = options["description"] or inspect.cleandoc(cls.__doc__ or "") or f"The {name} agent."
     skills = options["skills"] or [{"id": name}]
     strict_input = bool(options["input_modes"])
+    if options["reads_context"] is None:
+        options["reads_context"] = mentions(cls, "earlier_tasks")
     options["description"] = description
     options["skills"] = [
         {"name": skill["id"], "description": description, "tags": [skill["id"]]} | skill for skill in skills

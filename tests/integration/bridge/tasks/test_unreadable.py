@@ -6,10 +6,11 @@ import re
 import shutil
 
 import pytest
-from temporalio.converter import DataConverter, PayloadCodec, WithSerializationContext
+from temporalio.converter import DataConverter
 
 from a2a_temporal.contracts.names import OUTBOX_MEMO
 from tests.support.agents.desk import Desk
+from tests.support.codecs import KeyRing
 from tests.support.fixtures.cli import run  # noqa: F401
 from tests.support.fixtures.webhooks import head_start, receiver  # noqa: F401
 from tests.support.metrics import Scrape
@@ -18,23 +19,6 @@ from tests.support.rpc import eventually, extension, refusal, said, state, text
 from tests.support.staff import clients, key_of, staffed
 
 LARGE = "x" * 6_000
-
-
-class KeyRing(PayloadCodec, WithSerializationContext):
-    """Changes no payload, and raises what `faults` holds for a workflow."""
-
-    def __init__(self, faults, workflow_id=None):
-        self.faults, self.workflow_id = faults, workflow_id
-
-    def with_context(self, context):
-        return KeyRing(self.faults, context.workflow_id)
-
-    async def encode(self, payloads):
-        if self.workflow_id in self.faults:
-            raise self.faults[self.workflow_id]
-        return list(payloads)
-
-    decode = encode
 
 
 @pytest.fixture
