@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import functools
 import json
 import math
 import pkgutil
@@ -38,8 +39,15 @@ class NoCredentials(RemoteFault):
         super().__init__(FailureKind.AUTHENTICATION, text, retryable=retryable, retry_after=retry_after)
 
 
-def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
-    """Has the remote's TLS settings and no credentials. Reads files, so call it off the event loop."""
+@functools.cache
+def _default_tls() -> ssl.SSLContext:
+    """Shared, since loading the public certificates takes far longer than a call."""
+    return httpx.create_ssl_context()
+
+
+def _tls(settings: Remote) -> ssl.SSLContext:
+    if not settings.ca_cert and not settings.client_cert:
+        return _default_tls()
     try:
         tls = ssl.create_default_context(cafile=settings.ca_cert) if settings.ca_cert else httpx.create_ssl_context()
     except OSError as error:
@@ -51,8 +59,13 @@ def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
         except OSError as error:
             files = f"client_cert {settings.client_cert} and its key"
             raise NoCredentials(f"{files} cannot be read as a PEM pair with no password: {error.strerror}") from None
+    return tls
+
+
+def open_client(settings: Remote, address: str) -> httpx.AsyncClient:
+    """Has the remote's TLS settings and no credentials. Reads files, so call it off the event loop."""
     return httpx.AsyncClient(
-        verify=tls,
+        verify=_tls(settings),
         headers={"Accept-Encoding": "gzip"},
         timeout=httpx.Timeout(30, connect=10),
         # Every followed task holds a stream, and the worker's activity slots already bound those.
