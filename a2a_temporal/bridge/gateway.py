@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from typing import Any
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -23,6 +24,7 @@ from ..history.indexed import IndexedTask
 from ..history.stand_in import Unreadable
 from ..history.stream import TaskEventStream
 from ..history.unreadable import StoreUnavailable, UnreadableTask
+from ..internals.retries import retrying
 from ..internals.temporal import is_connect_failure
 from ..journal import access
 from ..journal.callers import Caller
@@ -35,6 +37,13 @@ logger = logging.getLogger("a2a_temporal.bridge")
 
 _PATIENCE = 2.0  # Seconds before a slow call makes us ask whether Temporal is there, and again for the answer.
 _RETRY_AFTER = 2
+_TOO_LARGE = re.compile("larger than max|Blob data size exceeds")
+_NO_ANSWER = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.UNKNOWN,
+)
 _POLLER_SECONDS = 75  # A live worker renews its poll every minute; Temporal goes on listing a dead one for five.
 _REPEAT_SECONDS = 15
 
@@ -54,6 +63,11 @@ def ignoring_not_found() -> Iterator[None]:
             raise
 
 
+def _not_set_up(error: attributes.NotRegistered) -> Refusal:
+    logger.error("%s", error)
+    return Refusal(Cause.UNAVAILABLE, "The bridge is not set up. See its log.", retry_after=30)
+
+
 def verdict(task: Task, key: str) -> Outcome | None:
     """The outcome of the request with this key, or None if it has none yet. Raises the workflow's refusal."""
     outcome = task.outcomes.get(key)
@@ -69,7 +83,7 @@ class TemporalGateway:
     """
 
     def __init__(self, client: Client, task_queue: str, settings: Settings) -> None:
-        self.client = client
+        self.client = client = retrying(client)
         self.task_queue = task_queue
         self.settings = settings
         self.tasks = TaskCache(client, settings.max_long_polls)
@@ -100,8 +114,8 @@ class TemporalGateway:
             async with asyncio.timeout(None) as limit:
                 yield
         except (TimeoutError, RPCError) as error:
-            if isinstance(error, RPCError) and error.status == RPCStatusCode.INVALID_ARGUMENT:
-                raise
+            if isinstance(error, RPCError):
+                self._raise_if_lasting(error)
             raise self._unavailable(str(error) or "it does not answer") from None
         except StoreUnavailable as error:
             if self._is_due("warn of the store"):
@@ -125,8 +139,7 @@ class TemporalGateway:
                 if not self._prepared:
                     await attributes.register(self.client)
             except attributes.NotRegistered as error:
-                logger.error("%s", error)
-                raise Refusal(Cause.UNAVAILABLE, "The bridge is not set up. See its log.", retry_after=30) from None
+                raise _not_set_up(error) from None
             self._prepared = True
 
     async def read(self, task_id: str) -> TaskEventStream | None:
@@ -268,6 +281,16 @@ class TemporalGateway:
             reason = f"The task's history has no room for {size:,} bytes within its limit (max_history_bytes)"
             raise Refusal(Cause.TOO_LARGE, f"{reason} of {limit:,}.")
 
+    def _raise_if_lasting(self, error: RPCError) -> None:
+        """Trying again would meet the same refusal, so it must not pass for an outage."""
+        if _TOO_LARGE.search(error.message):  # A codec can add more than the limits leave room for.
+            reason = "The request is too large for Temporal once it is encoded. Send less, or set blob_store."
+            raise Refusal(Cause.TOO_LARGE, reason) from None
+        if error.status != RPCStatusCode.INVALID_ARGUMENT:
+            return
+        misfit = attributes.misfit(error, self.client.namespace)
+        raise _not_set_up(misfit) if misfit else error
+
     def _unavailable(self, reason: str) -> Refusal:
         if self._is_due("warn of Temporal"):
             logger.warning("Temporal is unavailable: %s", reason)
@@ -281,12 +304,18 @@ class TemporalGateway:
         return True
 
     async def _temporal_answers(self) -> bool:
+        """Asks about the namespace: Temporal Cloud lets no API key call `check_health`. A refusal is an answer too."""
+
         async def probe() -> bool:
+            request = DescribeNamespaceRequest(namespace=self.client.namespace)
             try:
                 async with asyncio.timeout(_PATIENCE):
-                    return await self.client.service_client.check_health()
-            except (TimeoutError, RPCError, RuntimeError):
+                    await self.client.workflow_service.describe_namespace(request)
+            except RPCError as error:
+                return error.status not in _NO_ANSWER
+            except (TimeoutError, RuntimeError):
                 return False
+            return True
 
         if not self._probe or self._probe.done():
             self._probe = asyncio.create_task(probe())
