@@ -21,6 +21,7 @@ nav:
       - Answer in the console: console.md
       - Send webhooks: webhooks.md
       - Keep records: records.md
+      - Keep records beyond retention: archive.md
       - Secure a bridge: security.md
       - Operate: operating.md
       - Monitor: monitoring.md

@@ -14,6 +14,7 @@ from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from .activities.adopted import watch_child
+from .activities.archiving import ArchiveActivities
 from .activities.earlier import ContextActivities
 from .activities.executors import ExecutorActivities
 from .activities.local import LOCAL_ACTIVITIES, join_lock
@@ -26,6 +27,7 @@ from .settings import Settings
 from .settings.remotes import Remote
 from .storage import with_blob_store
 from .workflows.builtin.adopted import AdoptingWorkflow
+from .workflows.builtin.archive import ArchiveWorkflow
 from .workflows.builtin.contexts import ContextWorkflow
 from .workflows.builtin.executor import ExecutorWorkflow
 from .workflows.builtin.late_cancel import LateCancelWorkflow
@@ -47,6 +49,7 @@ _PASSTHROUGH = (
 
 
 SIDE_WORKFLOWS: list[type] = [
+    ArchiveWorkflow,
     ClaimWorkflow,
     ContextWorkflow,
     ExecutorWorkflow,
@@ -192,6 +195,7 @@ def _side_activities(settings: Settings) -> list[Callable[..., Any]]:
         join_lock,
         watch_child,
         *ContextActivities().activities,
+        ArchiveActivities(settings).save,
         *ExecutorActivities(settings.executors).activities,
         *WebhookActivities(settings).activities,
     ]

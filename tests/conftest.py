@@ -14,7 +14,7 @@ from .support.intervals import SECONDS
 from .support.processes import Processes
 from .support.rpc import PATIENCE, Rpc
 from .support.sandbox import CHECK_ONCE
-from .support.servers import FRUGAL_GO, ONE_PARTITION, VISIBILITY_LAG, VISIBILITY_LIMIT
+from .support.servers import FRUGAL_GO, ONE_PARTITION, PROMPT_DELETION, VISIBILITY_LAG, VISIBILITY_LIMIT
 
 pytest_plugins = ["a2a_temporal.testing.fixtures"]
 
@@ -53,7 +53,7 @@ def small_heap():
 @pytest.fixture(scope="session")
 def temporal():
     """The address of a server that allows as few list and count calls as a production cluster does."""
-    with running(TemporalServer(dynamic_config=ONE_PARTITION | VISIBILITY_LIMIT)) as address:
+    with running(TemporalServer(dynamic_config=ONE_PARTITION | PROMPT_DELETION | VISIBILITY_LIMIT)) as address:
         yield address
 
 

@@ -17,13 +17,14 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..contracts import signals
 from ..contracts.limits import LARGE_SIGNAL, stored_size
 from ..history import attributes
+from ..history.archive import Archive, archive_store
 from ..history.cache import TaskCache
 from ..history.contexts import ContextIndexes
 from ..history.events import NotATask
 from ..history.indexed import IndexedTask
 from ..history.stand_in import Unreadable
 from ..history.stream import TaskEventStream
-from ..history.unreadable import StoreUnavailable, UnreadableTask
+from ..history.unreadable import StoreUnavailable, UnreadableTask, store_outage_in
 from ..internals.retries import retrying
 from ..internals.temporal import is_connect_failure
 from ..journal import access
@@ -86,8 +87,10 @@ class TemporalGateway:
         self.client = client = retrying(client)
         self.task_queue = task_queue
         self.settings = settings
-        self.tasks = TaskCache(client, settings.max_long_polls)
         self.contexts = ContextIndexes(client, task_queue)
+        store = archive_store(settings)
+        self.archive = Archive(client, store) if store else None
+        self.tasks = TaskCache(client, settings.max_long_polls, self.archive)
         self.draining = False
         self._prepared = False
         self._preparing = asyncio.Lock()
@@ -117,14 +120,15 @@ class TemporalGateway:
             if isinstance(error, RPCError):
                 self._raise_if_lasting(error)
             raise self._unavailable(str(error) or "it does not answer") from None
-        except StoreUnavailable as error:
-            if self._is_due("warn of the store"):
-                logger.warning("The blob store or the codec's key service is unavailable: %r", error.detail)
-            raise
-        except RuntimeError as error:
-            if not is_connect_failure(error):
+        except Exception as error:
+            if isinstance(error, RuntimeError) and is_connect_failure(error):
+                raise self._unavailable("it cannot be connected to") from None
+            outage = store_outage_in(error)
+            if not outage:
                 raise
-            raise self._unavailable("it cannot be connected to") from None
+            if self._is_due("warn of the store"):
+                logger.warning("%s %r", outage.message, outage.detail)
+            raise outage from None
         finally:
             timer.cancel()
             if watchdog:

@@ -2,7 +2,7 @@
 
 import typer
 
-from .commands import check, processes, records, tasks
+from .commands import check, processes, records, tasks, upkeep
 
 app = typer.Typer(
     help="Durable A2A agents: every task is a Temporal workflow.",
@@ -16,6 +16,8 @@ for command in (tasks.send, tasks.tasks, tasks.show, tasks.answer, tasks.cancel,
     app.command(rich_help_panel="Talk to a bridge")(command)
 for record in (records.export, records.report):
     app.command(rich_help_panel="Show what happened")(record)
+for chore in (upkeep.archive, upkeep.prune):
+    app.command(rich_help_panel="Look after the stores")(chore)
 
 
 def main() -> None:

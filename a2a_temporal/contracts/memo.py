@@ -17,6 +17,7 @@ class TaskMemo(JsonModel):
     max_history_events: int = 45_000
     max_history_bytes: int = 40_000_000
     team_webhook: bool = False
+    archive: bool | None = None
 
 
 class ContinuedTask(JsonModel):

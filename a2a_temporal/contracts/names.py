@@ -85,6 +85,11 @@ DEAD_KEYWORD = "webhook-dead"
 TEAM_WEBHOOK = "team"
 """Stands where a webhook's id would, for the team's own webhook."""
 
+# The archive.
+ARCHIVE_WORKFLOW = "a2a.archive"
+ARCHIVE_ACTIVITY = "a2a.archive.save"
+ARCHIVE_PATCH = "a2a-archive"
+
 
 def side_queue_of(task_queue: str) -> str:
     """Where our own activities and workflows run, so that no worker polls a team's queue for more than it did."""
@@ -93,6 +98,10 @@ def side_queue_of(task_queue: str) -> str:
 
 def outbox_id(task_id: str) -> str:
     return f"{task_id}.outbox"
+
+
+def archiver_id(task_id: str, occasion: str) -> str:
+    return f"{task_id}.archive.{occasion}"
 
 
 def lock_id_of(resource: str) -> str:

@@ -13,6 +13,7 @@ from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from .archive import Archive
 from .events import NotATask
 from .follower import HistoryFollower, Superseded
 from .stream import TaskEventStream
@@ -35,7 +36,8 @@ class _Cached:
 class TaskCache:
     """One shared follower for each task that is in use, and the most recent idle ones."""
 
-    def __init__(self, client: Client, max_long_polls: int = 400) -> None:
+    def __init__(self, client: Client, max_long_polls: int = 400, archive: Archive | None = None) -> None:
+        self._archive = archive
         self._client = client
         self._long_polls = asyncio.Semaphore(max_long_polls)
         self._in_use: dict[str, _Cached] = {}
@@ -113,11 +115,16 @@ class TaskCache:
                 return stream
 
     def _new_stream(self, task_id: str, run_id: str = "") -> TaskEventStream:
-        return TaskEventStream(HistoryFollower(self._client, task_id, run_id=run_id, long_polls=self._long_polls))
+        follower = HistoryFollower(
+            self._client, task_id, run_id=run_id, long_polls=self._long_polls, archive=self._archive
+        )
+        return TaskEventStream(follower)
 
     def _put_aside(self, task_id: str, cached: _Cached) -> None:
         # One that went on from run to run would keep every entry for ever. The next begins at the latest run.
-        if not cached.stream.follower.opened or cached.stream.follower.continued:
+        # And nothing would tell us that an archived task has been pruned.
+        follower = cached.stream.follower
+        if not follower.opened or follower.continued or follower.archived:
             return
         cached.counted = cached.stream.follower.size
         self._idle[task_id] = cached

@@ -11,6 +11,7 @@ The follower is in one of these states:
 | Unopened | No page has been read. | The first page opens the task, or raises `NotATask`. |
 | Following | It long-polls from a token. With no long-poll to spare, it describes the run once a second. | Any below. |
 | Continued | The run continued as new. | Following, from the start of the next run. |
+| Archived | Temporal no longer has the run, and the archive gives it whole. | Continued, or Ended. |
 | Ended | The journal has an ending, or the run closed without one. | Nothing more is read. |
 | Unreadable | Events that it has taken do not fold. | Every call raises `UnreadableTask`. |
 
@@ -44,6 +45,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..journal import entries as e
 from ..journal.fold import BrokenJournal, Task, apply, begin
 from . import events as seen
+from .archive import Archive
 from .events import NotATask
 from .unreadable import decoding, from_newer_version
 
@@ -74,7 +76,13 @@ class HistoryFollower:
     """
 
     def __init__(
-        self, client: Client, task_id: str, *, run_id: str = "", long_polls: asyncio.Semaphore | None = None
+        self,
+        client: Client,
+        task_id: str,
+        *,
+        run_id: str = "",
+        long_polls: asyncio.Semaphore | None = None,
+        archive: Archive | None = None,
     ) -> None:
         self.id = task_id
         self.base: Task | None = None
@@ -85,8 +93,11 @@ class HistoryFollower:
         self.signals = 0
         """How many the run has had, up to `last_event`."""
         self.last_event = 0
+        self.archived = False
+        """Some of it came from the archive."""
         self.reader = seen.EventReader(client, task_id)
         self._client = client
+        self._archive = archive
         self._long_polls = long_polls or asyncio.Semaphore()
         self._task: Task | None = None
         self._runs = [run_id]
@@ -112,6 +123,11 @@ class HistoryFollower:
         return len(self._runs) > 1
 
     @property
+    def run_id(self) -> str:
+        """The run that is being read."""
+        return self._runs[-1]
+
+    @property
     def entries(self) -> list[e.Entry]:
         return [step for step in self.steps if not isinstance(step, Stall)]
 
@@ -123,7 +139,12 @@ class HistoryFollower:
                 await self._advance()
             if first_read and self._task.ended:
                 return self._task
-            latest = await self._describe()
+            try:
+                latest = await self._describe()
+            except NotATask:
+                if not self.archived:
+                    raise
+                return await self.wait(lambda _: False)
             while not self._task.ended and self._behind(latest):
                 self._poll_now.set()
                 await self._advance()
@@ -157,6 +178,9 @@ class HistoryFollower:
         self.signals += sum(event.HasField("workflow_execution_signaled_event_attributes") for event in events)
         if events:
             self.last_event = events[-1].event_id
+        self._fold(observations)
+
+    def _fold(self, observations: Sequence[seen.Observation]) -> None:
         try:
             for observation in observations:
                 self._observe(observation)
@@ -188,7 +212,11 @@ class HistoryFollower:
 
     async def _fetch(self) -> None:
         if not self._token:  # The first page of a run never waits.
-            await self._read_page()
+            try:
+                await self._read_page()
+            except NotATask:
+                if not await self._read_archive():
+                    raise
         elif not self._long_polls.locked():
             async with self._long_polls:
                 await self._read_page()
@@ -213,6 +241,24 @@ class HistoryFollower:
             page = await service.get_workflow_execution_history(request, timeout=_LONG_POLL_TIMEOUT)
         await self.take(page.history.events, page.next_page_token)
         self.size += seen.kept_bytes(page.history.events)
+
+    async def _read_archive(self) -> bool:
+        """Folds the whole run from the archive, if it is there."""
+        with decoding(self._client.data_converter):
+            found = await self._archive.read(self.id, self.run_id) if self._archive else None
+        if not found:
+            return False
+        self._runs[-1], run = found
+        self.archived = True
+        self.reader.task_queue = run.task_queue
+        observations: list[seen.Observation] = [*run.entries]
+        if run.snapshot and not self._task:
+            self.reader.previous_run = run.previous_run
+            observations.insert(0, run.snapshot)
+        if run.next_run:
+            observations.append(seen.Continued(run.next_run))
+        self._fold(observations)
+        return True
 
     def _observe(self, observation: seen.Observation) -> None:
         match observation:

@@ -14,12 +14,14 @@ from temporalio.converter import DataConverter
 
 from ..journal.fold import BrokenJournal
 from ..protocol.errors import Cause, Refusal, invalid
+from ..storage.objects import StoreUnavailable as StoreUnavailable
 
 Fault = Literal["format", "missing-blob", "undecodable"]
 
 _UPGRADE = "If a newer version of a2a-temporal wrote it, upgrade this one."
 _MISSING = "Part of it is missing from the blob store."
 _UNDECODABLE = "Its data cannot be decoded: a codec's key or the blob store is not set up for it, or it is damaged."
+_OUTAGE = "The blob store or the codec's key service is unavailable."
 _MAX_DETAIL = 600
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
@@ -34,15 +36,6 @@ class UnreadableTask(Refusal):
         super().__init__(Cause.UNSUPPORTED_OPERATION, f"The task cannot be read. {reason}")
         self.fault = fault
         self.reason = reason
-        self.detail = detail
-
-
-class StoreUnavailable(Refusal):
-    """The blob store, or a service that the codec calls, is down or refuses this process."""
-
-    def __init__(self, detail: str) -> None:
-        message = "The blob store or the codec's key service is unavailable. Try again."
-        super().__init__(Cause.UNAVAILABLE, message, retry_after=2)
         self.detail = detail
 
 
@@ -62,13 +55,21 @@ def decoding(converter: DataConverter, *passed_on: type[Exception]) -> Iterator[
     except ValidationError as error:
         raise from_newer_version(error) from None
     except Exception as error:
+        outage = store_outage_in(error)
+        if outage:
+            raise outage from None
         chain = _chain(error)
         detail = ": ".join(f"{type(link).__name__}({link})" for link in chain)[:_MAX_DETAIL]
         if any(map(_is_missing, chain)) and converter.external_storage:
             raise UnreadableTask("missing-blob", _MISSING, detail) from None
         if any(map(_is_outage, chain)):
-            raise StoreUnavailable(detail) from None
+            raise StoreUnavailable(_OUTAGE, detail) from None
         raise UnreadableTask("undecodable", _UNDECODABLE, detail) from None
+
+
+def store_outage_in(error: BaseException) -> StoreUnavailable | None:
+    """What one of our own stores raised, however the SDK has wrapped it."""
+    return next((link for link in _chain(error) if isinstance(link, StoreUnavailable)), None)
 
 
 def _chain(error: BaseException) -> list[BaseException]:

@@ -12,7 +12,7 @@ from .loading import load_settings
 from .push import Push
 from .remotes import Proxy, Remote, by_name
 from .section import Section
-from .storage import BlobStore
+from .storage import Archive, BlobStore
 
 __all__ = ["Settings"]
 
@@ -80,6 +80,8 @@ class Settings(Section):
     """The gRPC binding. It is off until it has a port."""
     blob_store: BlobStore | None = None
     """Where large payloads are kept. Default: in the history."""
+    archive: Archive | None = None
+    """Keeps the records of ended tasks beyond Temporal's retention. Default: off."""
 
     @model_validator(mode="after")
     def _check_remote_names(self) -> "Settings":

@@ -1,14 +1,25 @@
-"""Large payloads, kept outside the history through Temporal's external storage."""
+"""The places outside Temporal that hold large payloads and the archive: a folder, or a bucket of S3 or GCS."""
 
+import contextlib
 import dataclasses
+import re
+from collections.abc import AsyncIterator, Iterator
+from urllib.parse import quote, unquote
 
 from temporalio.converter import DataConverter, ExternalStorage, StorageDriver
 
-from ..settings.storage import BlobStore
-from .buckets import gcs_driver, s3_driver
-from .folder import FolderDriver
+from ..settings.storage import BlobStore, Place
+from .folder import FolderDriver, FolderStore, key_part, owner_of_file
+from .objects import ObjectStore, StoredObject
 
 __all__ = ["FolderDriver", "with_blob_store"]
+
+# How the SDK's S3 and GCS drivers name a workflow's payload.
+_BUCKET_KEY = re.compile(r"v0/ns/[^/]+/wt/[^/]+/wi/(?P<owner>[^/]+)/ri/[^/]+/d/sha256/[0-9a-f]{64}")
+
+
+class MissingExtra(ImportError):
+    """A setting needs a package that is not installed. The message says which."""
 
 
 def with_blob_store(converter: DataConverter, store: BlobStore | None) -> DataConverter:
@@ -19,10 +30,49 @@ def with_blob_store(converter: DataConverter, store: BlobStore | None) -> DataCo
     return dataclasses.replace(converter, external_storage=storage)
 
 
-def _driver(store: BlobStore) -> StorageDriver:
-    if store.s3_bucket:
-        return s3_driver(store.s3_bucket)
-    if store.gcs_bucket:
-        return gcs_driver(store.gcs_bucket)
-    assert store.folder
-    return FolderDriver(store.folder)
+def open_store(place: Place) -> ObjectStore:
+    if place.s3_bucket:
+        with _needing("s3"):
+            from .s3 import S3Store
+        return S3Store(place.s3_bucket)
+    if place.gcs_bucket:
+        with _needing("gcs"):
+            from .gcs import GcsStore
+        return GcsStore(place.gcs_bucket)
+    assert place.folder
+    return FolderStore(place.folder)
+
+
+async def list_blobs(place: Place, namespace: str) -> AsyncIterator[tuple[str, StoredObject]]:
+    """Each payload that a driver stored for a workflow of this namespace, after that workflow's id."""
+    prefix = f"{key_part(namespace)}/" if place.folder else f"v0/ns/{quote(namespace, safe='')}/"
+    async for blob in open_store(place).list(prefix):
+        owner = owner_of_file(blob.key) if place.folder else _owner_in_bucket(blob.key)
+        if owner:
+            yield owner, blob
+
+
+def _owner_in_bucket(key: str) -> str | None:
+    match = _BUCKET_KEY.fullmatch(key)
+    return unquote(match["owner"]) if match else None
+
+
+def _driver(place: Place) -> StorageDriver:
+    if place.s3_bucket:
+        with _needing("s3"):
+            from .s3 import s3_driver
+        return s3_driver(place.s3_bucket)
+    if place.gcs_bucket:
+        with _needing("gcs"):
+            from .gcs import gcs_driver
+        return gcs_driver(place.gcs_bucket)
+    assert place.folder
+    return FolderDriver(place.folder)
+
+
+@contextlib.contextmanager
+def _needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtra(f"{extra}_bucket needs the extra a2a-temporal[{extra}].") from error

@@ -78,4 +78,4 @@ async def test_the_public_names_are_those_that_are_listed(temporal):
     found |= {f"query {name}" for name in (names.STATUS_QUERY, names.TASK_QUERY)}
     listed = set(Path(__file__).with_name("public.txt").read_text().splitlines())
     assert not listed - found, "these are gone"
-    assert not found - listed, "these are new: add them to public.txt, to keep for good"
+    assert not found - listed, "\n".join(["add these to public.txt, to keep for good:", *sorted(found - listed)])

@@ -15,6 +15,7 @@ from a2a_temporal.bridge.tasks.starts import id_for_alias, message_key
 from a2a_temporal.cli.client.exports import Index
 from a2a_temporal.contracts import names, outbox, signals
 from a2a_temporal.contracts.adopted import AdoptedChild
+from a2a_temporal.contracts.archive import ArchivedRun
 from a2a_temporal.contracts.conversations import (
     Context,
     ContextIndex,
@@ -106,6 +107,7 @@ MODELS = {
     "executor-status": ExecutorStatus,
     "executor-turn": ExecutorTurn,
     "export": Index,
+    "archived-run": ArchivedRun,
 }
 
 
@@ -140,6 +142,8 @@ def keys(path, schema, definitions):
 def stored_keys():
     for label, model in MODELS.items():
         schema = TypeAdapter(model).json_schema()
+        if model is ArchivedRun:
+            schema["properties"]["entries"] = {"type": "array", "items": {"type": "entry, as in a batch"}}
         yield from keys(label, schema, schema.get("$defs"))
 
 
@@ -198,4 +202,4 @@ async def test_the_stored_keys_and_names_are_those_that_are_listed(temporal):
         found = {*stored_keys(), *stored_names(worker), *stored_digests()}
     listed = set(Path(__file__).with_name("stored.txt").read_text().splitlines())
     assert not listed - found, "these are gone, and users' histories hold them"
-    assert not found - listed, "these are new: add them to stored.txt, to keep for good"
+    assert not found - listed, "\n".join(["add these to stored.txt, to keep for good:", *sorted(found - listed)])

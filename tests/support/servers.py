@@ -9,3 +9,6 @@ ONE_PARTITION = {"matching.numTaskqueueReadPartitions": 1, "matching.numTaskqueu
 
 # Go's runtime reads these. With several servers on the same cores, more threads only spin.
 FRUGAL_GO = {"GOMAXPROCS": "1", "GOGC": "400"}
+
+# Otherwise deleting a history waits up to a minute for the server's next checkpoint.
+PROMPT_DELETION = {"history.transferProcessorEnsureCloseBeforeDelete": False}

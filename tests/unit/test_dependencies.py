@@ -32,8 +32,8 @@ FILES_OF_EXTRAS = {
     "dev-server": "devserver/executable.py",
     "grpc": "bridge/transports/grpc.py",
     "testing": "testing/fixtures.py",
-    "s3": "storage/buckets.py",
-    "gcs": "storage/buckets.py",
+    "s3": "storage/s3.py",
+    "gcs": "storage/gcs.py",
 }
 
 # A distribution that is needed although no file imports it, with the reason.

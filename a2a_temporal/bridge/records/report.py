@@ -1,6 +1,7 @@
 """The report over a range of time, from the journals of the tasks that the caller may see."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 
 from pydantic import AwareDatetime
@@ -43,6 +44,8 @@ async def report(bridge: Bridge, caller: Caller, query: ReportQuery) -> Report:
             reason = f"The range holds {runs:,} tasks, and a report reads at most {MAX_RUNS:,}."
             raise Refusal(Cause.INVALID_PARAMS, f"{reason} Choose a shorter range, or one agent.")
         unread = {run.id async for run in gateway.client.list_workflows(search.query())}
+        if gateway.archive:
+            await _add_archived(unread, gateway.archive.find(caller, agents, since, until))
     builder = ReportBuilder(since, until)
 
     async def read() -> None:
@@ -66,3 +69,11 @@ async def report(bridge: Bridge, caller: Caller, query: ReportQuery) -> Report:
     finally:
         unread.clear()  # After one reader's refusal the others stop too.
     return builder.report()
+
+
+async def _add_archived(task_ids: set[str], archived: AsyncIterator[str]) -> None:
+    async for task_id in archived:
+        task_ids.add(task_id)
+        if len(task_ids) > MAX_RUNS:
+            reason = f"The range holds over {MAX_RUNS:,} tasks, which is the most that a report reads."
+            raise Refusal(Cause.INVALID_PARAMS, f"{reason} Choose a shorter range, or one agent.")

@@ -1,8 +1,10 @@
 """The A2A operations of one agent. It reads, lists, cancels and flags tasks itself, and hands on the rest."""
 
+import contextlib
 import uuid
 from functools import partial
 
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from ...contracts import names, signals
@@ -119,11 +121,22 @@ class AgentHandler:
         async with self._gateway.reaching_temporal():
             with ignoring_not_found():
                 await self._terminate(task_id, caller, request.reason)
+            if self._gateway.archive:
+                await self._archive(task_id)
         found = await look_up()
         if isinstance(found, Unreadable):
             return found.view()
         await self.webhooks.terminated(found)
         return view_for(caller, found.task)
+
+    async def _archive(self, task_id: str) -> None:
+        """A run that never got past its first step has not started the child that would archive it."""
+        with contextlib.suppress(WorkflowAlreadyStartedError):
+            await self._gateway.client.start_workflow(
+                names.ARCHIVE_WORKFLOW,
+                id=names.archiver_id(task_id, "forced"),
+                task_queue=names.side_queue_of(self._gateway.task_queue),
+            )
 
     async def _terminate(self, task_id: str, caller: Caller, reason: str) -> None:
         handle = self._gateway.client.get_workflow_handle(task_id)

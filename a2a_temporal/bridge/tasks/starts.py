@@ -160,7 +160,9 @@ class TaskStart:
         worth_checking = gateway.tasks.knows(self.task_id) or signal.payload.ByteSize() > LARGE_SIGNAL
         # And a retry that joined its context again would make an old task the newest.
         joins = origin.in_index and self.request.message.get("contextId")
-        if (worth_checking or joins) and await gateway.read(self.task_id):
+        # Temporal forgets an id with its history, and a second task must not take the id of an archived one.
+        may_be_archived = gateway.archive and (gateway.settings.dedupe or self.request.alias)
+        if (worth_checking or joins or may_be_archived) and await gateway.read(self.task_id):
             return
         await gateway.prepare()
         if joins and not await self._join(origin):
@@ -175,6 +177,7 @@ class TaskStart:
             max_history_events=gateway.settings.max_history_events,
             max_history_bytes=gateway.settings.max_history_bytes,
             team_webhook=gateway.settings.push.team is not None,
+            archive=True if gateway.archive else None,
         )
         indexed = [SearchAttributePair(key, value) for key, value in search_attributes(begin(opened)).items()]
         fairness_key = digest(self.caller.tenant, self.caller.name)[:32]

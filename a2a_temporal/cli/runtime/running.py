@@ -48,7 +48,7 @@ def run(
     from ...devserver.executable import ServerError
     from ...imports import BrokenPath
     from ...settings.loading import SettingsError
-    from ...storage.buckets import MissingExtra
+    from ...storage import MissingExtra
     from ...telemetry.logs import configure_logging
 
     configure_logging(log_level, as_json=log_format == "json")

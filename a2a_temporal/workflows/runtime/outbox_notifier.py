@@ -16,7 +16,6 @@ from ...contracts.outbox import OutboxState, WebhookCursor
 from ...journal import entries as e
 from ...journal import notices
 from .journal_writer import JournalWriter
-from .waiting import until
 
 
 class OutboxNotifier:
@@ -43,11 +42,6 @@ class OutboxNotifier:
     @property
     def sending(self) -> bool:
         return self._sender is not None
-
-    async def settle(self) -> None:
-        """Temporal drops a child that has not started when its parent closes. Readers have the ending by now."""
-        while self.sending:
-            await until(lambda: not self.sending)
 
     def _note(self, entry: e.Entry) -> None:
         task, before = self._task, self._state

@@ -21,6 +21,7 @@ from ...contracts.memo import ContinuedTask, TaskMemo
 from ...contracts.names import side_queue_of
 from ...journal import entries as e
 from ...journal.callers import TEMPORAL
+from ...journal.model import FORMAT
 from ...journal.views import status_summary, task_view
 from ...protocol.errors import Refusal
 from ...protocol.parts import Json
@@ -192,18 +193,19 @@ class WorkflowRun:
             runtime.cancellation.accept_deferred()  # Temporal does not pass a cancel on to the next run.
             runtime.pacer.release()
             await runtime.journal.drain()
-            await runtime.outbox.settle()
+            await runtime.children_started()
             if runtime.cancellation.cause:
                 raise asyncio.CancelledError("The task was stopped before it continued.")
             held += runtime.dispatcher.hand_over()
             sequence = runtime.task.sequence
-            continued = ContinuedTask(version=1, task=runtime.task, unread=list(runtime.dispatcher.unread), held=held)
+            unread = list(runtime.dispatcher.unread)
+            continued = ContinuedTask(version=FORMAT, task=runtime.task, unread=unread, held=held)
             packed = await _run_locally(names.PACK_ACTIVITY, continued.to_dict())
             # Signals can arrive if that took long enough for the workflow task to be renewed.
             late = runtime.dispatcher.hand_over()
             held += late
             # A reader that follows from this run never looks at the header, so every entry must be in the history.
-            flushed = runtime.journal.drained and not runtime.outbox.sending
+            flushed = runtime.journal.drained and not runtime.starting_children
             if sequence == runtime.task.sequence and flushed and not (late or runtime.cancellation.cause):
                 return Payload(metadata={"encoding": names.CONTINUED_ENCODING}, data=base64.b64decode(packed))
 
@@ -250,8 +252,8 @@ async def _end(runtime: TaskRuntime, ending: e.Ended) -> None:
 
 async def _flush(runtime: TaskRuntime) -> None:
     await shielded(runtime.journal.drain())
-    if runtime.outbox.sending:
-        await shielded(runtime.outbox.settle())
+    if runtime.starting_children:
+        await shielded(runtime.children_started())
 
 
 async def _cancel_own_run() -> None:

@@ -13,12 +13,14 @@ from ...journal.fold import Task, trimmed
 from ...protocol.parts import Message, text_of
 from ...protocol.states import State
 from ...telemetry.tasks import TransitionReporter
+from .archiving import start_archiver
 from .cancellation import Cancellation
 from .journal_writer import JournalWriter
 from .outbox_notifier import OutboxNotifier
 from .questions import QuestionQueue
 from .signal_dispatcher import SignalDispatcher
 from .status_pacer import StatusPacer
+from .waiting import until
 
 CARRIED = 2_000
 """How many of its newest messages, outcomes, effects and ended delegations a task takes to its next run."""
@@ -37,6 +39,7 @@ class TaskRuntime:
         self.questions = QuestionQueue(self.journal)
         self.outbox = OutboxNotifier(self.journal, memo)
         self.pacer = StatusPacer(self.journal)
+        self._archiver_start = start_archiver(memo)
         self.cancellation = Cancellation(self.journal)
         self.dispatcher = SignalDispatcher(self.journal, self.questions, self.cancellation, unread)
         # If the journal cannot be written, the run must fail its workflow task instead of going on unseen.
@@ -57,6 +60,16 @@ class TaskRuntime:
 
     def record(self, entry: e.Entry) -> None:
         self.journal.record(entry)
+
+    @property
+    def starting_children(self) -> bool:
+        """Temporal drops a child that has not started when its parent closes, so every close waits for them."""
+        return self.outbox.sending or bool(self._archiver_start and not self._archiver_start.done())
+
+    async def children_started(self) -> None:
+        """Readers have the ending by now."""
+        while self.starting_children:
+            await until(lambda: not self.starting_children)
 
     def trim(self) -> None:
         """Bounds what the next run gets. It is an entry, so that all readers agree, whichever run they began in."""

@@ -78,10 +78,9 @@ async def test_only_payloads_past_the_threshold_leave_the_history(tmp_path):
     assert await converter.decode([small, large]) == values
 
 
-@pytest.mark.parametrize(
-    ("key", "package", "extra"), [("s3_bucket", "aioboto3", "s3"), ("gcs_bucket", "gcloud", "gcs")]
-)
+@pytest.mark.parametrize(("key", "package", "extra"), [("s3_bucket", "boto3", "s3"), ("gcs_bucket", "gcloud", "gcs")])
 def test_a_missing_extra_is_named(monkeypatch, key, package, extra):
     monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.delitem(sys.modules, f"a2a_temporal.storage.{extra}", raising=False)
     with pytest.raises(ImportError, match=rf"a2a-temporal\[{extra}\]"):
         with_blob_store(DataConverter.default, BlobStore(**{key: "bucket"}))

@@ -1,0 +1,134 @@
+"""The work of `archive` and `prune`: fills the gaps of the archive, and deletes what nothing needs any more."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from ...activities.archiving import save_closed_runs
+from ...contracts.search_attributes import STATE
+from ...history.archive import Archive, IndexEntry, archive_store, queue_digest
+from ...history.events import NotATask
+from ...history.unreadable import UnreadableTask
+from ...settings import Settings
+from ...settings.storage import BlobStore
+from ...storage import list_blobs, open_store
+from ...storage.objects import StoredObject
+from .running import CommandError
+
+# A task, or a workflow that is named after one. Other ids are the team's, and a schedule's names no workflow at all.
+_OURS = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(\..+)?")
+
+
+@dataclass
+class Backfill:
+    """What `archive` did."""
+
+    written: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+
+
+async def backfill(client: Client, settings: Settings) -> Backfill:
+    """Archives every closed run of the queue that Temporal still has and the archive lacks."""
+    store = archive_store(settings)
+    if not store:
+        raise CommandError("The settings have no [archive].")
+    archive = Archive(client, store)
+    queues = _queues(settings)
+    closed = client.list_workflows(f"{STATE.name} IS NOT NULL AND ExecutionStatus != 'Running'")
+    task_ids = {run.id async for run in closed if queue_digest(run.task_queue) in queues}
+    done = Backfill()
+    for task_id in sorted(task_ids):
+        try:
+            if await save_closed_runs(client, archive, task_id):
+                done.written.append(task_id)
+        except NotATask:  # Retention has just removed it.
+            continue
+        except UnreadableTask as error:
+            done.unreadable[task_id] = f"{error.reason} {error.detail}".strip()
+    return done
+
+
+@dataclass
+class Pruner:
+    """Deletes blobs and records. It asks Temporal about each workflow by id, just before it deletes anything of it."""
+
+    client: Client
+    settings: Settings
+    dry_run: bool
+    blobs: dict[str, list[StoredObject]] = field(default_factory=dict)
+    """What was deleted, or would be, by workflow id."""
+    records: list[str] = field(default_factory=list)
+
+    async def run(self, older_than: timedelta, *, force: bool) -> None:
+        if not (self.settings.blob_store or self.settings.archive):
+            raise CommandError("The settings have neither [blob_store] nor [archive], so there is nothing to prune.")
+        # Temporal gives the same status for a namespace that is missing as for a workflow that is.
+        await self.client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=self.client.namespace))
+        if self.settings.blob_store:
+            await self._prune_blobs(self.settings.blob_store, datetime.now(UTC) - older_than, force)
+        await self._prune_records()
+
+    async def _prune_blobs(self, place: BlobStore, before: datetime, force: bool) -> None:
+        owned = defaultdict(list)
+        async for owner, blob in list_blobs(place, self.client.namespace):
+            if _OURS.fullmatch(owner):
+                owned[owner].append(blob)
+        # A first message is stored before its workflow starts, so an owner with a new blob may be about to exist.
+        settled = {owner: blobs for owner, blobs in owned.items() if all(blob.modified < before for blob in blobs)}
+        if settled and not force:
+            await self._check_cluster(owned)
+        store = open_store(place)
+        for owner, blobs in settled.items():
+            if await self._status(owner):
+                continue
+            self.blobs[owner] = blobs
+            for blob in [] if self.dry_run else blobs:
+                await store.delete(blob.key)
+
+    async def _check_cluster(self, owned: dict[str, list[StoredObject]]) -> None:
+        """To any other Temporal with a namespace of this name, every blob would look unused."""
+        for owner in sorted(owned, key=lambda owner: owned[owner][0].modified, reverse=True):
+            if await self._status(owner):
+                return
+        raise CommandError(
+            f"Temporal knows none of the {len(owned):,} workflows that have blobs in this store, so it may be another "
+            "cluster. Check TEMPORAL_ADDRESS. If they have all expired, give --force."
+        )
+
+    async def _prune_records(self) -> None:
+        store = archive_store(self.settings)
+        keep_days = self.settings.archive.keep_days if self.settings.archive else None
+        if not (store and keep_days):
+            return
+        archive = Archive(self.client, store)
+        before = datetime.now(UTC) - timedelta(days=keep_days)
+        queues = _queues(self.settings)
+        indexed: dict[str, list[IndexEntry]] = defaultdict(list)
+        async for entry in archive.index():
+            indexed[entry.task_id].append(entry)
+        for task_id, entries in indexed.items():
+            expired = all(entry.ended < before and entry.queue in queues for entry in entries)
+            # A reset brings an ended task back to life.
+            if expired and await self._status(task_id) != WorkflowExecutionStatus.RUNNING:
+                self.records.append(task_id)
+                if not self.dry_run:
+                    await archive.delete(task_id, entries)
+
+    async def _status(self, workflow_id: str) -> WorkflowExecutionStatus | None:
+        """None if Temporal has no run of it, open or closed."""
+        try:
+            return (await self.client.get_workflow_handle(workflow_id).describe()).status
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return None
+
+
+def _queues(settings: Settings) -> set[str]:
+    """Another queue of the namespace may share the store, and have other rules."""
+    return {queue_digest(settings.task_queue)}

@@ -1,0 +1,125 @@
+import asyncio
+import uuid
+
+import pytest
+from temporalio.converter import DataConverter
+
+from a2a_temporal import Settings
+from tests.support.agents.records import Clerk
+from tests.support.codecs import KeyedOnWorkflow
+from tests.support.fixtures.records import cli, office, plan
+from tests.support.retention import archive_and_forget, archived, forget, run_ids
+from tests.support.rpc import eventually, refusal, state
+
+LARGE = "The order, in full. " * 200
+WRITE = ["write", LARGE, {"name": "order"}]
+ASK = ["ask", {"assignee": "managers"}]
+
+
+def archiving(blobs, **archive):
+    stores = Settings(blob_store={"folder": blobs, "threshold": 3000}, archive=archive)
+    settings = office()
+    foreigner = settings.callers["olga"].model_copy(update={"tenant": "elsewhere"})
+    foreigner.api_key = type(foreigner.api_key)("foreigner-key")
+    callers = settings.callers | {"foreigner": foreigner}
+    return settings.model_copy(update={"blob_store": stores.blob_store, "archive": stores.archive, "callers": callers})
+
+
+def callers(served, rpc):
+    return lambda name="sam": rpc(served.url_of("clerk"), f"{name}-key")
+
+
+async def journal(client, served, task):
+    return (await client.http.get(f"{served.url}/records/tasks/{task['id']}/journal")).json()["journal"]
+
+
+async def test_a_task_whose_history_was_deleted_reads_as_before_under_the_same_rules(serve, rpc, tmp_path):
+    converter = DataConverter(payload_codec=KeyedOnWorkflow())
+    served = await serve(Clerk, settings=archiving(tmp_path / "store"), data_converter=converter)
+    clerk = callers(served, rpc)
+    order = plan(WRITE, ["continue"], ASK, ["attest", {"summary": "Bought."}])
+    task = await clerk().send(order, messageId="order-1")
+    await clerk("maria").answer(task, "yes")
+
+    async def everything():
+        readers = [clerk(name) for name in ("sam", "maria", "olga")]
+        return [[await reader.get(task), await journal(reader, served, task)] for reader in readers]
+
+    before = await everything()
+    await archive_and_forget(served.client, task)
+    for blob in (tmp_path / "store" / "default").glob("*/*"):
+        blob.unlink()
+
+    assert await everything() == before
+    [answer] = [entry for entry in before[0][1]["entries"] if entry["kind"] == "accepted"]
+    assert (answer["by"], before[0][1]["entries"][0]["kind"]) == ("maria", "opened")
+    for stranger in ("eve", "finn", "foreigner"):
+        assert (await refusal(clerk(stranger).get(task))).code == -32001
+    assert (await refusal(clerk().get({"id": str(uuid.uuid4())}))).code == -32001
+    assert (await refusal(clerk().cancel(task))).code == -32002
+    assert (await clerk().send(order, messageId="order-1")) == before[0][0]
+    page = await clerk("maria").http.get(f"{served.url}/console/tasks/{task['id']}")
+    assert [page.status_code, "Bought." in page.text, "maria" in page.text] == [200, True, True]
+    assert "completed" in (await cli(served, "sam", "show", task["id"])).out
+    assert (await cli(served, "olga", "export", task["id"], tmp_path / "out")).status == 0
+    assert (await cli(served, "olga", "export", "--verify", tmp_path / "out")).status == 0
+
+    async def counted(by, *options):
+        return (await cli(served, by, "report", "--json", *options)).json["tasks"]
+
+    assert [await counted(name) for name in ("sam", "maria", "olga", "eve", "foreigner")] == [1, 1, 1, 0, 0]
+    assert await counted("olga", "--until", "1h") == 0
+    stored = [path.read_bytes() for path in (tmp_path / "store" / "a2a-archive").rglob("*") if path.is_file()]
+    assert not any(b"maria" in data or b"in full" in data for data in stored)
+    assert not any("maria" in str(path) for path in (tmp_path / "store").rglob("*"))
+
+
+async def test_every_way_to_end_is_archived_and_an_outage_of_the_store_only_delays_it(serve, rpc, tmp_path):
+    place = tmp_path / "records"
+    settings = archiving(tmp_path / "blobs", folder=place)
+    served = await serve(Clerk, settings=settings, start_worker=False)
+    clerk = callers(served, rpc)
+    never_begun = await clerk().send(plan(), wait=False)
+    await clerk("olga").cancel(never_begun, force=True)
+    async with served.worker():
+        await archived(served.client, never_begun, "forced")
+        terminated, cancelled = await clerk().send(plan(ASK)), await clerk().send(plan(ASK))
+        failed = await clerk().send(plan(["fail"]))
+        await archive_and_forget(served.client, failed)
+        place.rename(tmp_path / "away")
+        place.write_text("No longer a folder.")
+        await served.client.get_workflow_handle(terminated["id"]).terminate()
+        assert state(await clerk().cancel(cancelled)) == "canceled"
+        assert (await refusal(clerk().get(failed))).status == 503
+        [run_id] = await run_ids(served.client, terminated)
+
+        async def retried():
+            described = await served.client.get_workflow_handle(f"{terminated['id']}.archive.{run_id}").describe()
+            return any(activity.attempt > 1 for activity in described.raw_description.pending_activities)
+
+        await eventually(retried)
+        place.unlink()
+        (tmp_path / "away").rename(place)
+        await asyncio.gather(*(archive_and_forget(served.client, task) for task in (terminated, cancelled)))
+    await forget(served.client, never_begun, *await run_ids(served.client, never_begun))
+    tasks = (never_begun, terminated, cancelled, failed)
+    assert [state(await clerk().get(task)) for task in tasks] == ["failed", "failed", "canceled", "failed"]
+
+
+async def test_an_open_task_keeps_its_expired_runs(serve, rpc, tmp_path):
+    settings = archiving(tmp_path)
+    served = await serve(Clerk, settings=settings)
+    sam = callers(served, rpc)()
+    task = await sam.send(plan(WRITE, ["continue"], ASK))
+    before = await journal(sam, served, task)
+    first, _ = await run_ids(served.client, task)
+    await archived(served.client, task, first)
+    await forget(served.client, task, first)
+    fresh_bridge = await serve(Clerk, settings=settings, task_queue=served.task_queue, start_worker=False)
+    assert await journal(sam, fresh_bridge, task) == before
+    assert "snapshot" not in before
+
+
+async def test_an_archive_needs_a_place(serve):
+    with pytest.raises(ValueError, match=r"set \[blob_store\] too"):
+        await serve(Clerk, settings=Settings(archive={}))
