@@ -12,6 +12,7 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.needs("npm")
+@pytest.mark.timeout(900)  # The first run on a machine installs Temporal's TypeScript SDK.
 async def test_a_typescript_workflow_is_served_from_settings_alone(serve, rpc, stack, temporal, queue, tmp_path):
     packages = await asyncio.to_thread(node_environment, "@temporalio/worker@1.28.0", "@temporalio/workflow@1.28.0")
     folder = with_node_modules(packages, tmp_path / "orders", HERE / "workflows.ts", HERE / "worker.cjs")
