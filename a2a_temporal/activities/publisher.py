@@ -24,7 +24,7 @@ from ..contracts.limits import (
     stored_size,
     without_half_characters,
 )
-from ..contracts.publishing import SHORTEST_PAUSE, TASK_ACTIVITY_HEADER, progress_entry, stream_pause
+from ..contracts.publishing import SHORTEST_PAUSE, progress_entry, stream_pause
 from ..exceptions import limit_reached, require_inline, too_many_values
 from ..journal import entries as e
 from ..protocol.parts import Json
@@ -287,7 +287,7 @@ class _RetractingInbound(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         info = activity.info()
-        may_publish = TASK_ACTIVITY_HEADER in input.headers and not input.executor
+        may_publish = names.TASK_ACTIVITY_HEADER in input.headers and not input.executor
         if info.attempt == 1 or not may_publish:
             return await self.next.execute_activity(input)
         retracted = asyncio.Event()

@@ -75,7 +75,10 @@ def create_app(
     for path in ("/agents/{agent}", "/agents/{agent}/", "/"):
         app.add_route(path, partial(jsonrpc.serve, bridge), methods=["POST"])
     app.add_route("/healthz", alive)
-    app.add_route("/metrics", Metrics(bridge).serve)
+    metrics_app = app
+    if settings.metrics.port is not None:
+        metrics_app = app.state.metrics_app = FastAPI(openapi_url=None, exception_handlers={Refusal: refuse})
+    metrics_app.add_route("/metrics", Metrics(bridge).serve)
     app.router.routes += [*CardRoutes(bridge).routes(), *rest.routes(bridge), *records(bridge)]
     app.include_router(console(bridge))
     return app

@@ -1,6 +1,7 @@
 """The bridge's `/metrics`: what Temporal counts for the whole cluster, and what this process has seen."""
 
 import asyncio
+import hmac
 import math
 import time
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from ..contracts import names
 from ..contracts.search_attributes import KEYWORDS
 from ..history.listing import TaskQuery
 from ..journal.callers import TEMPORAL
-from ..protocol.errors import Refusal
+from ..protocol.errors import Cause, Refusal
 from ..protocol.states import State
 from .bridge import Bridge
 
@@ -31,11 +32,21 @@ class Metrics:
         self._counting = asyncio.Lock()
 
     async def serve(self, request: Request) -> Response:
+        self._check_key(request)
         async with self._counting:
             if time.monotonic() - self._counted_at > _FRESH_SECONDS:
                 self._counts = await self._count_all()
                 self._counted_at = time.monotonic()
         return Response(generate_latest(self), media_type=CONTENT_TYPE_LATEST)
+
+    def _check_key(self, request: Request) -> None:
+        key = self._bridge.settings.metrics.api_key
+        if not key:
+            return
+        scheme, _, credentials = request.headers.get("authorization", "").strip().partition(" ")
+        given = [request.headers.get("x-api-key", ""), credentials if scheme.lower() == "bearer" else ""]
+        if not any(hmac.compare_digest(each.strip().encode(), key.get_secret_value().encode()) for each in given):
+            raise Refusal(Cause.UNAUTHENTICATED, "Send the key of metrics.api_key as 'Authorization: Bearer KEY'.")
 
     def collect(self) -> Iterable[Metric]:
         gateway = self._bridge.gateway

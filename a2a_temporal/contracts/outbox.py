@@ -1,13 +1,16 @@
 """The state of a task's outbox workflow, and the arguments of its signals and activities. It is a stored format."""
 
+from collections.abc import Callable
+
 from pydantic import Field
 
 from ..journal.model import JsonModel, Moment, Ordered
 from ..journal.webhooks import Webhook
 from ..protocol.errors import Cause, Refusal
-from .signals import MAX_WEBHOOKS
 
 _KEPT_KEYS = 50
+_MAX_FOR_CALLER = 10
+_MAX_FOR_TASK = 50  # After the ending they are all in the outbox's memo.
 
 
 class WebhookCursor(JsonModel):
@@ -54,7 +57,7 @@ class OutboxState(JsonModel):
     settled: list[str] = Field(default_factory=list)
     """The keys of the latest changes."""
 
-    def take(self, change: OutboxChange) -> None:
+    def take(self, change: OutboxChange, by_caller: Callable[[], bool] = lambda: True) -> None:
         if change.key in self.settled:
             return
         self.settled = [*self.settled[-_KEPT_KEYS:], change.key]
@@ -64,7 +67,7 @@ class OutboxState(JsonModel):
             self.lanes.pop(change.delete, None)
         webhook = change.set
         if webhook:
-            check_room(webhooks, webhook)
+            check_room(webhooks, webhook, by_caller)
             # Whoever registers just too late is still told how the task ended.
             webhooks[webhook.id] = webhook.replacing(webhooks.get(webhook.id), change.ending - 1)
             if webhook.id in self.lanes:
@@ -75,9 +78,17 @@ def cursors_for(webhooks: dict[str, Webhook]) -> dict[str, WebhookCursor]:
     return {each.id: WebhookCursor(after=each.since, set_at=each.set_at) for each in webhooks.values()}
 
 
-def check_room(webhooks: dict[str, Webhook], webhook: Webhook) -> None:
-    if webhook.id not in webhooks and len(webhooks) >= MAX_WEBHOOKS:
-        raise Refusal(Cause.INVALID_PARAMS, f"A task takes at most {MAX_WEBHOOKS} push notification configs.")
+def check_room(webhooks: dict[str, Webhook], webhook: Webhook, by_caller: Callable[[], bool] = lambda: True) -> None:
+    """Each caller has a share, so that no reader of a task can keep its owner from registering a webhook.
+
+    The first release had one share for all. `by_caller` is a workflow's patch, and is called only where that matters.
+    """
+    if webhook.id in webhooks or len(webhooks) < _MAX_FOR_CALLER:
+        return
+    own = sum(each.owner == webhook.owner for each in webhooks.values())
+    if own >= _MAX_FOR_CALLER or len(webhooks) >= _MAX_FOR_TASK or not by_caller():
+        limits = f"{_MAX_FOR_CALLER} push notification configs from one caller, and {_MAX_FOR_TASK} in all"
+        raise Refusal(Cause.INVALID_PARAMS, f"A task takes at most {limits}.")
 
 
 class SurveyResult(JsonModel):

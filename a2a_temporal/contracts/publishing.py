@@ -5,9 +5,6 @@ from datetime import timedelta
 
 from ..journal import entries as e
 
-TASK_ACTIVITY_HEADER = "a2a-of-task"
-"""Marks an activity that a task started, and that may therefore publish."""
-
 SHORTEST_PAUSE = 0.1
 
 

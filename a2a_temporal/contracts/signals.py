@@ -20,7 +20,6 @@ from ..protocol.errors import Cause, Refusal
 from ..protocol.parts import Message, Part
 
 MAX_REASON = 2_000
-MAX_WEBHOOKS = 10
 
 WITHHELD: list[Part] = [{"text": "(authorization confirmed)"}]
 """Stands for the reply to `require_auth`, in case its sender put a credential in it."""
@@ -157,8 +156,3 @@ def check_escalate(task: Task, by: Caller) -> None:
     access.require(access.may_flag(by, task), "Only the task's owner, its assignee or an operator may escalate it.")
     if task.ended:
         raise Refusal(Cause.UNSUPPORTED_OPERATION, f"The task is already {task.state}.")
-
-
-def check_webhook(task: Task, webhook: Webhook) -> None:
-    if webhook.id not in task.webhooks and len(task.webhooks) >= MAX_WEBHOOKS:
-        raise Refusal(Cause.INVALID_PARAMS, f"A task takes at most {MAX_WEBHOOKS} push notification configs.")

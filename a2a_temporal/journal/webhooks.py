@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from .model import JsonModel
+from .model import JsonModel, Moment
 
 Events = Literal["all", "status", "decisions"]
 
@@ -22,11 +22,15 @@ class Webhook(JsonModel):
     trusted: bool = False
     by_key: bool = False
     """Its owner is in the settings' `callers`, so a worker can tell when they lose their key or a role."""
+    vouched_until: Moment | None = None
+    """For any other authenticated owner: when their token expires, or when the host app last named them."""
     dialect: Literal["1.0", "0.3", "0.1"] = "1.0"
     events: Events = "all"
     scheme: str | None = None
     sealed: str | None = None
     """The whole URL, the token and the credentials, sealed with `secret_key`."""
+    url_hint: str | None = None
+    """12 bits of the URL's digest. Too few to confirm a guess, and enough to find it again under another key."""
     since: int = 0
     set_at: int = 0
     """The sequences of the entries that first and last set it, which the fold fills in."""

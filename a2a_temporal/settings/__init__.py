@@ -9,6 +9,7 @@ from .adopted import AdoptedExecutor, AdoptedWorkflow
 from .callers import Access, Callers, Oidc
 from .edge import Cards, Grpc, Limits
 from .loading import load_settings
+from .metrics import MetricsAccess
 from .push import Push
 from .remotes import Proxy, Remote, by_name
 from .section import Section
@@ -78,6 +79,8 @@ class Settings(Section):
     """How agent cards are cached and signed."""
     grpc: Grpc = Field(default_factory=Grpc)
     """The gRPC binding. It is off until it has a port."""
+    metrics: MetricsAccess = Field(default_factory=MetricsAccess)
+    """A key and a port of its own for the bridge's `/metrics`."""
     blob_store: BlobStore | None = None
     """Where large payloads are kept. Default: in the history."""
     archive: Archive | None = None

@@ -19,7 +19,7 @@ def _web_address(url: str) -> str:
     return url
 
 
-def _key(secret: SecretStr) -> SecretStr:
+def one_line_key(secret: SecretStr) -> SecretStr:
     key = secret.get_secret_value().strip()  # A key read from a file usually ends in a newline.
     if not (key and key.isascii() and key.isprintable()):
         raise ValueError("a key is one line of ASCII characters")
@@ -29,7 +29,7 @@ def _key(secret: SecretStr) -> SecretStr:
 class ApiKey(Section):
     """`[callers.NAME]`: a caller who authenticates with an API key."""
 
-    api_key: Annotated[SecretStr, AfterValidator(_key)]
+    api_key: Annotated[SecretStr, AfterValidator(one_line_key)]
     """The key. No two callers share one."""
     roles: list[str] = Field(default_factory=list)
     """`operators` is built in. The others are those that your agents name."""

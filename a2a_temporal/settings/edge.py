@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ..contracts.limits import MAX_VALUES
 from .section import Section
@@ -50,3 +50,13 @@ class Grpc(Section):
     """Turns gRPC on. 0 takes any free port."""
     public_address: str | None = Field(default=None, pattern=r"^[^\s/]+:[0-9]{1,5}$")
     """HOST:PORT for the card. Default: the host that the card was asked from, and `port`."""
+    certificate: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    """A file with the certificate chain, in PEM. With it, the port takes only TLS."""
+    private_key: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    """A file with its key, in PEM and with no passphrase. Default: the certificate's file."""
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> "Grpc":
+        if self.private_key and not self.certificate:
+            raise ValueError("private_key needs certificate, or the port would be served without TLS")
+        return self

@@ -5,7 +5,7 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, SecretStr
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, SecretStr
 
 from ..journal.webhooks import Events
 from .section import Section
@@ -64,5 +64,7 @@ class Push(Section):
     """Seconds for one post, from looking up the host to the reply."""
     retry_for: PositiveFloat = 12 * 3600
     """Seconds for which a webhook may fail without a break before it is given up."""
+    token_grace: NonNegativeFloat = 24 * 3600
+    """Seconds for which a webhook outlives the token that registered it."""
     team: TeamWebhook | None = None
     """One webhook for all tasks."""

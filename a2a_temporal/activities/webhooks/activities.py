@@ -14,13 +14,14 @@ from ...history.cache import TaskCache
 from ...history.events import NotATask
 from ...history.stream import TaskEventStream
 from ...history.unreadable import UnreadableTask
+from ...journal.webhooks import Webhook
 from ...settings import Settings
 from ...telemetry import webhooks as telemetry
 from ..heartbeats import heartbeating
 from . import bodies
 from .client import Undelivered, WebhookClient
 from .guard import AddressGuard
-from .sealing import Unsealable, WebhookTarget, unseal
+from .sealing import Unsealable, WebhookTarget, key_digest, unseal
 
 _BATCH_SECONDS = 1  # Then the cursor is recorded, and a webhook that was deleted or replaced is noticed.
 _HEARTBEAT_SECONDS = 2
@@ -111,12 +112,23 @@ class WebhookActivities:
         webhook = post.webhook or stream.task.webhooks.get(post.webhook_id)
         if not webhook:
             return None
-        if webhook.by_key and settings.callers:
-            key = settings.callers.get(webhook.owner)
-            # Retried like any fault, since a new caller may only have reached the bridges' settings first.
-            if not key or key.tenant != stream.task.origin.caller.tenant:
-                raise Undelivered("its owner is no longer among the callers in the worker's settings")
-            webhook = webhook.model_copy(update={"roles": tuple(role for role in webhook.roles if role in key.roles)})
-        media_type = "application/a2a+json" if webhook.dialect == "1.0" else "application/json"
         target = unseal(settings.secret_key, webhook)
+        webhook = self._as_still_entitled(webhook, target, stream.task.origin.caller.tenant)
+        media_type = "application/a2a+json" if webhook.dialect == "1.0" else "application/json"
         return WebhookClient(target, media_type, push.timeout, self._guard), partial(bodies.for_caller, webhook)
+
+    def _as_still_entitled(self, webhook: Webhook, target: WebhookTarget, tenant: str) -> Webhook:
+        """The webhook with the roles that its owner has kept. Raises `Undelivered` if their access may have ended."""
+        settings = self._settings
+        # Nobody tells us of a revoked token or session, so its webhooks last only until they must be renewed.
+        if webhook.vouched_until and time.time() > webhook.vouched_until.timestamp() + settings.push.token_grace:
+            raise Undelivered("the sign-in that registered it has expired (push.token_grace)", final=True)
+        if not (webhook.by_key and settings.callers):
+            return webhook
+        key = settings.callers.get(webhook.owner)
+        # Retried like any fault, since a new caller or key may only have reached the bridges' settings first.
+        if not key or key.tenant != tenant:
+            raise Undelivered("its owner is no longer among the callers in the worker's settings")
+        if target.key_digest not in (None, key_digest(key.api_key)):
+            raise Undelivered("its owner has another API key in the worker's settings than the one that registered it")
+        return webhook.model_copy(update={"roles": tuple(role for role in webhook.roles if role in key.roles)})

@@ -11,6 +11,7 @@ from pydantic import Field, SecretStr
 
 from ...journal.model import JsonModel
 from ...journal.webhooks import Webhook
+from ...protocol.digests import digest
 
 _NONCE_BYTES = 12
 
@@ -28,6 +29,12 @@ class WebhookTarget(JsonModel):
     url: str = Field(repr=False)
     token: str | None = Field(default=None, repr=False)
     authorization: str | None = Field(default=None, repr=False)
+    key_digest: str | None = Field(default=None, repr=False)
+    """Of the API key that registered the webhook."""
+
+
+def key_digest(api_key: SecretStr) -> str:
+    return digest("api-key", api_key.get_secret_value())[:32]
 
 
 def seal(key: SecretStr, target: WebhookTarget) -> str:

@@ -160,7 +160,7 @@ class MessageSender:
         task = stream.task
         message = request.message
         starts.check_media(self._definition, message, first=False)
-        webhook = await self._webhooks.prepare(caller, request.configuration.task_push_notification_config)
+        webhook = await self._webhooks.prepare(caller, request.configuration.task_push_notification_config, task)
         # Stamped, so that it cannot answer a later question if this one closes while the signal is on its way.
         question_id = _question_named(request) or (task.question.id if task.question else None)
         key = _follow_up_key(request, keys.whole)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ssl
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from starlette.datastructures import Headers
 from ...protocol.dialects.fields import Fields
 from ...protocol.errors import Cause, Refusal
 from ...protocol.parts import Json
+from ...settings.edge import Grpc
 from ...threads import off_loop
 from ..bridge import Bridge
 from . import protobufs, refusals
@@ -23,14 +25,17 @@ from .operations import STREAMS, OperationCall, echoed_extensions, stated_versio
 
 _SERVICE = a2a_pb2.DESCRIPTOR.services_by_name["A2AService"]
 _MESSAGE_BYTES = 1_500  # It goes twice, once percent-encoded, in trailers that a client limits to 8 KB.
+# A drain has ended every wait, so only a client that does not read needs longer, and gRPC would wait for it.
+_DRAIN_SECONDS = 3
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
 @contextlib.asynccontextmanager
-async def serving(bridge: Bridge, host: str, base_url: str, drain_seconds: float) -> AsyncIterator[None]:
+async def serving(bridge: Bridge, host: str, base_url: str) -> AsyncIterator[None]:
     """`base_url` is the address of the HTTP side, for the extended card."""
     limits = bridge.settings.limits
+    tls = _credentials(bridge.settings.grpc)
     options = {
         "grpc.so_reuseport": 0,  # Or a second bridge on the port would silently get half the calls.
         "grpc.max_receive_message_length": limits.body_bytes,
@@ -41,14 +46,27 @@ async def serving(bridge: Bridge, host: str, base_url: str, drain_seconds: float
     server = grpc.aio.server(handlers=handlers, options=list(options.items()))
     address = f"{host}:{bridge.settings.grpc.port}"
     try:
-        bridge.grpc_port = server.add_insecure_port(address)
+        bridge.grpc_port = server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)
     except RuntimeError:
         raise OSError(f"gRPC cannot have {address} (grpc.port)") from None
     await server.start()
     try:
         yield
     finally:
-        await server.stop(drain_seconds)
+        await server.stop(_DRAIN_SECONDS)
+
+
+def _credentials(settings: Grpc) -> grpc.ServerCredentials | None:
+    if not settings.certificate:
+        return None
+    key = settings.private_key or settings.certificate
+    try:
+        # gRPC itself would say only that it cannot have the port.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.certificate, key, password="")
+    except OSError as error:
+        fault = "are not a certificate and its key in PEM" if isinstance(error, ssl.SSLError) else "cannot be read"
+        raise ValueError(f"grpc.certificate and grpc.private_key: the files {fault}.") from None
+    return grpc.ssl_server_credentials([(key.read_bytes(), settings.certificate.read_bytes())])
 
 
 class _Method:

@@ -8,14 +8,16 @@ import asyncio
 import contextlib
 import re
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 
 import httpx
 from pydantic import SecretStr
 
 from ...activities.webhooks.guard import AddressGuard, ForbiddenAddress
-from ...activities.webhooks.sealing import Unsealable, WebhookTarget, seal, unseal
+from ...activities.webhooks.sealing import Unsealable, WebhookTarget, key_digest, seal, unseal
 from ...contracts import names, signals
+from ...contracts.outbox import check_room
 from ...history.stream import TaskEventStream
 from ...journal.callers import Caller
 from ...journal.fold import Task
@@ -27,6 +29,7 @@ from ...protocol.states import State
 from ...settings.push import header_value
 from ..gateway import TemporalGateway
 from ..requests import PushConfig, PushConfigId
+from ..security.tokens import seconds_left
 from . import outboxes
 
 _MAX_ID = 200
@@ -35,6 +38,8 @@ _MAX_SECRET = 4_000
 _LOOKUP_SECONDS = 1
 _HEAD_START_SECONDS = 3  # For the task to start its outbox itself, before the bridge checks that it has.
 _SCHEME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
+_DERIVED_NAME = re.compile(r"[0-9a-f]{16}")
+_LONGEST_TOKEN_SECONDS = 100 * 365 * 86_400  # A token may name a time that no calendar holds.
 _SPELLINGS = {"bearer": "Bearer", "basic": "Basic"}
 
 
@@ -52,15 +57,16 @@ class PushConfigs:
         self._guard = AddressGuard(gateway.settings.push.allow_hosts)
         self._checks: set[asyncio.Task[None]] = set()
 
-    async def prepare(self, caller: Caller, config: PushConfig | None) -> Webhook | None:
-        """Checks and seals a config that comes with a send."""
-        return await self._seal(caller, config) if config else None
+    async def prepare(self, caller: Caller, config: PushConfig | None, task: Task | None = None) -> Webhook | None:
+        """Checks and seals a config that comes with a send, to `task` or to a new one."""
+        return await self._seal(caller, config, task.webhooks.values() if task else ()) if config else None
 
     async def create(self, caller: Caller, config: PushConfig) -> Json:
         stream = await self._open(caller, config.task_id)
-        webhook = await self._seal(caller, config)
-        if not stream.task.ended:
-            signals.check_webhook(stream.task, webhook)
+        task = stream.task
+        present = await outboxes.webhooks_of(self._gateway, task) if task.ended else task.webhooks
+        webhook = await self._seal(caller, config, present.values())
+        check_room(present, webhook)
         await self._change(caller, stream, set=webhook)
         return self._view(caller, stream.task, webhook)
 
@@ -130,7 +136,7 @@ class PushConfigs:
                 return
         await outboxes.change(self._gateway, stream, set=set, delete=delete)
 
-    async def _seal(self, caller: Caller, config: PushConfig) -> Webhook:
+    async def _seal(self, caller: Caller, config: PushConfig, present: Iterable[Webhook]) -> Webhook:
         self._require_enabled()
         if len(config.id) > _MAX_ID:
             raise _invalid("id", f"the limit is {_MAX_ID} characters")
@@ -149,23 +155,40 @@ class PushConfigs:
         except ForbiddenAddress as forbidden:
             raise _invalid("url", str(forbidden)) from None
         # A first-draft task has one config. Later, the same URL given twice is one webhook and gets each event once.
-        name = config.id or ("default" if config.dialect == "0.1" else self._name_for(target.url))
+        name = config.id or ("default" if config.dialect == "0.1" else self._name_for(caller, target.url, present))
         key = self._gateway.settings.callers.get(caller.name)
+        if key and key.tenant == caller.tenant:
+            target.key_digest = key_digest(key.api_key)
+        by_key = target.key_digest is not None
         return Webhook(
             id=_id_of(caller, name),
             name=name,
-            url=f"{url.scheme}://{url.netloc.decode()}" if self._key else target.url,
+            url=_origin(url) if self._key else target.url,
+            url_hint=_hint(target.url),
             owner=caller.name,
             roles=caller.roles,
             trusted=caller.trusted,
-            by_key=key is not None and key.tenant == caller.tenant,
+            by_key=by_key,
+            vouched_until=None if by_key or caller.trusted else _vouched_until(caller),
             dialect=config.dialect,
             events=self._gateway.settings.push.events,
             scheme=scheme,
             sealed=seal(self._key, target) if self._key else None,
         )
 
-    def _name_for(self, url: str) -> str:
+    def _name_for(self, caller: Caller, url: str, present: Iterable[Webhook]) -> str:
+        """The name of a webhook with no id. One that was named under an earlier `secret_key` keeps its name."""
+        sealed_earlier: list[Webhook] = []
+        for webhook in present:
+            if webhook.owner == caller.name and _DERIVED_NAME.fullmatch(webhook.name):
+                try:
+                    if unseal(self._key, webhook).url == url:
+                        return webhook.name
+                except Unsealable:
+                    sealed_earlier.append(webhook)
+        for webhook in sealed_earlier:
+            if webhook.url == _origin(_parsed(url)) and webhook.url_hint in (None, _hint(url)):
+                return webhook.name
         # Keyed, since it is stored in the clear and the URL may hold a secret.
         return digest(self._key.get_secret_value() if self._key else "", url)[:16]
 
@@ -178,6 +201,19 @@ class PushConfigs:
         if webhook.scheme:
             view["authentication"] = {"scheme": webhook.scheme}
         return view
+
+
+def _origin(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _hint(url: str) -> str:
+    return digest("webhook", url)[:3]
+
+
+def _vouched_until(caller: Caller) -> datetime:
+    """The host app's function vouches only for the request that it was asked about."""
+    return datetime.now(UTC) + timedelta(seconds=min(seconds_left(caller) or 0, _LONGEST_TOKEN_SECONDS))
 
 
 def _id_of(caller: Caller, name: str) -> str:

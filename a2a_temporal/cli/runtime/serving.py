@@ -104,6 +104,8 @@ async def serving(app: FastAPI, host: str, port: int) -> AsyncIterator[str]:
         except OSError as error:
             reason = error.strerror or error
             raise CommandError(f"Cannot listen on {host}:{port}: {reason}. Give another --host or --port.") from None
+        except ValueError as error:
+            raise CommandError(str(error)) from None
         yield url
 
 

@@ -37,12 +37,20 @@ class _LockRequests:
         self._runtime = run.require_task()
         self._requests: dict[str, _LockRequest] = {}
         self._shown = ""
+        self._answers: set[asyncio.Task[bool]] = set()
 
     def on_turn(self, claim: str, holds: bool) -> None:
         request = self._requests.get(claim)
         if request:
             request.holds = holds
             self._show_waiting()
+
+    def on_check(self, claim: str) -> None:
+        """A claim was cancelled, and asks whether the block is over. No answer means that it is not."""
+        if claim not in self._requests and workflow.patched(names.LOCK_CANCELS_PATCH):
+            answer = asyncio.create_task(signal_workflow(claim, None, names.LOCK_LEAVE_SIGNAL))
+            self._answers.add(answer)
+            answer.add_done_callback(self._answers.discard)
 
     @contextlib.asynccontextmanager
     async def hold(self, resource: str) -> AsyncIterator[None]:
@@ -66,7 +74,7 @@ class _LockRequests:
             del self._requests[claim_id]
             self._run.unfinished.pop(description, None)
             request.owner = None
-            claim.cancel()
+            claim.cancel(names.LOCK_RELEASED_REASON)
             if request.holds is False and not being_collected():
                 self._show_waiting()
 
@@ -92,6 +100,7 @@ def hold(run: WorkflowRun, resource: str) -> contextlib.AbstractAsyncContextMana
     if not isinstance(requests, _LockRequests):
         requests = _LockRequests(run)
         workflow.set_signal_handler(names.LOCK_TURN_SIGNAL, requests.on_turn)
+        workflow.set_signal_handler(names.LOCK_CHECK_SIGNAL, requests.on_check)
     return requests.hold(resource)
 
 

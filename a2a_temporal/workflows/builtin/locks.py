@@ -8,10 +8,16 @@
 A claim leaves when it is cancelled: by the task at the end of the block, or by Temporal's parent close policy when the
 task's run closes in any way, termination included. So a holder that is gone does not keep the lock.
 
+Anyone else may cancel a claim too, while its task is still inside the block. So a claim that holds the lock leaves only
+if the cancel gives the task's own reason, or if the task's run has closed. Otherwise it continues as new, since a run
+can be cancelled only once. The cancel that counts may have been lost in between, so the new run asks the task again.
+The lock itself ignores a cancel.
+
 If someone terminates the claim itself, the task leaves the queue for it (`api/locks.py`), and the lock drops any claim
 that it cannot signal. If a slow first attempt to join lands after the claim has left, the claim leaves again.
 """
 
+import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -44,6 +50,16 @@ class LockWorkflow:
     @workflow.run
     async def run(self, waiters: Any, home: str) -> None:
         """`home` is this run's task queue. `workflow.info()` gives another in a replay."""
+        serving = asyncio.create_task(self._serve(home))
+        try:
+            await asyncio.shield(serving)
+        except asyncio.CancelledError:
+            # A new run would not know the holder, and would let a second one in.
+            if workflow.cancellation_reason() is None or not workflow.patched(names.LOCK_CANCELS_PATCH):
+                raise
+            await shielded(serving)
+
+    async def _serve(self, home: str) -> None:
         while self._waiters:
             untold = self._next_untold()
             # It moves to the holder's task queue only once every claim has been told where it stands.
@@ -83,19 +99,27 @@ class ClaimWorkflow:
 
     def __init__(self) -> None:
         self._untold: bool | None = None
+        self._holds = False
+        """The task may have been told that it holds the lock."""
 
     @workflow.run
     async def run(self, lock_id: str) -> None:
-        await shielded(self._join_and_relay(lock_id))
+        if workflow.info().continued_run_id:
+            await shielded(self._go_on_holding())
+        else:
+            await shielded(self._join_and_relay(lock_id))
+        await shielded(self._leave(lock_id))
 
     @workflow.signal(name=names.LOCK_TURN_SIGNAL)
     def turn(self, holds: bool) -> None:
         self._untold = holds
 
+    @workflow.signal(name=names.LOCK_LEAVE_SIGNAL)
+    def released(self) -> None:
+        """The task's answer to a check, if it has left the block."""
+        self._holds = False
+
     async def _join_and_relay(self, lock_id: str) -> None:
-        info = workflow.info()
-        parent = info.parent
-        assert parent
         # A workflow cannot signal-with-start.
         await workflow.execute_local_activity(
             names.LOCK_JOIN,
@@ -108,11 +132,35 @@ class ClaimWorkflow:
             holds, self._untold = self._untold, None
             if workflow.cancellation_reason() is not None:
                 break
-            if not await signal_workflow(
-                parent.workflow_id, parent.run_id, names.LOCK_TURN_SIGNAL, info.workflow_id, holds
-            ):
+            self._holds = bool(holds)
+            if not await _tell_task(names.LOCK_TURN_SIGNAL, holds):
+                self._holds = False
                 break
+
+    async def _go_on_holding(self) -> None:
+        self._holds = True
+        await self._check_with_task()
+        await until(lambda: not self._holds or workflow.cancellation_reason() is not None)
+
+    async def _check_with_task(self) -> None:
+        if not await _tell_task(names.LOCK_CHECK_SIGNAL):
+            self._holds = False
+
+    async def _leave(self, lock_id: str) -> None:
+        info = workflow.info()
+        in_doubt = self._holds and workflow.cancellation_reason() != names.LOCK_RELEASED_REASON
+        if in_doubt and workflow.patched(names.LOCK_CANCELS_PATCH):
+            await self._check_with_task()
+            if self._holds:
+                workflow.continue_as_new(lock_id)
         await signal_workflow(lock_id, None, names.LOCK_LEAVE_SIGNAL, info.workflow_id)
         while self._untold is not None:  # A slow first try at joining may have put this claim back in the queue.
             self._untold = None
             await signal_workflow(lock_id, None, names.LOCK_LEAVE_SIGNAL, info.workflow_id)
+
+
+async def _tell_task(signal: str, *values: Any) -> bool:
+    """Signals a claim's task, with the claim's id first. False if its run has closed."""
+    info = workflow.info()
+    assert info.parent
+    return await signal_workflow(info.parent.workflow_id, info.parent.run_id, signal, info.workflow_id, *values)

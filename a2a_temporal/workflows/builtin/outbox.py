@@ -30,6 +30,7 @@ from ...contracts import names, outbox
 from ...contracts.search_attributes import KEYWORDS
 from ...protocol.errors import Refusal
 from ...telemetry import webhooks as telemetry
+from ..runtime.outbox_notifier import counts_by_caller
 from ..runtime.waiting import shielded, until
 
 _FIRST_DELAY = 1.0
@@ -72,7 +73,7 @@ class OutboxWorkflow:
     @workflow.signal(name=names.OUTBOX_CHANGE_SIGNAL)
     def change(self, change: Any) -> None:
         with contextlib.suppress(Refusal):  # The bridge sees that the key is settled and the webhook is not there.
-            self._state.take(outbox.OutboxChange.model_validate(change))
+            self._state.take(outbox.OutboxChange.model_validate(change), counts_by_caller)
         self._woken = True
         self._publish()
 

@@ -36,6 +36,7 @@ from datetime import datetime
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
+from ...contracts import names
 from ...exceptions import TaskFailure
 from ...internals.temporal import intercept_cancel
 from ...journal import entries as e
@@ -44,8 +45,6 @@ from ...journal.model import timestamp
 from ...journal.states import FailureKind
 from .journal_writer import JournalWriter
 from .waiting import being_collected, seconds_until, until
-
-LATER_CANCELS_PATCH = "a2a-record-later-cancels"
 
 StopCause = e.CancelRequested | ApplicationError
 """A cancel, or the failure that the task ends with."""
@@ -140,7 +139,7 @@ class Cancellation:
         return True
 
     def _record_later(self, request: e.CancelRequested) -> None:
-        if workflow.patched(LATER_CANCELS_PATCH):
+        if workflow.patched(names.LATER_CANCELS_PATCH):
             self._journal.record(request)
 
     def _note_native_cancel(self, *, delivered: bool = False) -> bool:

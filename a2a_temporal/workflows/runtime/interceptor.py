@@ -13,7 +13,6 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttributes
 
 from ...contracts import names
-from ...contracts.publishing import TASK_ACTIVITY_HEADER
 from ...contracts.search_attributes import search_attributes
 from .run import WorkflowRun
 from .signal_dispatcher import SIGNALS
@@ -92,7 +91,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
         if self._run.task and not input.activity.startswith("a2a."):
             marker = Payload(metadata={"encoding": b"binary/null"})
-            input.headers = {**input.headers, TASK_ACTIVITY_HEADER: marker}
+            input.headers = {**input.headers, names.TASK_ACTIVITY_HEADER: marker}
         return self.next.start_activity(input)
 
     def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:

@@ -18,6 +18,11 @@ from ...journal import notices
 from .journal_writer import JournalWriter
 
 
+def counts_by_caller() -> bool:
+    """For `check_room`, in a workflow."""
+    return workflow.patched(names.WEBHOOKS_BY_CALLER_PATCH)
+
+
 class OutboxNotifier:
     """Watches the journal for entries that a webhook wants, and signals the outbox workflow after their flush."""
 

@@ -12,6 +12,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from ...contracts import names, signals
+from ...contracts.outbox import check_room
 from ...journal import access
 from ...journal import entries as e
 from ...journal.callers import TEMPORAL, Caller
@@ -21,6 +22,7 @@ from ...protocol.errors import Cause, Refusal, invalid
 from ...protocol.parts import Message
 from .cancellation import Cancellation
 from .journal_writer import JournalWriter
+from .outbox_notifier import counts_by_caller
 from .publications import PublishedChunks
 from .questions import QuestionQueue
 from .waiting import until
@@ -118,7 +120,7 @@ class SignalDispatcher:
         return held
 
     def set_webhook(self, webhook: Webhook, by: Caller, key: str | None = None) -> None:
-        signals.check_webhook(self._journal.task, webhook)
+        check_room(self._journal.task.webhooks, webhook, counts_by_caller)
         self._journal.record(e.WebhookSet(webhook=webhook, by=by.name, key=key))
 
     def _settle(self, handler: Callable[[Any], None], request: signals.Signal) -> None:
@@ -137,7 +139,7 @@ class SignalDispatcher:
     def _input(self, request: signals.InputSignal) -> None:
         question = signals.check_input(self._journal.task, request)
         if request.webhook:
-            signals.check_webhook(self._journal.task, request.webhook)
+            check_room(self._journal.task.webhooks, request.webhook, counts_by_caller)
         if not question:
             # The agent may be about to call `receive()` in this same workflow task, so it gets its turn first.
             self._held.append(request.model_copy(update={"unprompted": True}))

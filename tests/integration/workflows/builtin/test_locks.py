@@ -46,6 +46,9 @@ async def test_tasks_take_turns_in_order_and_say_what_they_wait_for(served, hold
         assert said(await holders.answer(holder, "release")) == "Released."
 
     assert await served.client.get_workflow_handle(lock_id_of(resource)).result() is None
+    history = await served.client.get_workflow_handle(holder["id"]).fetch_history()
+    signals = {event.workflow_execution_signaled_event_attributes.signal_name for event in history.events}
+    assert "a2a.lock-check" not in signals, "a plain release costs no question back to the task"
 
 
 async def test_a_lock_is_shared_across_queues_and_outlives_the_one_it_began_on(serve, served, rpc, holders, resource):
@@ -111,6 +114,33 @@ async def test_a_terminated_claim_does_not_block_the_line(served, holders, resou
     assert "broken off" in said(await holders.until(waiter, "failed"))
     assert state(await holders.get(last)) == "working"
     await holders.answer(holder, "release")
+    await holding(holders, last)
+
+
+@pytest.mark.parametrize("then", ["release", "terminate"])
+async def test_cancelling_a_claim_or_the_lock_leaves_the_lock_with_its_holder(served, holders, resource, then):
+    holder = await holders.send(resource)
+    waiter, last = await queue(holders, resource), await queue(holders, resource)
+    lock = served.client.get_workflow_handle(lock_id_of(resource))
+    claims = []
+    for task in (holder, waiter):
+        [claim] = (await served.client.get_workflow_handle(task["id"]).describe()).raw_description.pending_children
+        claims.append(served.client.get_workflow_handle(claim.workflow_id, run_id=claim.run_id))
+    await lock.cancel()
+    for claim in claims:
+        await claim.cancel()
+    assert "broken off" in said(await holders.until(waiter, "failed"))
+
+    async def settled():
+        return (await claims[0].describe()).close_time
+
+    await eventually(settled)
+    assert "Waiting" in said(await queue(holders, resource))
+    assert state(await holders.get(last)) == "working"
+    if then == "release":
+        await holders.answer(holder, "release")
+    else:
+        await served.client.get_workflow_handle(holder["id"]).terminate()
     await holding(holders, last)
 
 
