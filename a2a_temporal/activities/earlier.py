@@ -67,7 +67,7 @@ class ContextActivities:
             view = task.view if isinstance(task, _StandIn) else task_view(task)
             found.append((task.created, view))
             if not offloads:
-                size += stored_size(view)
+                size += stored_size(view, activity.payload_converter())
                 require_inline(f"earlier_tasks(limit={wanted.limit}), with {len(found)} of its tasks,", size)
         return [view for _, view in sorted(found, key=lambda pair: pair[0])]
 

@@ -67,6 +67,7 @@ def _workflow(name: str, adopted: AdoptedWorkflow) -> AgentDefinition:
         output_modes=[JSON, TEXT],
         strict_input=True,  # The workflow has no `task.message`, so an attached file would be lost silently.
         input_schema=schema,
+        parses_text=schema is not None,
         role=adopted.role,
     )
 

@@ -88,7 +88,7 @@ class ExecutorCall:
         if unsent:
             raise unsent
         if not activity.client().data_converter.external_storage:
-            require_inline("The executor's status", stored_size(status.to_dict()))
+            require_inline("The executor's status", stored_size(status.to_dict(), activity.payload_converter()))
         return status
 
     async def _execute(self) -> ExecutorStatus:

@@ -73,6 +73,7 @@ class ExecutorEventQueue(TaskPublisher, EventQueue):
             await self._workflow.query(names.STATUS_QUERY)  # Answered only after the signal has been handled.
 
     async def _report(self, status: ExecutorStatus) -> None:
+        await self._flush()  # Whoever is asked must have what the executor published before its question.
         args = [self._turn.number, self._turn.attempt, status.to_dict()]
         await self._workflow.signal(names.EXECUTOR_STATUS_SIGNAL, args=args)
 
