@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import ssl
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -44,8 +45,10 @@ class BridgeUnreachable(BridgeError):
 @contextmanager
 def connect(url: str, key: str | None, agent: str | None = None, *, as_json: bool = False) -> Iterator["BridgeClient"]:
     """Wraps a command's body, and reports any `BridgeError` that leaves it."""
+    # Loading the certificates is slow, and plain HTTP needs none. An empty context trusts no server.
+    verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True
     try:
-        with httpx.Client(timeout=_TIMEOUT) as http:
+        with httpx.Client(timeout=_TIMEOUT, verify=verify) as http:
             yield BridgeClient(http, url, key, agent)
     except BridgeError as error:
         fail(str(error), as_json=as_json, code=error.code)
