@@ -79,12 +79,12 @@ class ContextActivities:
         return RemoteIds(context_id=context_id, references=list(filter(None, references))).to_dict()
 
     @activity.defn(name=names.CONTEXT_LOOK_ACTIVITY)
-    async def _look(self, task_ids: list[str]) -> list[bool | None]:
-        """For each task, whether it runs. None if there is no such workflow."""
+    async def _look(self, task_ids: list[str]) -> dict[str, bool]:
+        """Whether each task runs. One that does not exist is left out."""
         found: list[WorkflowExecutionDescription | None] = []
         for start in range(0, len(task_ids), _READS_AT_ONCE):
             found += await asyncio.gather(*map(_describe, task_ids[start : start + _READS_AT_ONCE]))
-        return [run.status == WorkflowExecutionStatus.RUNNING if run else None for run in found]
+        return {run.id: run.status == WorkflowExecutionStatus.RUNNING for run in found if run}
 
     async def _remote_context(self, wanted: EarlierTasksInput) -> str | None:
         """A remote may answer in a context of its own instead of the one that it was given."""

@@ -60,7 +60,7 @@ class ContextMember(JsonModel):
     id: str
     joined: Moment
     ended: bool = False
-    """As of the index's last look, so a task without it may have ended too."""
+    """As of the start of the index's run, so a task without it may have ended too."""
 
 
 class ContextIndex(JsonModel):

@@ -45,6 +45,7 @@ logger = logging.getLogger("a2a_temporal.history")
 _MAX_LISTED = 1_000
 _SHORTEST_SECONDS = 2
 _LONGEST_SECONDS = 300
+_COUNT_TIMEOUT = timedelta(seconds=10)
 _RECOUNT_TIMEOUT = timedelta(seconds=1)
 _NOT_IN_INDEX = f"{KEYWORDS.name} NOT IN ('{keyword('index', 'context')}')"
 
@@ -54,6 +55,8 @@ class _OutsideTasks:
     """Whether an agent has tasks that only visibility can find."""
 
     exist: bool | None = None
+    error: RPCError | None = None
+    """Why the latest count failed. It is raised only while no count has ever succeeded."""
     unchanged_since: float = 0
     expires: float = 0
     counting: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -156,18 +159,23 @@ class ContextIndexes:
         """Counted often at first, when bridges of an earlier release may still run, and less as the answer holds."""
         known = self._outside.setdefault(agent, _OutsideTasks())
         async with known.counting:
-            if time.monotonic() < known.expires:
-                return bool(known.exist)
-            query = f"{TaskQuery(caller=TEMPORAL, agents=[agent]).query()} AND {_NOT_IN_INDEX}"
-            timeout = None if known.exist is None else _RECOUNT_TIMEOUT
-            try:
-                exist = (await self._client.count_workflows(query, rpc_timeout=timeout)).count > 0
-            except RPCError:
-                if known.exist is None:
-                    raise
-                exist = known.exist
-            now = time.monotonic()
+            if time.monotonic() >= known.expires:
+                await self._count(agent, known)
+        if known.exist is None and known.error:
+            raise known.error
+        return bool(known.exist)
+
+    async def _count(self, agent: str, known: _OutsideTasks) -> None:
+        query = f"{TaskQuery(caller=TEMPORAL, agents=[agent]).query()} AND {_NOT_IN_INDEX}"
+        timeout = _COUNT_TIMEOUT if known.exist is None else _RECOUNT_TIMEOUT
+        pause: float = _SHORTEST_SECONDS
+        try:
+            exist = (await self._client.count_workflows(query, rpc_timeout=timeout)).count > 0
+        except RPCError as error:
+            known.error = error
+        else:
             if exist != known.exist:
-                known.exist, known.unchanged_since = exist, now
-            known.expires = now + min(max((now - known.unchanged_since) / 10, _SHORTEST_SECONDS), _LONGEST_SECONDS)
-            return exist
+                known.exist, known.unchanged_since = exist, time.monotonic()
+        if known.exist is not None:
+            pause = min(max((time.monotonic() - known.unchanged_since) / 10, pause), _LONGEST_SECONDS)
+        known.expires = time.monotonic() + pause

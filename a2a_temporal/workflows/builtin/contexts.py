@@ -52,13 +52,14 @@ class ContextWorkflow:
         tasks = self._index.tasks
         asked = [tasks[task_id] for task_id in self._index.open_ids()]
         too_old = workflow.now() - _STARTS_WITHIN
-        running: list[bool | None] = await workflow.execute_activity(
+        running: dict[str, bool] = await workflow.execute_activity(
             names.CONTEXT_LOOK_ACTIVITY,
             [member.id for member in asked],
             start_to_close_timeout=timedelta(minutes=2),
             retry_policy=RetryPolicy(maximum_interval=timedelta(minutes=10)),
         )
-        for member, runs in zip(asked, running, strict=True):
+        for member in asked:
+            runs = running.get(member.id)
             if runs is False:
                 member.ended = True
             # It never started, or has expired. If it joined again meanwhile, the index holds another member by now.

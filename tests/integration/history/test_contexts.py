@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import uuid
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from temporalio.client import Interceptor, OutboundInterceptor, WorkflowExecutionStatus
@@ -29,6 +29,27 @@ def context():
     return f"chat-{uuid.uuid4().hex}"
 
 
+class NeverCatchesUp(Interceptor, OutboundInterceptor):
+    """Hides from a client's lists and counts whatever started after it was made. No wait outlasts this lag."""
+
+    def __init__(self):
+        self.bound = f" AND StartTime < '{datetime.now(UTC).isoformat()}'"
+
+    def intercept_client(self, next):
+        self.next = next
+        return self
+
+    def list_workflows(self, input):
+        return super().list_workflows(dataclasses.replace(input, query=input.query + self.bound))
+
+    def count_workflows(self, input):
+        return super().count_workflows(dataclasses.replace(input, query=input.query + self.bound))
+
+
+def far_behind():
+    return [SimplePlugin("behind", interceptors=[NeverCatchesUp()])]
+
+
 def index_of(served, agent, context):
     index_id = Context(agent=agent, caller=ANONYMOUS, context_id=context).index_id(f"{served.task_queue}.a2a")
     return served.client.get_workflow_handle(index_id)
@@ -46,11 +67,10 @@ async def test_an_answer_by_context_reaches_its_task_at_once_on_any_bridge(laggi
 
 
 async def test_earlier_tasks_has_those_just_before_even_if_they_never_called_it(lagging_temporal, serve, rpc, context):
-    served = await serve(
-        Notebook, data_converter=dataclasses.replace(DataConverter.default, payload_codec=KeyedOnWorkflow())
-    )
-    one = rpc(served.url)
-    other = rpc((await serve(Notebook, task_queue=served.task_queue, data_converter=served.client.data_converter)).url)
+    converter = dataclasses.replace(DataConverter.default, payload_codec=KeyedOnWorkflow())
+    served = await serve(Notebook, data_converter=converter, plugins=far_behind())
+    second = await serve(Notebook, data_converter=converter, plugins=far_behind(), task_queue=served.task_queue)
+    one, other = rpc(served.url), rpc(second.url)
     await asyncio.gather(one.send("a", contextId=context), other.send("a", contextId=context))
     retried = message("b", contextId=context)
     await one.call("SendMessage", message=retried)
@@ -67,7 +87,7 @@ async def test_a_proxy_keeps_the_context_that_its_remote_has_just_made_up(laggin
         return task.context_id
 
     remote = await stack.enter_async_context(ScriptedRemote(rename))
-    front = rpc((await serve(settings=Settings(proxies={"front": {"url": remote.url}}))).url)
+    front = rpc((await serve(settings=Settings(proxies={"front": {"url": remote.url}}), plugins=far_behind())).url)
     for named in ({}, {"contextId": context}):
         first = await front.send("a", **named)
         assert text(await front.send("b", contextId=first["contextId"])) == "theirs-a"
@@ -145,19 +165,22 @@ async def test_the_index_stays_small_outlasts_a_waiting_task_closes_and_opens_ag
     named = Context(agent="diary", caller=ANONYMOUS, context_id=context)
     indexes = ContextIndexes(served.client, served.task_queue)
     await indexes.join(named, str(uuid.uuid4()))
-    for word in "abcde":  # An id of the client's own starts a task, where any other message would be an answer.
-        await diary.call(
-            "tasks/send",
-            id=context + word,
-            sessionId=context,
-            message={"role": "user", "parts": [{"type": "text", "text": word}]},
-        )
 
-    async def compacted():
-        return len(await indexes.members(named)) == 3
+    async def start(word):
+        """An id of the client's own starts a task, where any other message would be an answer."""
+        sent = {"role": "user", "parts": [{"type": "text", "text": word}]}
+        await diary.call("tasks/send", id=uuid.uuid4().hex, sessionId=context, message=sent)
 
+    await start("a")
+    oldest_ended = (await indexes.members(named))[-1].id
+
+    async def pushed_out():
+        await start("d")
+        return oldest_ended not in [member.id for member in await indexes.members(named)]
+
+    await eventually(pushed_out)
+    await start("e")
     monkeypatch.setattr(contexts, "_STARTS_WITHIN", timedelta(0))
-    await eventually(compacted)
     assert (await index.describe()).status == WorkflowExecutionStatus.RUNNING
     assert (await diary.send("yes", contextId=context))["id"] == waiting["id"]
     assert len((await index.result())["tasks"]) == 2

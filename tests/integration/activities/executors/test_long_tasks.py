@@ -101,6 +101,19 @@ async def test_a_trimmed_task_gives_each_turn_its_own_message_and_no_decision(se
     assert (said(done), extension(done)["leftOut"]) == ("Heard d e bye", {"messages": 9, "requests": 1})
 
 
+async def test_a_task_that_grew_long_before_executors_continued_replays_and_then_continues(
+    serve, rpc, tmp_path, monkeypatch
+):
+    served = await serve(settings=adopting(), start_worker=False)
+    agent = rpc(served.url_of("adopted"))
+    async with served.worker():
+        task = await agent.answer(await agent.send(f"chat {tmp_path}"), "a")
+    monkeypatch.setattr(executor, "_LONG", 0)
+    async with served.worker():
+        assert said(await agent.answer(task, "bye")) == "Heard a bye"
+    assert len(await runs_of(served, task)) == 2
+
+
 class Elsewhere(worker.Interceptor):
     """Continues on a queue that has no worker yet, which holds a task between two runs."""
 
