@@ -24,7 +24,7 @@ x-agent: &agent
       condition: service_completed_successfully
 
 x-admin: &admin
-  image: temporalio/admin-tools:1.30.1
+  image: temporalio/admin-tools:1.31.2
   restart: on-failure:5
   entrypoint: [/bin/sh]
   volumes:
@@ -55,7 +55,8 @@ services:
         condition: service_healthy
 
   temporal:
-    image: temporalio/server:1.30.1
+    # Before 1.31, a server ignores a task's priority unless it is configured otherwise.
+    image: temporalio/server:1.31.2
     restart: unless-stopped
     environment:
       DB: postgres12

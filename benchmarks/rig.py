@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
 from temporalio.client import Client
@@ -74,8 +74,8 @@ class Service:
 
 
 class MeteredServer(TemporalServer):
-    def __init__(self, data_dir: Path) -> None:
-        super().__init__(data_dir=data_dir)
+    def __init__(self, data_dir: Path, dynamic_config: Mapping[str, object] | None = None) -> None:
+        super().__init__(data_dir=data_dir, dynamic_config=dynamic_config)
         self.metrics_port = steady_port()
 
     def _arguments(self) -> list[str]:
@@ -83,10 +83,12 @@ class MeteredServer(TemporalServer):
 
 
 class Rig:
-    def __init__(self, folder: Path, stack: contextlib.AsyncExitStack) -> None:
+    def __init__(
+        self, folder: Path, stack: contextlib.AsyncExitStack, dynamic_config: Mapping[str, object] | None = None
+    ) -> None:
         self.folder = folder
         self.stack = stack
-        self.temporal = MeteredServer(folder / "temporal")
+        self.temporal = MeteredServer(folder / "temporal", dynamic_config)
         self.env = {"TEMPORAL_ADDRESS": self.temporal.address}
         self._count = 0
 
@@ -119,9 +121,9 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def rig(folder: Path | None = None) -> AsyncIterator[Rig]:
+async def rig(folder: Path | None = None, dynamic_config: Mapping[str, object] | None = None) -> AsyncIterator[Rig]:
     """With a folder, the logs and databases are kept there."""
     async with contextlib.AsyncExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
-        yield Rig(folder, stack)
+        yield Rig(folder, stack, dynamic_config)

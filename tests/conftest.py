@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import gc
 import os
 import shutil
@@ -5,8 +7,10 @@ import signal
 import uuid
 
 import pytest
+from temporalio.client import Client
 
 from a2a_temporal import Settings
+from a2a_temporal.history import attributes
 from a2a_temporal.testing import TemporalServer
 from a2a_temporal.testing.serving import running
 
@@ -52,7 +56,16 @@ def small_heap():
 
 @pytest.fixture(scope="session")
 def temporal():
-    """The address of a server that allows as few list and count calls as a production cluster does."""
+    """The address of a server that allows as few list and count calls as a production cluster does.
+
+    `TEST_TEMPORAL_ADDRESS` names a server that is already running, to use instead.
+    """
+    address = os.environ.get("TEST_TEMPORAL_ADDRESS")
+    if address:
+        with contextlib.closing(asyncio.new_event_loop()) as loop:
+            loop.run_until_complete(attributes.register(loop.run_until_complete(Client.connect(address))))
+        yield address
+        return
     with running(TemporalServer(dynamic_config=ONE_PARTITION | PROMPT_DELETION | VISIBILITY_LIMIT)) as address:
         yield address
 

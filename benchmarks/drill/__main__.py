@@ -14,14 +14,17 @@ parser.add_argument("--seed", type=int, default=Plan.seed)
 parser.add_argument("--tasks", type=int, default=Plan.tasks)
 parser.add_argument("--kills", type=int, default=Plan.kills, help="SIGKILLs and SIGTERMs, one about every 4 s")
 parser.add_argument("--temporal-restarts", type=int, default=Plan.temporal_restarts)
-parser.add_argument(
-    "--freezes", type=int, default=Plan.freezes, help="SIGSTOPs of 30 s, of workers and bridges in turn"
-)
+parser.add_argument("--freezes", type=int, default=Plan.freezes, help="SIGSTOPs, of workers and bridges in turn")
+parser.add_argument("--freeze-seconds", type=float, default=Plan.freeze_seconds, help="raise it on a slow machine")
+parser.add_argument("--temporal", metavar="HOST:PORT", help="a running Temporal, with no TLS and a namespace `default`")
+parser.add_argument("--restart-command", metavar="COMMAND", help="kills that Temporal and starts it again")
 parser.add_argument("--stock", action="store_true", help="drill the stock a2a-sdk instead")
 parser.add_argument("--no-dedupe", dest="dedupe", action="store_false", help="shows that the checks can fail")
 parser.add_argument("--no-fence", dest="fence", action="store_false", help="the same: workers never check their lease")
 parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder in which to leave the logs and databases")
 options = vars(parser.parse_args())
+if options["restart_command"] and not options["temporal"]:
+    parser.error("--restart-command needs --temporal")
 folder = options.pop("keep")
 
 logging.disable(logging.ERROR)  # The remote reports every connection that the drill cuts.

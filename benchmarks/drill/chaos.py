@@ -5,29 +5,31 @@ import random
 import signal
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 
-from ..rig import Rig, Service
+from ..rig import Service
 from .network import TcpProxy
 from .systems import System
 from .world import World
 
 SECONDS_A_KILL = 4
 _AIM_SECONDS = 20
-_CARD_SECONDS = 3
-"""Less than a worker waits for a card before it goes on with its last good one."""
+_COLLECT_SECONDS = 3
+_WAKING_SECONDS = 10
+"""The clients may all be done by the last thaw, and the checks must not come before what that process then does."""
 
 
 class Chaos:
-    def __init__(self, rig: Rig, system: System, world: World, links: list[TcpProxy], seed: int) -> None:
+    def __init__(self, system: System, world: World, links: list[TcpProxy], seed: int) -> None:
         self.done: Counter[str] = Counter()
-        self._rig, self._system, self._world = rig, system, world
+        self._system, self._world = system, world
         self._links = [*links, *filter(None, [system.to_temporal])]
         self._random = random.Random(seed)
         self._restarts: dict[Service, asyncio.Task[None]] = {}
         self._frozen: set[Service] = set()
         self._freeze_random = random.Random(seed)
 
-    async def run(self, kills: int, temporal_restarts: int) -> None:
+    async def run(self, kills: int, temporal_restarts: int, restart_temporal: Callable[[], Awaitable[None]]) -> None:
         """Returns with every process up again and the network whole."""
         services = [*self._system.fronts, *self._system.workers]
         restart_at = {kills * (n + 1) // (temporal_restarts + 1) for n in range(temporal_restarts)}
@@ -41,8 +43,7 @@ class Chaos:
                 group.create_task(troubles[number % len(troubles)]())
                 if number in restart_at and self._system.to_temporal:
                     await asyncio.gather(*self._restarts.values())  # A worker does not start without it.
-                    await self._rig.temporal.stop(kill=True)
-                    await self._rig.temporal.start()
+                    await restart_temporal()
                     self.done["restarts of Temporal"] += 1
         self._world.down_until.clear()
 
@@ -58,6 +59,8 @@ class Chaos:
         async with asyncio.TaskGroup() as group:
             for number, services in enumerate(kinds):
                 group.create_task(freeze_some(services, len(range(number, freezes, len(kinds)))))
+        if freezes:
+            await asyncio.sleep(_WAKING_SECONDS)
 
     async def _freeze(self, services: list[Service], seconds: float) -> None:
         aimed_at = await self._collect_sends() if services is self._system.workers else None
@@ -65,25 +68,27 @@ class Chaos:
         with service.frozen():
             self._frozen.add(service)
             if services is self._system.workers:
-                self._world.card_is_ready.set()
+                self._world.takes_sends.set()
             await asyncio.sleep(seconds)
         self._frozen.discard(service)
+        if aimed_at is service:
+            self.done["freezes that caught a send"] += 1
         self.done["frozen workers" if service in self._system.workers else "frozen bridges"] += 1
 
     async def _collect_sends(self) -> Service | None:
-        """Holds the card back, and gives a worker that has been waiting for it.
+        """Has the remote hold sends, and gives a worker that made one. It will sign in and write them again.
 
-        A random moment would seldom find a send that has begun and is not yet written.
+        A random moment would seldom find a send that has begun and is still to be written.
         """
         world = self._world
-        world.asked_for_card = asyncio.Queue()
-        world.card_is_ready.clear()
+        world.held_senders = asyncio.Queue()
+        world.takes_sends.clear()
         try:
-            number = await asyncio.wait_for(world.asked_for_card.get(), _AIM_SECONDS)
+            number = await asyncio.wait_for(world.held_senders.get(), _AIM_SECONDS)
         except TimeoutError:
             return None
-        await asyncio.sleep(_CARD_SECONDS)
-        return self._system.workers[int(number)]
+        await asyncio.sleep(_COLLECT_SECONDS)
+        return self._system.workers[number]
 
     async def _choose(self, services: list[Service], chance: random.Random, first: Service | None = None) -> Service:
         """One that is up and not frozen. It draws once, so that the seed's later choices do not depend on timing."""

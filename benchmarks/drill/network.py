@@ -9,8 +9,9 @@ from typing import Self
 class TcpProxy:
     """Passes the connections to its own port on to another."""
 
-    def __init__(self, to_port: int = 0) -> None:
+    def __init__(self, to_port: int = 0, to_host: str = "127.0.0.1") -> None:
         self.to_port = to_port
+        self._to_host = to_host
         self.slow_until = 0.0
         self._open: set[asyncio.StreamWriter] = set()
 
@@ -31,7 +32,7 @@ class TcpProxy:
 
     async def _connect(self, near_reader: asyncio.StreamReader, near: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(near):
-            far_reader, far = await asyncio.open_connection("127.0.0.1", self.to_port)
+            far_reader, far = await asyncio.open_connection(self._to_host, self.to_port)
             self._open |= {near, far}
             await asyncio.gather(self._forward(near_reader, far), self._forward(far_reader, near))
 

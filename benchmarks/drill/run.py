@@ -2,16 +2,18 @@
 
 import asyncio
 import random
+import secrets
 import time
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
 
 from a2a_temporal.bridge.listening import listening
 
-from ..rig import rig
+from ..rig import Rig, rig
 from . import systems
 from .chaos import SECONDS_A_KILL, Chaos
 from .checks import broken
@@ -21,6 +23,8 @@ from .network import TcpProxy
 from .world import World
 
 _FOR_EVER = 86_400
+# Production's limit on list and count calls, and lists that are about a second behind.
+_AS_IN_PRODUCTION = {"frontend.namespaceRPS.visibility": 10, "history.visibilityProcessorMaxPollRPS": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +39,10 @@ class Plan:
     stock: bool = False
     dedupe: bool = True
     fence: bool = True
+    temporal: str | None = None
+    """The address of a server that is already running, to use instead of the development server."""
+    restart_command: str | None = None
+    """A shell command that kills that server and returns once it is up again. Without one it is never restarted."""
     settle_seconds: float = 300
     """How long the system has to finish its work once nothing goes wrong any more."""
 
@@ -48,8 +56,10 @@ class Verdict:
 
 async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
     world, chance = World(), random.Random(plan.seed)
-    logs = [_new_log(f"job-{plan.seed}-{number}", number, chance) for number in range(plan.tasks)]
-    async with rig(folder) as setup:
+    # A server that has seen a message before answers it with the old task.
+    prefix = f"job-{secrets.token_hex(3)}" if plan.temporal else "job"
+    logs = [_new_log(f"{prefix}-{plan.seed}-{number}", number, chance) for number in range(plan.tasks)]
+    async with rig(folder, _AS_IN_PRODUCTION) as setup:
         opened = setup.stack.enter_async_context
         to_remote = await opened(TcpProxy())
         to_remote.to_port = httpx.URL(await opened(listening(world.remote(to_remote.url)))).port or 0
@@ -58,7 +68,7 @@ async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
         if plan.stock:
             system = await systems.stock_sdk(setup)
         else:
-            system = await systems.a2a_temporal(setup, dedupe=plan.dedupe, fence=plan.fence)
+            system = await systems.a2a_temporal(setup, dedupe=plan.dedupe, fence=plan.fence, address=plan.temporal)
         to_fronts = [await opened(TcpProxy(front.port)) for front in system.fronts]
         http = await opened(
             httpx.AsyncClient(
@@ -77,10 +87,11 @@ async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
 
         span = plan.kills * SECONDS_A_KILL
         running = [asyncio.create_task(start_later(client, chance.uniform(0, span))) for client in clients]
-        chaos = Chaos(setup, system, world, [to_remote, to_remote, *to_fronts], plan.seed)
+        restarts = plan.temporal_restarts if plan.restart_command or not plan.temporal else 0
+        chaos = Chaos(system, world, [to_remote, to_remote, *to_fronts], plan.seed)
         try:
             async with asyncio.TaskGroup() as troubles:
-                troubles.create_task(chaos.run(plan.kills, plan.temporal_restarts))
+                troubles.create_task(chaos.run(plan.kills, restarts, partial(_restart_temporal, setup, plan)))
                 troubles.create_task(chaos.freeze(plan.freezes, plan.freeze_seconds, span))
             deadline = time.monotonic() + plan.settle_seconds
             finished, _ = await asyncio.wait(running, timeout=plan.settle_seconds)
@@ -96,6 +107,16 @@ async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
             if not (faults["webhook"] or faults["orphan"] or faults["lost"]) or time.monotonic() > deadline:
                 return Verdict(faults, Counter(map(_outcome, logs)), chaos.done)
             await asyncio.sleep(2)
+
+
+async def _restart_temporal(setup: Rig, plan: Plan) -> None:
+    if plan.restart_command:
+        restarting = await asyncio.create_subprocess_shell(plan.restart_command)
+        if await restarting.wait():
+            raise RuntimeError(f"The restart command exited with {restarting.returncode}.")
+    else:
+        await setup.temporal.stop(kill=True)
+        await setup.temporal.start()
 
 
 def _new_log(name: str, number: int, chance: random.Random) -> JobLog:

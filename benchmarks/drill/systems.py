@@ -1,7 +1,12 @@
 """The two systems that are drilled. Each gives its processes, and the links by which clients reach it."""
 
 import asyncio
+import secrets
 from dataclasses import dataclass
+
+from temporalio.client import Client
+
+from a2a_temporal.history import attributes
 
 from ..rig import Rig, Service
 from .clients import API_KEY
@@ -32,10 +37,17 @@ class System:
     to_temporal: TcpProxy | None = None
 
 
-async def a2a_temporal(rig: Rig, *, dedupe: bool, fence: bool) -> System:
-    await rig.start_temporal()
-    to_temporal = await rig.stack.enter_async_context(TcpProxy(rig.temporal.port))
+async def a2a_temporal(rig: Rig, *, dedupe: bool, fence: bool, address: str | None) -> System:
+    """`address` is that of a Temporal that is already running. Without it the rig starts one."""
+    if address:
+        await attributes.register(await Client.connect(address))
+    else:
+        await rig.start_temporal()
+    host, _, port = (address or rig.temporal.address).rpartition(":")
+    to_temporal = await rig.stack.enter_async_context(TcpProxy(int(port), host.strip("[]")))
     rig.env["TEMPORAL_ADDRESS"] = to_temporal.address
+    rig.env["TEMPORAL_NAMESPACE"] = "default"
+    rig.env["A2A_TEMPORAL_TASK_QUEUE"] = f"drill-{secrets.token_hex(4)}"  # An earlier drill may have left open tasks.
     settings = rig.folder / "drill.toml"
     addresses = {"remote": rig.env["DRILL_REMOTE"], "world": rig.env["DRILL_WORLD"]}
     settings.write_text(_SETTINGS.format(dedupe=str(dedupe).lower(), key=API_KEY, **addresses))

@@ -5,14 +5,12 @@ import hashlib
 import secrets
 import time
 from collections import defaultdict
-from functools import partial
 from typing import Any
 
 from a2a.helpers import get_data_parts, new_text_part
 from a2a.server.agent_execution import RequestContext
 from a2a.server.events import EventQueue
 from starlette.applications import Starlette
-from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -61,10 +59,11 @@ class World:
         """By task id: what the webhook took."""
         self.tokens: set[str] = set()
         self.down_until: dict[str, float] = defaultdict(float)
-        self.card_is_ready = asyncio.Event()
-        self.card_is_ready.set()
-        self.asked_for_card: asyncio.Queue[str] = asyncio.Queue()
-        """The number of each worker that has asked for it."""
+        self.takes_sends = asyncio.Event()
+        """While it is clear, the remote holds each send. Then it says that the token has expired."""
+        self.takes_sends.set()
+        self.held_senders: asyncio.Queue[int] = asyncio.Queue()
+        """The number of the worker of each send that is held."""
 
     def is_down(self, what: str) -> bool:
         return time.monotonic() < self.down_until[what]
@@ -93,23 +92,31 @@ class World:
 
     def remote(self, url: str) -> ASGIApp:
         app, _ = stock_app(self.checker, url)
+        expired = Response(status_code=401, headers={"WWW-Authenticate": 'Bearer error="invalid_token"'})
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            request, answer = Request(scope), app
+            request, answer = Request(scope, receive), app
             if "well-known" in scope["path"]:
-                self.asked_for_card.put_nowait(request.query_params.get("worker", "0"))
-                await self.card_is_ready.wait()
                 answer = Response(status_code=503) if self.is_down("card") else app
-                send = partial(_with_short_life, send)
             elif request.headers.get("authorization", "").removeprefix("Bearer ") not in self.tokens:
-                answer = Response(status_code=401, headers={"WWW-Authenticate": 'Bearer error="invalid_token"'})
+                answer = expired
+            elif not self.takes_sends.is_set():
+                body = await request.body()
+                receive = _replaying(body, receive)
+                if b'"SendMessage"' in body and "worker" in request.query_params:
+                    self.held_senders.put_nowait(int(request.query_params["worker"]))
+                    await self.takes_sends.wait()
+                    answer = expired
             await answer(scope, receive, send)
 
         return guarded
 
 
-async def _with_short_life(send: Send, message: Message) -> None:
-    """Workers then fetch the card often, so that its delays and outages reach their calls."""
-    if message["type"] == "http.response.start":
-        MutableHeaders(scope=message)["Cache-Control"] = "max-age=1"
-    await send(message)
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    """Lets the app read a body that has been read already."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return again

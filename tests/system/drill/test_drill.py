@@ -9,6 +9,11 @@ async def test_a_short_drill_breaks_no_promise(tmp_path):
     assert verdict.outcomes["completed"] and verdict.outcomes["canceled"]
 
 
-async def test_without_dedupe_the_drill_finds_work_done_twice(tmp_path):
-    verdict = await drill(Plan(tasks=3, kills=0, temporal_restarts=0, freezes=0, dedupe=False), tmp_path)
-    assert verdict.faults["tasks"] == verdict.faults["remote"] == ["job-1-1"]
+async def test_without_dedupe_the_drill_finds_work_done_twice(tmp_path, temporal):
+    """On a server that is already running, as `--temporal` gives it."""
+    verdict = await drill(
+        Plan(tasks=3, kills=0, temporal_restarts=0, freezes=0, dedupe=False, temporal=temporal), tmp_path
+    )
+    assert verdict.faults["tasks"] == verdict.faults["remote"]
+    assert [job.rpartition("-")[2] for job in verdict.faults["tasks"]] == ["1"]
+    assert not (tmp_path / "temporal").exists()

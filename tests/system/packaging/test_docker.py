@@ -47,6 +47,12 @@ def test_images_are_pinned_ports_are_on_loopback_and_mounted_files_exist(service
     subprocess.run(["sh", "-n", script_of(services["schema"])], check=True)
 
 
+def test_the_server_honours_priority_and_its_schema_is_of_the_same_release(services):
+    server, schema = (services[name]["image"].rpartition(":")[2] for name in ("temporal", "schema"))
+    assert server == schema
+    assert tuple(map(int, server.split("."))) >= (1, 31)
+
+
 def script_of(service):
     return ROOT / "docker" / Path(service["command"][0]).name
 
