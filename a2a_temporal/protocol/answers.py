@@ -40,13 +40,14 @@ def read(parts: list[Part], returns: Any, what: str, adapter: TypeAdapter[Any] |
     adapter = adapter or TypeAdapter(returns)
     errors: list[ValidationError] = []
     for candidate in candidates:
+        # As JSON, so that strict models take dates and the like in the only form that a caller can send.
+        written = to_json(candidate)
         try:
-            # As JSON, so that strict models take dates and the like in the only form that a caller can send.
-            value = adapter.validate_json(to_json(candidate))
+            value = adapter.validate_json(written)
         except ValidationError as error:
             errors.append(error)
         else:
-            if kind is not Any:  # Then it is JSON still, which has no such numbers.
+            if _may_make_floats(returns) or b"Infinity" in written:  # The text 1e999 is parsed as that.
                 _check_finite(value, what)
             return value
     if not data and len(candidates) == 1 and errors[0].errors()[0]["type"] in ("model_type", "dataclass_type"):
@@ -101,6 +102,12 @@ def _check_not_misread(candidate: Any, kind: Any, what: str) -> None:
         raise _refusal(what, "write a whole number with no separators.")
     if kind in (date, datetime) and re.fullmatch(r"[\d.]{1,8}", word):
         raise _refusal(what, "write a date as YYYY-MM-DD.")  # Not as seconds since 1970.
+
+
+def _may_make_floats(kind: Any) -> bool:
+    """False for a type such as `dict[str, Any]`, whose only floats are those that the JSON had."""
+    plain = (typing.get_origin(kind) or kind) in (Any, dict, list, str, int, bool)
+    return not plain or any(map(_may_make_floats, typing.get_args(kind)))
 
 
 def _check_finite(value: Any, what: str, path: tuple[Any, ...] = ()) -> None:
