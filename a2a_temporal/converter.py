@@ -5,7 +5,7 @@ It writes the same bytes as Temporal's, except for a value that would be too lar
 - JSON over `INLINE_BYTES` is in UTF-8. Temporal's escapes make text in most scripts two or three times as long.
 - A large A2A object is binary protobuf. As JSON it takes seconds to convert, inside a workflow task.
 
-Every SDK's default converter reads both.
+Both are among Temporal's standard encodings, so its default converter reads them.
 """
 
 import json

@@ -119,7 +119,7 @@ def check(response: httpx.Response, body: Any, scrub: Callable[[str], str], *, n
 
 def _parse(body: bytes | bytearray) -> Any:
     if text_exceeds(body, MAX_VALUES) and _JSON.match(body):
-        raise unusable(f"The response holds more than the limit of {MAX_VALUES:,} JSON values.", FailureKind.LIMIT)
+        raise unusable(f"The response holds more than the limit of {MAX_VALUES:,} JSON values.")
     try:
         # Unlike the standard library's, this parser refuses what could not be stored: NaN, half a surrogate pair.
         value = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)

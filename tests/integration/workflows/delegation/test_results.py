@@ -150,6 +150,17 @@ async def test_a_response_over_the_cap_fails_the_call_and_names_the_setting(desk
     assert remote.tasks[0].state == "canceled"
 
 
+async def test_a_reply_of_too_many_values_leaves_no_remote_task_running(desk, scripted):
+    async def work_on(task):
+        await asyncio.Event().wait()
+
+    remote = await scripted(work_on)
+    remote.fault("send", body=b'{"result":[%b0]}' % (b"0," * 500_000), handled=True)
+    outcome = await (await desk(remote)).call()
+    assert "500,000 JSON values" in outcome["reason"]
+    assert (remote.tasks[0].state, outcome["kind"]) == ("canceled", "invalid-result")
+
+
 async def test_a_result_too_large_for_a_history_needs_the_blob_store_and_says_so(desk, scripted, tmp_path):
     remote = await scripted("x" * 2_500_000)
     stored = await desk(remote, settings=Settings(blob_store={"folder": tmp_path}))
