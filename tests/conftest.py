@@ -107,6 +107,8 @@ def serve(a2a_serve):
         # On a busy machine a worker is slow, and must not pass for absent.
         waits = {"max_queued_wait", "max_cancel_wait"} - settings.model_fields_set
         settings = settings.model_copy(update=dict.fromkeys(waits, PATIENCE))
+        if "max_visibility_calls" not in settings.model_fields_set:  # Tests list far more often than people do.
+            settings = settings.model_copy(update={"max_visibility_calls": 9})
         return a2a_serve(*agents, settings=settings, plugins=[*plugins, CHECK_ONCE], **options)
 
     return start

@@ -6,6 +6,7 @@ import logging
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from functools import partial
 from typing import Any
 
 from temporalio.api.enums.v1 import TaskQueueType
@@ -21,10 +22,13 @@ from ..history.archive import Archive, archive_store
 from ..history.cache import TaskCache
 from ..history.contexts import ContextIndexes
 from ..history.events import NotATask
+from ..history.follower import Polling
 from ..history.indexed import IndexedTask
+from ..history.pacing import SharedCalls
 from ..history.stand_in import Unreadable
 from ..history.stream import TaskEventStream
 from ..history.unreadable import StoreUnavailable, UnreadableTask, store_outage_in
+from ..history.visibility.finder import TaskFinder
 from ..internals.retries import retrying
 from ..internals.temporal import is_connect_failure
 from ..journal import access
@@ -47,6 +51,7 @@ _NO_ANSWER = (
 )
 _POLLER_SECONDS = 75  # A live worker renews its poll every minute; Temporal goes on listing a dead one for five.
 _REPEAT_SECONDS = 15
+_SHARED_SECONDS = 2  # How far apart pages that were asked for together may come to the same row.
 
 
 def task_not_found() -> Refusal:
@@ -84,13 +89,15 @@ class TemporalGateway:
     """
 
     def __init__(self, client: Client, task_queue: str, settings: Settings) -> None:
+        self.finder = TaskFinder(client, settings.max_visibility_calls)  # It repeats calls itself, within its rate.
         self.client = client = retrying(client)
         self.task_queue = task_queue
         self.settings = settings
-        self.contexts = ContextIndexes(client, task_queue)
+        self.contexts = ContextIndexes(client, task_queue, self.finder)
         store = archive_store(settings)
         self.archive = Archive(client, store) if store else None
-        self.tasks = TaskCache(client, settings.max_long_polls, self.archive)
+        self.tasks = TaskCache(client, Polling(settings.max_long_polls, settings.max_polls_per_second), self.archive)
+        self.shared = SharedCalls(_SHARED_SECONDS)
         self.draining = False
         self._prepared = False
         self._preparing = asyncio.Lock()
@@ -141,7 +148,7 @@ class TemporalGateway:
         async with self.reaching_temporal(), self._preparing:
             try:
                 if not self._prepared:
-                    await attributes.register(self.client)
+                    await attributes.register(self.client, calls=self.finder.calls)
             except attributes.NotRegistered as error:
                 raise _not_set_up(error) from None
             self._prepared = True
@@ -175,11 +182,15 @@ class TemporalGateway:
         return False
 
     async def look_up(
-        self, caller: Caller, task_id: str, agents: Collection[str]
+        self, caller: Caller, task_id: str, agents: Collection[str], asked_at: float | None = None
     ) -> TaskEventStream | Unreadable | None:
-        """None alike for an unknown id, a task of some other agent, and a task that the caller may not see."""
+        """None alike for an unknown id, a task of some other agent, and a task that the caller may not see.
+
+        With `asked_at`, any read that began since then will do, so that many pages with the same rows share theirs.
+        """
+        read = partial(self.read, task_id)
         try:
-            stream = await self.read(task_id)
+            stream = await (read() if asked_at is None else self.shared.result(task_id, asked_at, read))
         except UnreadableTask as error:
             return await self.stand_in(caller, task_id, agents, error)
         if stream and stream.task.origin.agent in agents and access.may_read(caller, stream.task):

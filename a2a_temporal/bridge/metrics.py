@@ -1,10 +1,12 @@
 """The bridge's `/metrics`: what Temporal counts for the whole cluster, and what this process has seen."""
 
 import asyncio
+import contextlib
 import hmac
 import math
 import time
 from collections.abc import Iterable
+from functools import partial
 
 from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
@@ -13,13 +15,15 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from ..contracts import names
 from ..contracts.search_attributes import KEYWORDS
 from ..history.listing import TaskQuery
+from ..history.visibility.calls import Asker
 from ..journal.callers import TEMPORAL
 from ..protocol.errors import Cause, Refusal
 from ..protocol.states import State
 from .bridge import Bridge
 
 _FRESH_SECONDS = 5  # However often the page is asked for, and by whom, Temporal is asked no more often than this.
-_AT_ONCE = 4
+_WAIT_SECONDS = 6  # Long enough to notice an outage, and within the ten that Prometheus gives a scrape.
+_OLDEST_SECONDS = 300
 
 
 class Metrics:
@@ -29,14 +33,19 @@ class Metrics:
         self._bridge = bridge
         self._counts: list[Metric] = []
         self._counted_at = -math.inf
-        self._counting = asyncio.Lock()
+        self._due = -math.inf
+        self._up = True
+        self._counting: asyncio.Task[None] | None = None
 
     async def serve(self, request: Request) -> Response:
         self._check_key(request)
-        async with self._counting:
-            if time.monotonic() - self._counted_at > _FRESH_SECONDS:
-                self._counts = await self._count_all()
-                self._counted_at = time.monotonic()
+        if not self._counting or (self._counting.done() and time.monotonic() >= self._due):
+            self._counting = asyncio.create_task(self._count())
+        # Counting many large agents takes longer than a scrape may. It goes on, and the next scrape has its figures.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.shield(self._counting), _WAIT_SECONDS)
+        if time.monotonic() - self._counted_at > _OLDEST_SECONDS:
+            self._counts = []
         return Response(generate_latest(self), media_type=CONTENT_TYPE_LATEST)
 
     def _check_key(self, request: Request) -> None:
@@ -51,34 +60,40 @@ class Metrics:
     def collect(self) -> Iterable[Metric]:
         gateway = self._bridge.gateway
         yield from self._counts
-        yield GaugeMetricFamily("a2a_temporal_up", "Whether Temporal gave the counts.", bool(self._counts))
+        yield GaugeMetricFamily("a2a_temporal_up", "0 if the latest count failed.", self._up)
         yield GaugeMetricFamily(
             "a2a_open_streams", "Event streams open on this bridge.", self._bridge.limiter.open_streams
         )
         yield GaugeMetricFamily("a2a_watched_tasks", "Tasks that this bridge follows.", gateway.tasks.watched)
         yield from REGISTRY.collect()  # With the metrics of any worker in this process.
 
-    async def _count_all(self) -> list[Metric]:
+    async def _count(self) -> None:
         """Nothing if Temporal is down: a gap on a graph is true, and the last figure may not be."""
+        began = time.monotonic()
+        try:
+            await self._bridge.gateway.prepare()
+            async with self._bridge.gateway.reaching_temporal():
+                self._counts, self._up = await self._count_all(), True
+        except Refusal:
+            self._counts, self._up = [], False
+        self._counted_at = time.monotonic()
+        # A round that took long has used much of the budget, and leaves it alone for twice as long.
+        pause = 2 * (self._counted_at - began) if self._up else 0
+        self._due = self._counted_at + min(max(pause, _FRESH_SECONDS), 12 * _FRESH_SECONDS)
+
+    async def _count_all(self) -> list[Metric]:
         gateway = self._bridge.gateway
+        asker = Asker("metrics", time.monotonic())
+
+        # One call lists all the agents that have few tasks. The others take a call for each state, one at a time.
         labels = [(agent, state) for agent in self._bridge.handlers for state in State]
-        queries = [TaskQuery(caller=TEMPORAL, agents=[agent], state=state).query() for agent, state in labels]
+        searches = [TaskQuery(caller=TEMPORAL, agents=[agent], state=state) for agent, state in labels]
+        by_state = await gateway.finder.counts(searches, asker)
         queue = names.side_queue_of(gateway.task_queue).replace("\\", "\\\\").replace("'", "\\'")
         outboxes = f"TaskQueue = '{queue}' AND {KEYWORDS.name} = "
-        queries += [
-            f"{outboxes}'{names.RETRYING_KEYWORD}' AND ExecutionStatus = 'Running'",
-            f"{outboxes}'{names.DEAD_KEYWORD}' AND ExecutionStatus != 'ContinuedAsNew'",
-        ]
-        counts: list[int] = []
-        try:
-            await gateway.prepare()
-            async with gateway.reaching_temporal():
-                for start in range(0, len(queries), _AT_ONCE):
-                    batch = map(gateway.client.count_workflows, queries[start : start + _AT_ONCE])
-                    counts += [reply.count for reply in await asyncio.gather(*batch)]
-        except Refusal:
-            return []
-        *by_state, retrying, dead = counts
+        count_outboxes = partial(gateway.finder.calls.count, asker=asker)
+        retrying = await count_outboxes(f"{outboxes}'{names.RETRYING_KEYWORD}' AND ExecutionStatus = 'Running'")
+        dead = await count_outboxes(f"{outboxes}'{names.DEAD_KEYWORD}' AND ExecutionStatus != 'ContinuedAsNew'")
         tasks = GaugeMetricFamily("a2a_tasks", "Tasks that Temporal retains, by state.", labels=["agent", "state"])
         for label_values, count in zip(labels, by_state, strict=True):
             tasks.add_metric(label_values, count)

@@ -13,6 +13,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
+from .visibility.calls import VisibilityCalls
 
 _TYPES = {STATE.name: "Keyword", UPDATED.name: "Datetime", KEYWORDS.name: "KeywordList"}
 _SAMPLES = {STATE.name: b'"check"', UPDATED.name: b'"2000-01-01T00:00:00Z"', KEYWORDS.name: b'["a","b"]'}
@@ -26,7 +27,7 @@ class NotRegistered(Exception):
     """The search attributes are missing and cannot be added from here. The message says what to run."""
 
 
-async def register(client: Client, *, try_a_start: bool = False) -> None:
+async def register(client: Client, *, try_a_start: bool = False, calls: VisibilityCalls | None = None) -> None:
     """Adds whichever of them the namespace lacks. Raises `RPCError` if Temporal cannot be reached.
 
     Where the operator service is refused, only `try_a_start` checks their types, at the price of one workflow.
@@ -49,7 +50,7 @@ async def register(client: Client, *, try_a_start: bool = False) -> None:
         if error.status in _TEMPORARY:
             raise
         # Temporal Cloud has no operator service, and another bridge may just have added them.
-        if not await _usable(client):
+        if not await _usable(calls or VisibilityCalls(client, 1)):
             options = " ".join(f"--name {name} --type {kind}" for name, kind in _TYPES.items())
             raise NotRegistered(
                 f"The search attributes could not be registered ({error.message}). Ask an administrator to run: "
@@ -102,9 +103,9 @@ async def _check_types(client: Client) -> None:
             raise _wrong_type(client.namespace, name, found)
 
 
-async def _usable(client: Client) -> bool:
+async def _usable(calls: VisibilityCalls) -> bool:
     try:
-        await client.count_workflows(" AND ".join(f"{name} IS NOT NULL" for name in _TYPES), rpc_timeout=_TIMEOUT)
+        await calls.count_for_many(" AND ".join(f"{name} IS NOT NULL" for name in _TYPES))
     except RPCError as error:
         if error.status in _TEMPORARY:
             raise

@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 
 from .archive import Archive
 from .events import NotATask
-from .follower import HistoryFollower, Superseded
+from .follower import HistoryFollower, Polling, Superseded
 from .stream import TaskEventStream
 from .unreadable import UnreadableTask
 
@@ -36,10 +36,10 @@ class _Cached:
 class TaskCache:
     """One shared follower for each task that is in use, and the most recent idle ones."""
 
-    def __init__(self, client: Client, max_long_polls: int = 400, archive: Archive | None = None) -> None:
+    def __init__(self, client: Client, polling: Polling | None = None, archive: Archive | None = None) -> None:
         self._archive = archive
         self._client = client
-        self._long_polls = asyncio.Semaphore(max_long_polls)
+        self._polling = polling or Polling()
         self._in_use: dict[str, _Cached] = {}
         self._idle: OrderedDict[str, _Cached] = OrderedDict()
         self._idle_bytes = 0
@@ -83,7 +83,7 @@ class TaskCache:
 
     async def until_closed(self, task_id: str, seconds: float) -> None:
         """Waits for the latest run to close, with one call and no reading. Any error only ends the wait."""
-        if self._long_polls.locked():
+        if self._polling.long_polls.locked():
             return
         request = GetWorkflowExecutionHistoryRequest(
             namespace=self._client.namespace,
@@ -93,7 +93,7 @@ class TaskCache:
             skip_archival=True,
         )
         with contextlib.suppress(TimeoutError, RPCError):
-            async with self._long_polls, asyncio.timeout(seconds):
+            async with self._polling.long_polls, asyncio.timeout(seconds):
                 await self._client.workflow_service.get_workflow_execution_history(request)
 
     async def reaching_back(self, stream: TaskEventStream, sequence: int) -> TaskEventStream:
@@ -115,9 +115,7 @@ class TaskCache:
                 return stream
 
     def _new_stream(self, task_id: str, run_id: str = "") -> TaskEventStream:
-        follower = HistoryFollower(
-            self._client, task_id, run_id=run_id, long_polls=self._long_polls, archive=self._archive
-        )
+        follower = HistoryFollower(self._client, task_id, run_id=run_id, polling=self._polling, archive=self._archive)
         return TaskEventStream(follower)
 
     def _put_aside(self, task_id: str, cached: _Cached) -> None:

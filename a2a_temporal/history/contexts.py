@@ -24,11 +24,11 @@ import heapq
 import logging
 import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from temporalio.api.common.v1 import Payloads
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..contracts import names
@@ -39,14 +39,16 @@ from ..journal.search import keyword
 from .continuation import converter_for
 from .listing import TaskQuery
 from .unreadable import UnreadableTask, decoding
+from .visibility.calls import Asker, ListsBusy
+from .visibility.finder import TaskFinder
 
 logger = logging.getLogger("a2a_temporal.history")
 
 _MAX_LISTED = 1_000
 _SHORTEST_SECONDS = 2
 _LONGEST_SECONDS = 300
-_COUNT_TIMEOUT = timedelta(seconds=10)
-_RECOUNT_TIMEOUT = timedelta(seconds=1)
+_COUNT_SECONDS = 10
+_RECOUNT_SECONDS = 1
 _NOT_IN_INDEX = f"{KEYWORDS.name} NOT IN ('{keyword('index', 'context')}')"
 
 
@@ -55,7 +57,7 @@ class _OutsideTasks:
     """Whether an agent has tasks that only visibility can find."""
 
     exist: bool | None = None
-    error: RPCError | None = None
+    error: Exception | None = None
     """Why the latest count failed. It is raised only while no count has ever succeeded."""
     unchanged_since: float = 0
     expires: float = 0
@@ -65,8 +67,9 @@ class _OutsideTasks:
 class ContextIndexes:
     """Joins and reads the indexes of one task queue's contexts."""
 
-    def __init__(self, client: Client, task_queue: str) -> None:
+    def __init__(self, client: Client, task_queue: str, finder: TaskFinder | None = None) -> None:
         self._client = client
+        self._finder = finder or TaskFinder(client)
         self._queue = names.side_queue_of(task_queue)
         self._outside: dict[str, _OutsideTasks] = {}
 
@@ -106,9 +109,9 @@ class ContextIndexes:
         query = TaskQuery(caller=context.caller, agents=[context.agent], own=True, context_id=context.context_id)
         listed: list[ContextMember] = []
         if index is None:
-            listed = await self._list(query.query())
+            listed = await self._list(query)
         elif surely_outside or await self._has_outside_tasks(context.agent):
-            listed = await self._list(f"{query.query()} AND {_NOT_IN_INDEX}")
+            listed = await self._list(query, only_outside=True)
         found = ContextIndex()
         first = first_task_of(context.context_id)
         if first:
@@ -148,10 +151,16 @@ class ContextIndexes:
             logger.warning("Index %s cannot be read, so visibility stands in for it: %r", index_id, error.detail)
             return None
 
-    async def _list(self, query: str) -> list[ContextMember]:
+    async def _list(self, search: TaskQuery, *, only_outside: bool = False) -> list[ContextMember]:
+        asker = Asker((search.caller.tenant, search.caller.name), time.monotonic())
+        tasks = await self._finder.listed(search, asker.at)
+        if tasks is None:
+            query = f"{search.query()} AND {_NOT_IN_INDEX}" if only_outside else search.query()
+            tasks = (await self._finder.calls.rows(query, _MAX_LISTED, b"", asker)).tasks
         members = [
-            ContextMember(id=row.id, joined=row.start_time, ended=row.status != WorkflowExecutionStatus.RUNNING)
-            async for row in self._client.list_workflows(query, limit=_MAX_LISTED)
+            ContextMember(id=task.id, joined=task.started, ended=task.ended)
+            for task in tasks
+            if not (only_outside and task.has("index", "context"))
         ]
         return sorted(members, key=lambda member: member.joined)
 
@@ -167,11 +176,11 @@ class ContextIndexes:
 
     async def _count(self, agent: str, known: _OutsideTasks) -> None:
         query = f"{TaskQuery(caller=TEMPORAL, agents=[agent]).query()} AND {_NOT_IN_INDEX}"
-        timeout = _COUNT_TIMEOUT if known.exist is None else _RECOUNT_TIMEOUT
         pause: float = _SHORTEST_SECONDS
         try:
-            exist = (await self._client.count_workflows(query, rpc_timeout=timeout)).count > 0
-        except RPCError as error:
+            async with asyncio.timeout(_COUNT_SECONDS if known.exist is None else _RECOUNT_SECONDS):
+                exist = await self._finder.calls.count_for_many(query) > 0
+        except (RPCError, ListsBusy, TimeoutError) as error:
             known.error = error
         else:
             if exist != known.exist:

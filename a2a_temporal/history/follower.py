@@ -9,7 +9,7 @@ The follower is in one of these states:
 | State | Meaning | Next |
 |---|---|---|
 | Unopened | No page has been read. | The first page opens the task, or raises `NotATask`. |
-| Following | It long-polls from a token. With no long-poll to spare, it describes the run once a second. | Any below. |
+| Following | It long-polls from a token. With no long-poll to spare, it polls: see `Polling`. | Any below. |
 | Continued | The run continued as new. | Following, from the start of the next run. |
 | Archived | Temporal no longer has the run, and the archive gives it whole. | Continued, or Ended. |
 | Ended | The journal has an ending, or the run closed without one. | Nothing more is read. |
@@ -47,6 +47,7 @@ from ..journal.fold import BrokenJournal, Task, apply, begin
 from . import events as seen
 from .archive import Archive
 from .events import NotATask
+from .pacing import RateLimit
 from .unreadable import decoding, from_newer_version
 
 STALL_SECONDS = 2.0
@@ -55,6 +56,7 @@ _PAGE = 1_000
 _CALL_TIMEOUT = timedelta(seconds=10)
 _LONG_POLL_TIMEOUT = timedelta(seconds=70)
 _POLL_SECONDS = 1.0
+_LIVELY_SECONDS = 10.0
 _FETCH_SECONDS = 0.25  # The least time that a fetch gets to bring the workflow task that ends a stall.
 
 
@@ -69,11 +71,21 @@ class Stall:
     stalled: bool
 
 
-class HistoryFollower:
-    """Reads a task from the start of `run_id`, by default its latest run, and on through continue-as-new.
+class Polling:
+    """What all the followers of a process may ask of Temporal while they wait.
 
-    `long_polls` is shared by many followers: past Temporal's own limit on long-polls, every waiter would stall.
+    Past Temporal's own limit on long-polls, every waiter would stall. So the followers that get none describe their
+    runs instead: each at most once a second, and all together at most `per_second` times. Every other turn goes to
+    those that have lately had news or a new waiter, so that thousands of parked tasks do not hold up a reply.
     """
+
+    def __init__(self, long_polls: int = 400, per_second: int = 200) -> None:
+        self.long_polls = asyncio.Semaphore(long_polls)
+        self.rate = RateLimit(per_second)
+
+
+class HistoryFollower:
+    """Reads a task from the start of `run_id`, by default its latest run, and on through continue-as-new."""
 
     def __init__(
         self,
@@ -81,7 +93,7 @@ class HistoryFollower:
         task_id: str,
         *,
         run_id: str = "",
-        long_polls: asyncio.Semaphore | None = None,
+        polling: Polling | None = None,
         archive: Archive | None = None,
     ) -> None:
         self.id = task_id
@@ -98,13 +110,16 @@ class HistoryFollower:
         self.reader = seen.EventReader(client, task_id)
         self._client = client
         self._archive = archive
-        self._long_polls = long_polls or asyncio.Semaphore()
+        self._polling = polling or Polling()
         self._task: Task | None = None
         self._runs = [run_id]
         self._token = b""
         self._fetching: asyncio.Task[None] | None = None
         self._waiters = 0
-        self._poll_now = asyncio.Event()
+        self._latest: WorkflowExecutionInfo | None = None
+        self._next_poll = 0.0
+        self._lively_until = 0.0
+        self._awaiting_turn: set[asyncio.Timeout] = set()
         self._stalls_at: float | None = None
         self._broken: BrokenJournal | None = None
 
@@ -146,7 +161,8 @@ class HistoryFollower:
                     raise
                 return await self.wait(lambda _: False)
             while not self._task.ended and self._behind(latest):
-                self._poll_now.set()
+                self._latest = latest
+                self._leave_turn()
                 await self._advance()
         if not first_read and latest.execution.run_id not in self._runs:
             raise Superseded(self.id)
@@ -155,6 +171,9 @@ class HistoryFollower:
 
     async def wait(self, condition: Callable[[Task], object]) -> Task:
         """Follows the history until the condition holds or the task has ended."""
+        if self._lively_until < time.monotonic():
+            self._leave_turn()
+        self._lively_until = time.monotonic() + _LIVELY_SECONDS
         with self._waiting():
             while not self._task or not (self._task.ended or condition(self._task)):
                 try:
@@ -217,15 +236,34 @@ class HistoryFollower:
             except NotATask:
                 if not await self._read_archive():
                     raise
-        elif not self._long_polls.locked():
-            async with self._long_polls:
-                await self._read_page()
-        else:
-            while not self._behind(await self._describe()):
-                self._poll_now.clear()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._poll_now.wait(), _POLL_SECONDS)
+        elif self._latest and self._behind(self._latest):  # Nor does this read.
             await self._read_page()
+        elif not self._polling.long_polls.locked():
+            async with self._polling.long_polls:
+                await self._read_page()
+        elif await self._take_turn():
+            self._latest = await self._describe()
+
+    async def _take_turn(self) -> bool:
+        """False if the follower was called away first."""
+        limit = asyncio.timeout(None)
+        try:
+            async with limit:
+                self._awaiting_turn.add(limit)
+                await asyncio.sleep(self._next_poll - time.monotonic())
+                await self._polling.rate.take("lively" if time.monotonic() < self._lively_until else "quiet")
+        except TimeoutError:
+            return False
+        finally:
+            self._awaiting_turn.discard(limit)
+        self._next_poll = time.monotonic() + _POLL_SECONDS
+        return True
+
+    def _leave_turn(self) -> None:
+        """Ends a fetch that waits for its turn to poll, so that the next one starts from what is known now."""
+        for limit in self._awaiting_turn:
+            if not limit.expired():
+                limit.reschedule(0)
 
     async def _read_page(self) -> None:
         request = GetWorkflowExecutionHistoryRequest(

@@ -1,9 +1,12 @@
 """A task as its search attributes show it. They are never encoded, so they can be read when its history cannot."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Any
 
+from temporalio.api.workflow.v1 import WorkflowExecutionInfo
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
 from ..contracts.conversations import Context
@@ -13,7 +16,11 @@ from ..journal.model import to_millisecond
 from ..journal.search import Facet, keyword
 from ..protocol.states import ENDINGS, WAITING, State
 
-_CLOSED_AS = {WorkflowExecutionStatus.COMPLETED: State.COMPLETED, WorkflowExecutionStatus.CANCELED: State.CANCELED}
+_STATES: dict[str | None, State] = {state.value: state for state in State}
+_CLOSED_AS: dict[int, State] = {
+    WorkflowExecutionStatus.COMPLETED: State.COMPLETED,
+    WorkflowExecutionStatus.CANCELED: State.CANCELED,
+}
 
 
 @dataclass(frozen=True)
@@ -23,19 +30,26 @@ class IndexedTask:
     id: str
     state: State
     updated: datetime
+    started: datetime
+    """When this run did."""
     keywords: frozenset[str]
 
     @classmethod
     def of(cls, execution: WorkflowExecution) -> "IndexedTask":
-        attributes = execution.typed_search_attributes
-        # A newer version may have a state that this one does not know.
-        state = next((state for state in State if state == attributes.get(STATE)), State.WORKING)
-        updated = attributes.get(UPDATED) or execution.start_time
-        if execution.status and execution.status != WorkflowExecutionStatus.RUNNING and state not in ENDINGS:
+        return cls.from_info(execution.raw_info)
+
+    @classmethod
+    def from_info(cls, info: WorkflowExecutionInfo) -> "IndexedTask":
+        state = _STATES.get(_attribute(info, STATE.name), State.WORKING)  # A newer version may have more states.
+        started = info.start_time.ToDatetime(UTC)
+        written = _attribute(info, UPDATED.name)
+        updated = datetime.fromisoformat(written) if written else started
+        if int(info.status) != WorkflowExecutionStatus.RUNNING and state not in ENDINGS:
             # A run that was closed from outside could not update its attributes.
-            state = _CLOSED_AS.get(execution.status, State.FAILED)
-            updated = execution.close_time or updated
-        return cls(execution.id, state, to_millisecond(updated), frozenset(attributes.get(KEYWORDS) or ()))
+            state = _CLOSED_AS.get(info.status, State.FAILED)
+            updated = info.close_time.ToDatetime(UTC)
+        keywords = frozenset(_values(info, KEYWORDS.name))
+        return cls(info.execution.workflow_id, state, to_millisecond(updated), started, keywords)
 
     @property
     def ended(self) -> bool:
@@ -59,14 +73,50 @@ class IndexedTask:
         return self._same_tenant(caller) and caller.holds(OPERATORS)
 
     def readable_by(self, caller: Caller) -> bool:
-        answered = self._same_tenant(caller) and self.has("reader", caller.name)
-        return self.owned_by(caller) or self.operated_by(caller) or self.waits_for(caller) or answered
+        return CallerKeywords(caller).may_read(self)
 
     def waits_for(self, caller: Caller) -> bool:
-        if self.state not in WAITING or not self._same_tenant(caller):
-            return False
-        assigned = self.has("asks-role", *caller.roles) and not self.owned_by(caller)
-        return caller.trusted or self.has("asks-caller", caller.name) or assigned
+        return CallerKeywords(caller).is_asked(self)
 
     def _same_tenant(self, caller: Caller) -> bool:
         return caller.trusted or self.has("tenant", caller.tenant)
+
+
+class CallerKeywords:
+    """One caller's digests, worked out once, since they are looked for in thousands of rows."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._trusted = caller.trusted
+        self._operator = caller.holds(OPERATORS)
+        self._tenant = keyword("tenant", caller.tenant)
+        self._owner = keyword("owner", caller.name)
+        self._reader = keyword("reader", caller.name)
+        self._asked = keyword("asks-caller", caller.name)
+        self._roles = frozenset(keyword("asks-role", role) for role in caller.roles)
+
+    def may_read(self, task: IndexedTask) -> bool:
+        has = task.keywords
+        if self._trusted or self._tenant not in has:
+            return self._trusted
+        return self._operator or self._owner in has or self._reader in has or self.is_asked(task)
+
+    def is_asked(self, task: IndexedTask) -> bool:
+        has = task.keywords
+        if task.state not in WAITING:
+            return False
+        if self._trusted or self._tenant not in has:
+            return self._trusted
+        return self._asked in has or (self._owner not in has and not self._roles.isdisjoint(has))
+
+
+def _values(info: WorkflowExecutionInfo, name: str) -> list[Any]:
+    """An attribute is JSON, as a value or a list of them. The SDK's own decoding is too slow for long lists."""
+    payload = info.search_attributes.indexed_fields.get(name)
+    value = json.loads(payload.data) if payload and payload.data else None
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
+
+
+def _attribute(info: WorkflowExecutionInfo, name: str) -> Any:
+    return next(iter(_values(info, name)), None)

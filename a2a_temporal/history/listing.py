@@ -1,4 +1,4 @@
-"""Finds tasks through Temporal's visibility, newest status first.
+"""Says which tasks a caller asks for, as a query for Temporal's visibility and as a test of its rows.
 
 Every value in a query is a digest, a state's name or a time, so that no caller's text is ever part of one.
 """
@@ -8,22 +8,20 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from temporalio.client import Client, WorkflowExecution
-
 from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from ..journal.callers import OPERATORS, Caller
 from ..journal.model import timestamp, to_millisecond
 from ..journal.search import Facet, keyword
 from ..protocol.states import ENDINGS, WAITING, State
-from .indexed import IndexedTask
+from .indexed import CallerKeywords, IndexedTask
 
+_LATEST_RUN = "ExecutionStatus != 'ContinuedAsNew'"
 _RUNNING = "ExecutionStatus = 'Running'"
 _OUTSIDE_ENDINGS = {
     State.COMPLETED: ["Completed"],
     State.CANCELED: ["Canceled"],
     State.FAILED: ["Failed", "Terminated", "TimedOut"],
 }
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 class ListedTask(NamedTuple):
@@ -35,7 +33,7 @@ class ListedTask(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TaskQuery:
-    """Which tasks to find, for one caller."""
+    """Which tasks to find, for one caller. `query` and `select` say the same, so a new filter goes in both."""
 
     caller: Caller
     """Only what this caller may see is found."""
@@ -53,7 +51,7 @@ class TaskQuery:
 
     def query(self) -> str:
         caller = self.caller
-        runs = "ExecutionStatus != 'ContinuedAsNew'"
+        runs = _LATEST_RUN
         if self.open_between:
             since, until = map(timestamp, self.open_between)
             runs = f"StartTime < '{until}' AND ({_RUNNING} OR CloseTime >= '{since}')"
@@ -83,50 +81,63 @@ class TaskQuery:
             clauses.append(_updated(">=", to_millisecond(within_range(self.since) + timedelta(microseconds=999))))
         return " AND ".join(clauses)
 
+    def select(self, tasks: list[IndexedTask]) -> list[IndexedTask]:
+        """Those that match. It is for the latest runs, and so not for `open_between`."""
+        caller = CallerKeywords(self.caller)
+        tasks = list(filter(caller.is_asked if self.waiting_for_caller else caller.may_read, tasks))
+        facets: dict[Facet, Sequence[str]] = {
+            "agent": self.agents,
+            "tenant": [self.caller.tenant] if self.own else [],
+            "owner": [self.caller.name] if self.own else [],
+            "context": [self.context_id] if self.context_id else [],
+            "parent": [self.parent] if self.parent else [],
+        }
+        for facet, values in facets.items():
+            wanted = {keyword(facet, value) for value in values}
+            if wanted:
+                tasks = [task for task in tasks if not wanted.isdisjoint(task.keywords)]
+        if self.state:
+            tasks = [task for task in tasks if task.state is self.state]
+        if self.since:
+            tasks = [task for task in tasks if task.updated >= self.since]
+        return tasks
+
+    def keywords(self) -> set[str]:
+        """Every task that matches has one of these. They are the rarest that will do, and empty if none will."""
+        caller = self.caller
+        if self.context_id:
+            return {keyword("context", self.context_id)}
+        if self.parent:
+            return {keyword("parent", self.parent)}
+        if self.own:
+            return {keyword("owner", caller.name)}
+        if caller.trusted:
+            return {keyword("agent", agent) for agent in self.agents}
+        if self.waiting_for_caller:
+            return self.question_keywords()
+        if caller.holds(OPERATORS):
+            return {keyword("tenant", caller.tenant)}
+        return {keyword("owner", caller.name), keyword("reader", caller.name), *self.question_keywords()}
+
+    def question_keywords(self) -> set[str]:
+        """Those of the questions that may be the caller's."""
+        return {keyword("asks-caller", self.caller.name), *(keyword("asks-role", role) for role in self.caller.roles)}
+
 
 def within_range(moment: datetime) -> datetime:
     """The nearest time that Temporal can compare."""
     return min(max(moment, datetime(1971, 1, 1, tzinfo=UTC)), datetime(2200, 1, 1, tzinfo=UTC))
 
 
-async def count(client: Client, search: TaskQuery) -> int:
-    return (await client.count_workflows(search.query())).count
+def with_keywords(keywords: Iterable[str]) -> str:
+    """The query for every task that has one of them, whoever's it is."""
+    return f"{_LATEST_RUN} AND {KEYWORDS.name} IN {_listed(keywords)}"
 
 
-async def find(
-    client: Client, search: TaskQuery, limit: int, after: ListedTask | None = None, *, oldest: bool = False
-) -> list[ListedTask]:
-    """The next `limit` rows after the cursor, newest first unless `oldest`.
-
-    SQL stores cannot sort by our attribute. So the best rows seen so far set a bound on the time, and the query is
-    asked again with that bound until one reply holds all that is left. Temporal's own order, newest start first, is
-    close to ours, so this usually takes one or two calls however many tasks there are.
-    """
-    query = search.query()
-    if after:
-        query += f" AND {_updated('>=', after.updated) if oldest else _updated('<', after.updated + _MILLISECOND)}"
-    best: dict[str, ListedTask] = {}
-    bound, token = "", None
-    while True:
-        page = client.list_workflows(query + bound, page_size=limit + max(limit // 2, 25), next_page_token=token)
-        await page.fetch_next_page()
-        for row in map(_row, page.current_page or ()):
-            if not after or (row > after if oldest else row < after):
-                best[row.task_id] = row
-        rows = sorted(best.values(), reverse=not oldest)[:limit]
-        if not page.next_page_token:
-            return rows
-        best = {row.task_id: row for row in rows}
-        tighter = bound
-        if len(rows) == limit:
-            last = rows[-1].updated
-            tighter = f" AND {_updated('<', last + _MILLISECOND) if oldest else _updated('>=', last)}"
-        bound, token = tighter, page.next_page_token if tighter == bound else None
-
-
-def _row(execution: WorkflowExecution) -> ListedTask:
-    task = IndexedTask.of(execution)
-    return ListedTask(task.updated, task.id)
+def updated_between(since: datetime | None, before: datetime | None) -> str:
+    """What to add to a query to bound its status times."""
+    bounds = {">=": since, "<": before}
+    return "".join(f" AND {_updated(comparison, moment)}" for comparison, moment in bounds.items() if moment)
 
 
 def _listed(values: Iterable[str]) -> str:

@@ -54,6 +54,10 @@ class Settings(Section):
     """A task that goes on publishing after its history has this many bytes fails."""
     max_long_polls: PositiveInt = 400
     """How many tasks one bridge watches by long poll. It polls for the rest at intervals."""
+    max_polls_per_second: PositiveInt = 200
+    """How often one bridge asks Temporal about the tasks that it watches past `max_long_polls`, all together."""
+    max_visibility_calls: PositiveInt = 3
+    """How many list and count calls one bridge makes to Temporal in a second."""
     max_hops: PositiveInt = 8
     """The longest chain of delegations that may lead to a task."""
 

@@ -13,7 +13,7 @@ from a2a_temporal.contracts import names, signals
 from a2a_temporal.contracts.memo import TaskMemo
 from a2a_temporal.workflows.runtime import journal_writer, signal_dispatcher
 
-from ..support.rpc import eventually, extension, refusal, state, text
+from ..support.rpc import eventually, extension, refusal, said, state, text
 from .newer import Newer, Present, Twice
 
 
@@ -115,6 +115,12 @@ async def test_a_question_that_cannot_be_read_takes_no_answer(serve, rpc, monkey
         await waits_for(handle, "Pay?")
         for call in (client.get(task), client.answer(task, "yes"), client.get(task)):
             assert named in (await refusal(call)).message
+
+        async def listed():
+            return (await client.call("ListTasks", contextId=task["contextId"]))["tasks"]
+
+        [row] = await eventually(listed)
+        assert (extension(row)["unreadable"]["kind"], named in said(row)) == ("format", True)
         assert (await handle.query(names.STATUS_QUERY))["state"] == "input-required"
 
 

@@ -3,11 +3,13 @@
 import asyncio
 import re
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from urllib.parse import urlencode
 
 from fastapi import Response
 
 from ...history.listing import TaskQuery
+from ...journal import access
 from ...journal.fold import Task
 from ...protocol.errors import Cause, Refusal
 from ...protocol.states import State
@@ -47,13 +49,14 @@ async def tasks(request: PageRequest) -> Response:
     for name, offered in choices.items():
         if filters[name] and filters[name] not in offered:
             raise Refusal(Cause.INVALID_PARAMS, f"The filter '{name}' takes one of: {', '.join(offered)}.")
+    now = datetime.now(UTC).replace(second=0, microsecond=0)  # So that tabs share one query for a minute.
     search = TaskQuery(
         caller=request.caller,
         agents=[filters["agent"]] if filters["agent"] else agents,
         own=bool(filters["mine"]),
         context_id=filters["context"],
         state=State(filters["state"]) if filters["state"] else None,
-        since=datetime.now(UTC) - _PERIODS[filters["period"]] if filters["period"] else None,
+        since=now - _PERIODS[filters["period"]] if filters["period"] else None,
         parent=filters["depends_on"],
     )
     page = await page_of(request.bridge.gateway, search, _PAGE, request.query("page"))
@@ -64,7 +67,19 @@ async def tasks(request: PageRequest) -> Response:
 
 
 async def _with_dead_webhooks(request: PageRequest, listed: list[Task]) -> set[str]:
-    """The ids. A list does not ask Temporal about tasks that never had a webhook while they ran."""
-    checked = [task for task in listed if task.had_webhooks or request.bridge.settings.push.team]
-    found = await asyncio.gather(*(visible_webhooks(request.bridge.gateway, request.caller, task) for task in checked))
-    return {task.id for task, webhooks in zip(checked, found, strict=True) if any(hook.gave_up for hook in webhooks)}
+    """The ids. A list asks Temporal only about the tasks that may have a webhook which this caller can see."""
+    gateway, caller = request.bridge.gateway, request.caller
+
+    async def has_dead(task: Task) -> bool:
+        operates = access.operates(caller, task)
+        if not (task.had_webhooks or gateway.settings.push.team):
+            return False
+        # Once a task has ended, its outbox has the webhooks and its journal may not.
+        if not (operates or task.ended or any(hook.owner == caller.name for hook in task.webhooks.values())):
+            return False
+        key = ("webhooks", task.id, operates or caller.name)  # All operators see the same.
+        webhooks = await gateway.shared.result(key, request.asked_at, partial(visible_webhooks, gateway, caller, task))
+        return any(hook.gave_up for hook in webhooks)
+
+    found = await asyncio.gather(*map(has_dead, listed))
+    return {task.id for task, dead in zip(listed, found, strict=True) if dead}

@@ -6,7 +6,8 @@ Every address in a page is relative, so that the console works under any prefix 
 import hashlib
 import math
 import re
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
@@ -123,6 +124,7 @@ class PageRequest:
     signed_in: bool
     """Through the console's own sign-in page."""
     filled: FormData
+    asked_at: float = field(default_factory=time.monotonic)
 
     @property
     def task_id(self) -> str:

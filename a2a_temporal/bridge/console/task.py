@@ -10,6 +10,7 @@ from fastapi import Response
 
 from ...history.stand_in import Unreadable
 from ...history.unreadable import UnreadableTask
+from ...history.visibility.calls import KEPT_SECONDS
 from ...journal import access
 from ...journal.entries import Action
 from ...journal.fold import Task
@@ -50,7 +51,8 @@ async def show(request: PageRequest, status: int = 200, refusal: Refusal | None 
     stream = await request.look_up()
     if isinstance(stream, Unreadable):
         return request.render("unreadable.html", status, section="tasks", task=stream)
-    tree = await lineage(bridge, caller, stream.task)
+    # A live page is drawn again for every chunk, which must not each take a list call.
+    tree = await lineage(bridge, caller, stream.task, late_by=KEPT_SECONDS if request.query("after") else 0)
     webhooks = await visible_webhooks(bridge.gateway, caller, stream.task)
     journal = journal_of(caller, await bridge.gateway.reaching_back(stream, 0) if whole else stream)
     # The page is made from the disclosed journal alone, so that no template can show more than the caller may see.

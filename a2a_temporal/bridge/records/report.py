@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import AwareDatetime
 
-from ...history.listing import TaskQuery, count, within_range
+from ...history.listing import TaskQuery, within_range
 from ...history.stand_in import Unreadable
 from ...history.stream import TaskEventStream
 from ...history.unreadable import UnreadableTask
@@ -39,11 +39,10 @@ async def report(bridge: Bridge, caller: Caller, query: ReportQuery) -> Report:
     search = TaskQuery(caller=caller, agents=agents, open_between=(since, until))
     await gateway.prepare()
     async with gateway.reaching_temporal():
-        runs = await count(gateway.client, search)
+        unread, runs = await gateway.finder.all_ids(search, MAX_RUNS)
         if runs > MAX_RUNS:
             reason = f"The range holds {runs:,} tasks, and a report reads at most {MAX_RUNS:,}."
             raise Refusal(Cause.INVALID_PARAMS, f"{reason} Choose a shorter range, or one agent.")
-        unread = {run.id async for run in gateway.client.list_workflows(search.query())}
         if gateway.archive:
             await _add_archived(unread, gateway.archive.find(caller, agents, since, until))
     builder = ReportBuilder(since, until)

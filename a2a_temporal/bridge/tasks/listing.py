@@ -5,6 +5,7 @@ Visibility lags a moment behind, so it is used only to find the tasks of a page.
 
 import asyncio
 import base64
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from ...history import listing
 from ...history.listing import ListedTask, TaskQuery
 from ...history.stand_in import Unreadable
 from ...history.stream import TaskEventStream
+from ...history.visibility.finder import Found
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.fold import Task
@@ -69,14 +71,18 @@ async def in_context(gateway: TemporalGateway, context: Context) -> list[Task | 
 
 
 async def read_all(
-    gateway: TemporalGateway, caller: Caller, agents: Sequence[str], task_ids: Sequence[str]
+    gateway: TemporalGateway,
+    caller: Caller,
+    agents: Sequence[str],
+    task_ids: Sequence[str],
+    asked_at: float | None = None,
 ) -> list[Task | Unreadable]:
     """Those of the tasks that exist and that the caller may see, in the same order."""
     reads = asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(task_id: str) -> Task | Unreadable | None:
         async with reads:
-            found = await gateway.look_up(caller, task_id, agents)
+            found = await gateway.look_up(caller, task_id, agents, asked_at)
         return found.task if isinstance(found, TaskEventStream) else found
 
     return [row for row in await asyncio.gather(*map(read, task_ids)) if row]
@@ -85,14 +91,22 @@ async def read_all(
 async def page_of(
     gateway: TemporalGateway, search: TaskQuery, size: int, token: str = "", *, oldest: bool = False
 ) -> Page:
+    """No row is older than the request. Which rows there are can be: see `history.visibility`."""
+    asked_at = time.monotonic()
     after = _row(token) if token else None
     await gateway.prepare()
     async with gateway.reaching_temporal():
-        rows, total = await asyncio.gather(
-            listing.find(gateway.client, search, size + 1, after, oldest=oldest), listing.count(gateway.client, search)
-        )
+        listed = await gateway.finder.find(search, size + 1, asked_at, after, oldest=oldest)
+    return await read_page(gateway, search, listed, size, asked_at, oldest=oldest)
+
+
+async def read_page(
+    gateway: TemporalGateway, search: TaskQuery, listed: Found, size: int, asked_at: float, *, oldest: bool = False
+) -> Page:
+    """The first `size` of the listed tasks, from their histories, without those that have ceased to match."""
+    rows, total = listed
     ids = [row.task_id for row in rows[:size]]
-    found = await read_all(gateway, search.caller, search.agents, ids)
+    found = await read_all(gateway, search.caller, search.agents, ids, asked_at)
     tasks = [task for task in found if _still_matches(task, search)]
     tasks.sort(key=lambda task: (task.updated, task.id), reverse=not oldest)
     return Page(tasks, _token(rows[size - 1]) if len(rows) > size else "", max(total - len(ids), 0) + len(tasks))

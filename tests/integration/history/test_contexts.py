@@ -20,6 +20,7 @@ from a2a_temporal.journal.callers import ANONYMOUS
 from a2a_temporal.testing import ScriptedRemote
 from a2a_temporal.workflows.builtin import contexts
 from tests.support.agents.contexts import Diary, DiaryWithNoIndex, Forgetful, Notebook, NotebookWithNoIndex
+from tests.support.calls import LISTING, Calls
 from tests.support.codecs import KeyedOnWorkflow, KeyRing
 from tests.support.rpc import eventually, message, refusal, said, state, text
 
@@ -29,25 +30,24 @@ def context():
     return f"chat-{uuid.uuid4().hex}"
 
 
-class NeverCatchesUp(Interceptor, OutboundInterceptor):
-    """Hides from a client's lists and counts whatever started after it was made. No wait outlasts this lag."""
+class NeverCatchesUp(SimplePlugin):
+    """Hides from a client's lists and counts whatever started after it connected. No wait outlasts this lag."""
 
-    def __init__(self):
-        self.bound = f" AND StartTime < '{datetime.now(UTC).isoformat()}'"
+    async def connect_service_client(self, config, next):
+        service = await next(config)
+        call, bound = service._rpc_call, f" AND StartTime < '{datetime.now(UTC).isoformat()}'"
 
-    def intercept_client(self, next):
-        self.next = next
-        return self
+        async def behind(rpc, req, **options):
+            if rpc in LISTING:
+                req.query += bound
+            return await call(rpc=rpc, req=req, **options)
 
-    def list_workflows(self, input):
-        return super().list_workflows(dataclasses.replace(input, query=input.query + self.bound))
-
-    def count_workflows(self, input):
-        return super().count_workflows(dataclasses.replace(input, query=input.query + self.bound))
+        service._rpc_call = behind
+        return service
 
 
 def far_behind():
-    return [SimplePlugin("behind", interceptors=[NeverCatchesUp()])]
+    return [NeverCatchesUp("behind")]
 
 
 def index_of(served, agent, context):
@@ -93,8 +93,8 @@ async def test_a_proxy_keeps_the_context_that_its_remote_has_just_made_up(laggin
         assert text(await front.send("b", contextId=first["contextId"])) == "theirs-a"
 
 
-class Calls(Interceptor):
-    """Notes the workflows that a client starts or signals, and its calls on visibility."""
+class Writes(Interceptor):
+    """Notes the workflows that a client starts or signals."""
 
     def __init__(self):
         self.made = []
@@ -111,28 +111,22 @@ class Calls(Interceptor):
                 made.append(input.signal)
                 return super().signal_workflow(input)
 
-            def list_workflows(self, input):
-                made.append("list")
-                return super().list_workflows(input)
-
-            def count_workflows(self, input):
-                made.append("count")
-                return super().count_workflows(input)
-
         return Noting(next)
 
 
 async def test_only_a_task_that_names_a_context_of_an_agent_that_reads_it_pays(lagging_temporal, serve, rpc, context):
-    calls = Calls()
+    calls = Writes()
     served = await serve(Forgetful, Notebook, plugins=[SimplePlugin("calls", interceptors=[calls])])
     await rpc(served.url_of("forgetful")).send("warm")
     calls.made.clear()
+    made = Calls(served.client)
     await rpc(served.url_of("forgetful")).send("a", contextId=context)
     first = await rpc(served.url_of("notebook")).send("9")
     assert calls.made == ["Forgetful", "Notebook"]
+    assert made.count(*LISTING) == 0
     for _ in range(3):
         await rpc(served.url_of("notebook")).send("9", contextId=first["contextId"])
-    assert (calls.made.count("a2a.context"), calls.made.count("list")) == (1, 0)
+    assert (calls.made.count("a2a.context"), made.count("list_workflow_executions")) == (1, 0)
 
 
 async def test_tasks_in_no_index_are_still_found_and_take_their_place_among_the_rest(serve, rpc, context):
