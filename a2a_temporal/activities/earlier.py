@@ -1,7 +1,7 @@
 """Reads the earlier tasks of a context. Its index only suggests them: each is checked against its own history."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -20,6 +20,7 @@ from ..history.contexts import ContextIndexes
 from ..history.events import NotATask
 from ..history.indexed import IndexedTask
 from ..history.listing import TaskQuery
+from ..history.queues import TaskQueues
 from ..history.stand_in import Unreadable
 from ..history.unreadable import UnreadableTask
 from ..journal import access
@@ -44,7 +45,8 @@ class _StandIn:
 class ContextActivities:
     """The activities behind `earlier_tasks`, a proxy's contexts, and the upkeep of a context's index."""
 
-    def __init__(self) -> None:
+    def __init__(self, former_queues: Sequence[str] = ()) -> None:
+        self._former_queues = former_queues
         self.activities = [self._read_earlier, self._find_remote_ids, self._look]
         self._warned: set[str] = set()
 
@@ -54,8 +56,12 @@ class ContextActivities:
         return TaskCache(activity.client())
 
     @cached_property
+    def _queues(self) -> TaskQueues:
+        return TaskQueues(activity.client(), activity.info().task_queue, self._former_queues)
+
+    @cached_property
     def _indexes(self) -> ContextIndexes:
-        return ContextIndexes(activity.client(), activity.info().task_queue)
+        return ContextIndexes(activity.client(), self._queues)
 
     @activity.defn(name=names.EARLIER_TASKS_ACTIVITY)
     async def _read_earlier(self, plain: Any) -> Any:
@@ -138,7 +144,7 @@ class ContextActivities:
     async def _read(self, member: ContextMember, wanted: EarlierTasksInput) -> Task | _StandIn | None:
         """None unless the task is of this context."""
         try:
-            task = (await self._tasks.read(member.id)).task
+            task = await self._task(member.id)
             return task if wanted.holds(task) else None
         except NotATask:  # It never started, or retention has removed it.
             return None
@@ -150,10 +156,13 @@ class ContextActivities:
             # A continued task's latest run started long after the task did.
             return _StandIn(min(run.start_time, member.joined), stand_in.view(wanted.context_id))
 
+    async def _task(self, task_id: str) -> Task:
+        return (await self._queues.only_ours(task_id, self._tasks.read(task_id))).task
+
     async def _translate(self, task_id: str, asker: EarlierTasksInput) -> str | None:
         """The remote would honour any of its ids from us, so only the caller's own tasks are translated."""
         try:
-            task = (await self._tasks.read(task_id)).task
+            task = await self._task(task_id)
         except (NotATask, UnreadableTask):
             return None
         if task.origin.agent != asker.agent or not access.owns(asker.caller, task):

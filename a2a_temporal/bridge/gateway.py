@@ -25,18 +25,20 @@ from ..history.events import NotATask
 from ..history.follower import Polling
 from ..history.indexed import IndexedTask
 from ..history.pacing import SharedCalls
+from ..history.queues import OtherQueue, TaskQueues
 from ..history.stand_in import Unreadable
 from ..history.stream import TaskEventStream
 from ..history.unreadable import StoreUnavailable, UnreadableTask, store_outage_in
 from ..history.visibility.finder import TaskFinder
 from ..internals.retries import retrying
 from ..internals.temporal import is_connect_failure
-from ..journal import access
+from ..journal import access, receipts
 from ..journal.callers import Caller
 from ..journal.fold import Outcome, Task
 from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
 from ..telemetry.tasks import UNREADABLE
+from ..threads import off_loop
 
 logger = logging.getLogger("a2a_temporal.bridge")
 
@@ -69,6 +71,12 @@ def ignoring_not_found() -> Iterator[None]:
             raise
 
 
+async def _digest(task: Task) -> None:
+    """Works out an ended task's digests ahead of its views, which could do that only on the event loop."""
+    if task.ending and not task.ending.digests:
+        await off_loop([task.first_message, task.artifacts], partial(receipts.digests, task))
+
+
 def _not_set_up(error: attributes.NotRegistered) -> Refusal:
     logger.error("%s", error)
     return Refusal(Cause.UNAVAILABLE, "The bridge is not set up. See its log.", retry_after=30)
@@ -89,11 +97,13 @@ class TemporalGateway:
     """
 
     def __init__(self, client: Client, task_queue: str, settings: Settings) -> None:
-        self.finder = TaskFinder(client, settings.max_visibility_calls)  # It repeats calls itself, within its rate.
+        self.queues = TaskQueues(retrying(client), task_queue)
+        # It repeats calls itself, within its rate.
+        self.finder = TaskFinder(client, settings.max_visibility_calls, self.queues.clause)
         self.client = client = retrying(client)
         self.task_queue = task_queue
         self.settings = settings
-        self.contexts = ContextIndexes(client, task_queue, self.finder)
+        self.contexts = ContextIndexes(client, self.queues, self.finder)
         store = archive_store(settings)
         self.archive = Archive(client, store) if store else None
         self.tasks = TaskCache(client, Polling(settings.max_long_polls, settings.max_polls_per_second), self.archive)
@@ -154,12 +164,33 @@ class TemporalGateway:
             self._prepared = True
 
     async def read(self, task_id: str) -> TaskEventStream | None:
-        """The task as it is now, whoever's it is, or None. Raises `UnreadableTask`."""
+        """The task as it is now, whoever's it is, or None. Another queue's is none. Raises `UnreadableTask`."""
+        try:
+            return await self.occupant(task_id)
+        except OtherQueue:
+            return None
+
+    async def occupant(self, task_id: str) -> TaskEventStream | None:
+        """As `read`, for an id that a new task is to have. Raises `OtherQueue` if it cannot have it."""
         try:
             async with self.reaching_temporal():
-                return await self.tasks.read(task_id)
+                stream = await self.queues.only_ours(task_id, self.tasks.read(task_id))
+        except OtherQueue:
+            raise
         except NotATask:
             return None
+        await _digest(stream.task)
+        return stream
+
+    async def second_id(self, task_id: str) -> str | None:
+        """The id of our task that was started while another queue's had `task_id`, if there is such a task."""
+        for second in self.queues.second_ids(task_id):
+            try:
+                if await self.read(second):
+                    return second
+            except UnreadableTask:
+                return second
+        return None
 
     async def follow(
         self, stream: TaskEventStream, condition: Callable[[Task], object], seconds: float | None = None
@@ -174,6 +205,7 @@ class TemporalGateway:
                     while True:
                         try:
                             await stream.follower.wait(condition)
+                            await _digest(stream.task)
                             return True
                         except (RPCError, StoreUnavailable):
                             await asyncio.sleep(0.5)

@@ -38,6 +38,7 @@ from ..journal.callers import TEMPORAL
 from ..journal.search import keyword
 from .continuation import converter_for
 from .listing import TaskQuery
+from .queues import TaskQueues
 from .unreadable import UnreadableTask, decoding
 from .visibility.calls import Asker, ListsBusy
 from .visibility.finder import TaskFinder
@@ -67,10 +68,10 @@ class _OutsideTasks:
 class ContextIndexes:
     """Joins and reads the indexes of one task queue's contexts."""
 
-    def __init__(self, client: Client, task_queue: str, finder: TaskFinder | None = None) -> None:
+    def __init__(self, client: Client, queues: TaskQueues, finder: TaskFinder | None = None) -> None:
         self._client = client
-        self._finder = finder or TaskFinder(client)
-        self._queue = names.side_queue_of(task_queue)
+        self._finder = finder or TaskFinder(client, scope=queues.clause)
+        self._queue, *self._former_queues = queues.sides
         self._outside: dict[str, _OutsideTasks] = {}
 
     async def join(self, context: Context, task_id: str) -> bool:
@@ -105,10 +106,10 @@ class ContextIndexes:
 
         `surely_outside` says that the agent is known to have tasks that only visibility can find.
         """
-        index = await self._read(context.index_id(self._queue))
+        indexes = [await self._read(context.index_id(queue)) for queue in [self._queue, *self._former_queues]]
         query = TaskQuery(caller=context.caller, agents=[context.agent], own=True, context_id=context.context_id)
         listed: list[ContextMember] = []
-        if index is None:
+        if None in indexes:
             listed = await self._list(query)
         elif surely_outside or await self._has_outside_tasks(context.agent):
             listed = await self._list(query, only_outside=True)
@@ -116,7 +117,8 @@ class ContextIndexes:
         first = first_task_of(context.context_id)
         if first:
             found.add(ContextMember(id=first, joined=datetime.fromtimestamp(0, UTC)))
-        for member in heapq.merge(index.tasks.values() if index else (), listed, key=lambda member: member.joined):
+        indexed = [index.tasks.values() for index in indexes if index]
+        for member in heapq.merge(*indexed, listed, key=lambda member: member.joined):
             found.tasks.setdefault(member.id, member)
         return list(found.tasks.values())
 

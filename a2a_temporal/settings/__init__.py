@@ -12,7 +12,7 @@ from .loading import load_settings
 from .metrics import MetricsAccess
 from .push import Push
 from .remotes import Proxy, Remote, by_name
-from .section import Section
+from .section import Name, Section
 from .storage import Archive, BlobStore
 
 __all__ = ["Settings"]
@@ -25,7 +25,7 @@ class Settings(Section):
     a dict. An unknown key or an invalid value raises pydantic's `ValidationError`.
     """
 
-    task_queue: str = "a2a"
+    task_queue: Name = "a2a"
     """The queue of your workflows. The built-in ones run beside it, on `QUEUE.a2a`."""
     public_url: str | None = None
     """The bridge's address as callers see it, for the cards. Default: taken from each request."""
@@ -67,13 +67,13 @@ class Settings(Section):
     """The issuer whose bearer tokens are accepted."""
     access: Access = Field(default_factory=Access)
     """The host names of a bridge that has no callers, and the security schemes of a host app."""
-    remotes: dict[str, Remote] = Field(default_factory=dict)
+    remotes: dict[Name, Remote] = Field(default_factory=dict)
     """The agents that workflows may call, by name."""
-    proxies: dict[str, Proxy] = Field(default_factory=dict)
+    proxies: dict[Name, Proxy] = Field(default_factory=dict)
     """Remote agents that the bridge serves as durable ones, by name. Workflows may call them too."""
-    workflows: dict[str, AdoptedWorkflow] = Field(default_factory=dict)
+    workflows: dict[Name, AdoptedWorkflow] = Field(default_factory=dict)
     """Existing workflows that are served as agents, by agent name."""
-    executors: dict[str, AdoptedExecutor] = Field(default_factory=dict)
+    executors: dict[Name, AdoptedExecutor] = Field(default_factory=dict)
     """Existing A2A executors that are served as agents, by agent name."""
     push: Push = Field(default_factory=Push)
     """How webhooks are delivered."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt, StringConstraints, field_validator
 
-from .section import Section
+from .section import Name, Section
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Seconds = Annotated[float, Field(ge=1, le=365 * 86_400)]
@@ -17,7 +17,7 @@ class _Adopted(Section):
 
     description: str | None = None
     """For the agent's card."""
-    role: str | None = None
+    role: Name | None = None
     """Only callers with this role may start a task."""
 
 

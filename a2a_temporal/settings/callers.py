@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, SecretStr
 
 from ..journal.callers import TEMPORAL
-from .section import Section
+from .section import Name, Section
 
 # Public-key algorithms only: with HMAC, the issuer's published key could be used to sign.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
@@ -31,7 +31,7 @@ class ApiKey(Section):
 
     api_key: Annotated[SecretStr, AfterValidator(one_line_key)]
     """The key. No two callers share one."""
-    roles: list[str] = Field(default_factory=list)
+    roles: list[Name] = Field(default_factory=list)
     """`operators` is built in. The others are those that your agents name."""
     tenant: str = ""
     """A caller never sees another tenant's tasks."""
@@ -48,7 +48,7 @@ def _distinct(callers: dict[str, ApiKey]) -> dict[str, ApiKey]:
     return callers
 
 
-Callers = Annotated[dict[str, ApiKey], AfterValidator(_distinct)]
+Callers = Annotated[dict[Name, ApiKey], AfterValidator(_distinct)]
 
 
 class Oidc(Section):
@@ -56,17 +56,17 @@ class Oidc(Section):
 
     issuer: Annotated[str, AfterValidator(_web_address)]
     """Exactly as the tokens' `iss` claim writes it."""
-    audience: str = Field(min_length=1)
+    audience: Name
     """Must be among the token's `aud`."""
     jwks_url: Annotated[str, AfterValidator(_web_address)] | None = None
     """Where the signing keys are. Default: what the issuer's discovery document names."""
     algorithms: list[Algorithm] = Field(default=["RS256", "ES256"], min_length=1)
     """The signature algorithms that are accepted."""
-    name_claim: str = "sub"
+    name_claim: Name = "sub"
     """The claim with the caller's name. Choose one that users cannot edit."""
-    roles_claim: str = "roles"
+    roles_claim: Name = "roles"
     """The claim with the caller's roles."""
-    tenant_claim: str | None = None
+    tenant_claim: Name | None = None
     """The claim with the caller's tenant. If set, a token without it is refused."""
     leeway: NonNegativeFloat = 10
     """Seconds by which the issuer's clock may differ from ours."""

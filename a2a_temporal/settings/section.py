@@ -2,9 +2,19 @@
 
 import os
 import re
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, SecretStr, model_validator
+
+
+def not_blank(name: str) -> str:
+    if not name.strip():
+        raise ValueError("the name is empty")
+    return name
+
+
+Name = Annotated[str, AfterValidator(not_blank)]
+"""A blank one is usually a variable that was not set, and would mean no role, no tenant, or a queue that none polls."""
 
 
 class Section(BaseModel):

@@ -79,7 +79,7 @@ async def serve(
     Raises:
         ValueError: The agents or the settings cannot be served, as when two agents have one name.
     """
-    queue = task_queue or f"test-{uuid.uuid4().hex[:12]}"
+    queue = f"test-{uuid.uuid4().hex[:12]}" if task_queue is None else task_queue
     settings = (settings or Settings()).model_copy(update={"task_queue": queue})
     plugin = A2APlugin(remotes=remotes, settings=settings)
     client = await Client.connect(address, data_converter=data_converter, plugins=[*plugins, plugin])

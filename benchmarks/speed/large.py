@@ -47,13 +47,18 @@ async def large(rig: Rig) -> None:
     config.write_text(f"[blob_store]\nfolder = {json.dumps(str(rig.folder / 'blobs'))}\n")
     columns = ("reply", "/healthz", "echo", "bridge MB", "worker MB")
     print(f"  {'':<32}" + "".join(f"{name:>11}" for name in columns))
+    wrong = []
     for what, agent, part, expected in _CASES:
-        figures = await _measure(rig, [_AGENTS, "--config", str(config)], agent, part(), expected)
+        reply, figures = await _measure(rig, [_AGENTS, "--config", str(config)], agent, part())
         print(f"  {what:<32}" + "".join(f"{figure:11.2f}" for figure in figures), flush=True)
+        if expected not in reply:
+            wrong.append(f"{what}: the reply lacks {expected!r}: {reply[:200]!r}")
+    if wrong:
+        raise SystemExit("\n".join(wrong))
 
 
-async def _measure(rig: Rig, arguments: list[str], agent: str, part: bytes, expected: bytes) -> list[float]:
-    """The time to the reply, the worst time of each probe meanwhile, and each process's peak memory."""
+async def _measure(rig: Rig, arguments: list[str], agent: str, part: bytes) -> tuple[bytes, list[float]]:
+    """The reply. And the time to it, the worst time of each probe meanwhile, and each process's peak memory."""
     bridge, worker = await asyncio.gather(rig.bridge(*arguments), rig.worker(*arguments))
     echo = Caller(bridge, "echo")
     await echo.send()
@@ -63,21 +68,20 @@ async def _measure(rig: Rig, arguments: list[str], agent: str, part: bytes, expe
         async def health() -> None:
             (await http.get("/healthz")).raise_for_status()
 
-        async def send() -> float:
+        async def send() -> tuple[bytes, float]:
             began = time.perf_counter()
             reply = await http.post(f"/agents/{agent}/message:send", content=body)
-            if expected not in reply.content:
-                raise SystemExit(f"The reply lacks {expected!r}: {reply.content[:500]!r}")
-            return time.perf_counter() - began
+            return reply.content, time.perf_counter() - began
 
         sending = asyncio.create_task(send())
-        times = await asyncio.gather(sending, _worst(health, sending), _worst(echo.send, sending))
-    figures = [*times, bridge.megabytes(), worker.megabytes()]
+        worst = await asyncio.gather(_worst(health, sending), _worst(echo.send, sending))
+    reply, taken = await sending
+    figures = [taken, *worst, bridge.megabytes(), worker.megabytes()]
     await asyncio.gather(bridge.stop(), worker.stop(signal.SIGTERM))
-    return figures
+    return reply, figures
 
 
-async def _worst(probe: Work, sending: asyncio.Task[float]) -> float:
+async def _worst(probe: Work, sending: asyncio.Task[tuple[bytes, float]]) -> float:
     times = [await seconds(probe)]
     while not sending.done():
         await asyncio.sleep(0.02)

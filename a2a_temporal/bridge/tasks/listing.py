@@ -46,7 +46,10 @@ class Page(NamedTuple):
 async def look_up(gateway: TemporalGateway, agent: str, caller: Caller, task_id: str) -> TaskEventStream | Unreadable:
     """One agent's task, by its id or by the id that a client of the first draft chose for it."""
     found = await gateway.look_up(caller, task_id, [agent])
-    found = found or await gateway.look_up(caller, id_for_alias(agent, caller, task_id), [agent])
+    if not found:
+        aliased = id_for_alias(agent, caller, task_id)
+        for candidate in [aliased, *gateway.queues.second_ids(aliased)]:
+            found = found or await gateway.look_up(caller, candidate, [agent])
     if not found:
         raise task_not_found()
     return found

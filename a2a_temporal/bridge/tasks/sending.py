@@ -12,6 +12,7 @@ from functools import partial
 from ...contracts import names, signals
 from ...contracts.conversations import Context
 from ...history.events import NotATask
+from ...history.queues import OtherQueue
 from ...history.stream import EventBatches, StreamEvent, TaskEventStream
 from ...journal import access
 from ...journal.callers import Caller
@@ -79,6 +80,16 @@ class MessageSender:
             named = await listing.open_task(gateway, self._definition.name, caller, request.message["taskId"])
             return await self._follow_up(caller, named, request, keys)
         start = starts.TaskStart(gateway, self._definition, caller, request, keys.whole)
+        try:
+            return await self._start_or_resume(start, keys, blocking=blocking)
+        except OtherQueue:
+            # Ids leave out the queue, so that bridges of every release give a retry the same one.
+            start.task_id = await gateway.second_id(start.task_id) or gateway.queues.second_ids(start.task_id)[0]
+            return await self._start_or_resume(start, keys, blocking=blocking)
+
+    async def _start_or_resume(self, start: starts.TaskStart, keys: starts.MessageKeys, *, blocking: bool) -> _Delivery:
+        """Raises `OtherQueue` if the same message has started a task on another queue."""
+        gateway, caller, request = self._gateway, start.caller, start.request
         stream = await self._task_to_resume(caller, request, keys, start.task_id)
         if stream:
             return await self._follow_up(caller, stream, request, keys)
@@ -98,13 +109,14 @@ class MessageSender:
 
     async def _first_read(self, task_id: str) -> TaskEventStream:
         """A task that no worker has touched is all in its first page, which saves the common case a call."""
-        with contextlib.suppress(NotATask), self._gateway.tasks.hold(task_id) as stream:
+        gateway = self._gateway
+        with contextlib.suppress(NotATask), gateway.tasks.hold(task_id) as stream:
             if not stream.follower.opened:
-                async with self._gateway.reaching_temporal():
-                    task = await stream.follower.wait(lambda _: True)
-                if task.ended or task.sequence == 1:
+                async with gateway.reaching_temporal():
+                    await gateway.queues.only_ours(task_id, _opened(stream))
+                if stream.task.ended or stream.task.sequence == 1:
                     return stream
-        current = await self._gateway.read(task_id)
+        current = await gateway.occupant(task_id)
         if not current:
             raise task_not_found()
         return current
@@ -119,10 +131,13 @@ class MessageSender:
         references = request.message.get("referenceTaskIds", [])
         if not (request.alias or (self._definition.resume_by_context and (context_id or references))):
             return None
-        stream = await gateway.read(task_id)
+        stream = await gateway.occupant(task_id)
         if stream:
             return stream
         if request.alias:
+            second = await gateway.second_id(task_id)  # The other queue's task may have expired since.
+            if second:
+                return await gateway.read(second)
             return await gateway.find(caller, request.alias, [agent])  # A task that was begun in a later dialect.
         if context_id:
             rows = await listing.in_context(gateway, Context(agent=agent, caller=caller, context_id=context_id))
@@ -231,6 +246,11 @@ class _RecentDurations:
         if len(self._seconds) < _REMEMBERED:
             return None
         return min(2 * max(self._seconds) + 0.1, _LONGEST_SECONDS)
+
+
+async def _opened(stream: TaskEventStream) -> TaskEventStream:
+    await stream.follower.wait(lambda _: True)
+    return stream
 
 
 def _settled_key(task: Task, request: SendMessage, keys: starts.MessageKeys) -> str | None:

@@ -162,7 +162,8 @@ class TaskStart:
         joins = origin.in_index and self.request.message.get("contextId")
         # Temporal forgets an id with its history, and a second task must not take the id of an archived one.
         may_be_archived = gateway.archive and (gateway.settings.dedupe or self.request.alias)
-        if (worth_checking or joins or may_be_archived) and await gateway.read(self.task_id):
+        looks_first = worth_checking or joins or may_be_archived or self._could_stall_another(signal)
+        if looks_first and await gateway.occupant(self.task_id):
             return
         await gateway.prepare()
         if joins and not await self._join(origin):
@@ -197,6 +198,13 @@ class TaskStart:
                     static_summary=f"A2A task of {self.definition.name}",
                     priority=Priority(priority_key=origin.priority, fairness_key=fairness_key),
                 )
+
+    def _could_stall_another(self, signal: RawValue) -> bool:
+        """If another queue's task has the id, it gets the signal. It drops one that its workers can decode."""
+        converter = self.gateway.client.data_converter
+        storage = converter.external_storage
+        offloaded = storage is not None and signal.payload.ByteSize() >= storage.payload_size_threshold
+        return self.gateway.settings.dedupe and (offloaded or converter.payload_codec is not None)
 
     def _payloads(self, first: signals.InputSignal, message: Message) -> tuple[RawValue, list[RawValue]]:
         """The first signal and the workflow's arguments. Each is measured, since either may be the larger."""

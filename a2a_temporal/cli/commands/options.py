@@ -72,10 +72,7 @@ def settings_from(
     overrides: dict[str, Any] = {"remotes": _urls("--remote", remotes), "proxies": _urls("--proxy", proxies)}
     if task_queue is not None:
         overrides["task_queue"] = task_queue
-    settings = load_settings(Settings, config, overrides)
-    if not settings.task_queue.strip():
-        raise CommandError("The task queue's name is empty.")
-    return settings
+    return load_settings(Settings, config, overrides)
 
 
 def _urls(option: str, pairs: list[str] | None) -> dict[str, dict[str, str]]:

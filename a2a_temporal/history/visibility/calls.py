@@ -61,9 +61,12 @@ class VisibilityCalls:
 
     Calls that serve many callers get every other turn, and the parties with queries of their own share the rest in
     rotation. So neither a long report nor one caller's flood keeps anyone else's page waiting.
+
+    `scope` is a condition that is added to every query.
     """
 
-    def __init__(self, client: Client, per_second: int) -> None:
+    def __init__(self, client: Client, per_second: int, scope: str = "") -> None:
+        self._scope = scope
         self._client = client
         self._rate = RateLimit(per_second)
         self._shared = SharedCalls(KEPT_SECONDS)
@@ -109,17 +112,20 @@ class VisibilityCalls:
                 self._rate.rest()
         raise _given_up(failure)
 
+    def _scoped(self, query: str) -> str:
+        return f"{self._scope} AND ({query})" if self._scope else query
+
     async def _list(self, query: str, size: int, token: bytes) -> Rows:
         sent_at = time.monotonic()
         request = ListWorkflowExecutionsRequest(
-            namespace=self._client.namespace, query=query, page_size=size, next_page_token=token
+            namespace=self._client.namespace, query=self._scoped(query), page_size=size, next_page_token=token
         )
         reply = await self._client.workflow_service.list_workflow_executions(request, timeout=_CALL_TIMEOUT)
         return Rows([IndexedTask.from_info(info) for info in reply.executions], reply.next_page_token, sent_at)
 
     async def _count(self, query: str) -> Answer[int]:
         sent_at = time.monotonic()
-        request = CountWorkflowExecutionsRequest(namespace=self._client.namespace, query=query)
+        request = CountWorkflowExecutionsRequest(namespace=self._client.namespace, query=self._scoped(query))
         reply = await self._client.workflow_service.count_workflow_executions(request, timeout=_CALL_TIMEOUT)
         return Answer(reply.count, sent_at)
 

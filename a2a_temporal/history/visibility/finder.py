@@ -55,8 +55,8 @@ class _Best:
 class TaskFinder:
     """Answers the queries of all the callers of a bridge, within its budget of list and count calls."""
 
-    def __init__(self, client: Client, calls_per_second: int = 3) -> None:
-        self.calls = VisibilityCalls(client, calls_per_second)
+    def __init__(self, client: Client, calls_per_second: int = 3, scope: str = "") -> None:
+        self.calls = VisibilityCalls(client, calls_per_second, scope)
         self._lists = KeywordLists(self.calls)
 
     async def find(

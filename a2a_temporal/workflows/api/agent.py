@@ -109,8 +109,11 @@ def agent(
 
     Raises:
         ValueError: `name` is not 1 to 64 letters, digits, `.`, `_` and `-`, starting with a letter or a digit.
+            Or `role` is empty.
     """
     _check_name(name)
+    if role is not None and not role.strip():
+        raise ValueError(f"Agent '{name}': role is empty. To let every caller start a task, leave it out.")
     options = {
         "name": name,
         "description": description,

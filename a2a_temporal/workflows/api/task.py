@@ -1,5 +1,6 @@
 """`current_task()`: what an agent's code sees of its task."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
@@ -93,8 +94,7 @@ class AgentTask:
     @property
     def message(self) -> sdk.Message:
         """The message that started the task. It has no parts in a run that no bridge started."""
-        first = self._runtime.task.first_message
-        return to_sdk(first) if first else sdk.Message(task_id=self.id, context_id=self.context_id)
+        return copy.deepcopy(self._runtime.first_message)
 
     def idempotency_key(self, step: str) -> str:
         """A key for one side effect, the same over retries, replays and continue-as-new. The receipt lists the step.

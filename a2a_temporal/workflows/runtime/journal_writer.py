@@ -80,7 +80,7 @@ class JournalWriter:
         self._indexed = search_attributes(self.task)
         if isinstance(start, e.Opened):
             opening = start.to_dict()
-            self._queue(opening, stored_size(opening), urgent=True)
+            self._queue(opening, self._measure(opening), urgent=True)
         self.writer = asyncio.create_task(self._write())
 
     def record(self, entry: e.Entry, *, urgent: bool = True) -> None:
@@ -95,7 +95,7 @@ class JournalWriter:
         plain = without_half_characters(written)
         if plain is not written:
             entry = e.ENTRY.validate_python(plain)
-        size = stored_size(plain)
+        size = self._measure(plain)
         if self._memo and self._memo.offload_above is None:
             require_inline("An artifact" if isinstance(entry, e.Chunk) else "A message", size_to_check(plain, size))
         apply(self.task, entry)
@@ -157,6 +157,15 @@ class JournalWriter:
         self._pending.append((plain, size))
         self._pending_bytes += size
         self._urgent |= urgent
+
+    def _measure(self, plain: Json) -> int:
+        """The entry's size. One whose text alone sends it to the blob store is not written out to learn more."""
+        offload_above = self._memo.offload_above if self._memo else None
+        if offload_above is None:
+            return stored_size(plain)
+        parts = (plain.get("artifact") or plain.get("message") or {}).get("parts", ())
+        at_least = sum(len(part.get("text") or part.get("raw") or "") for part in parts)
+        return at_least if at_least >= offload_above else stored_size(plain)
 
     def _inline(self, size: int) -> int:
         """What a payload of this size adds to the history."""

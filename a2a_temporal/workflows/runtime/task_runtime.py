@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
+from a2a import types as sdk
 from temporalio import workflow
 
 from ...contracts import names
@@ -12,6 +14,7 @@ from ...journal import entries as e
 from ...journal.fold import Task, trimmed
 from ...protocol.parts import Message, text_of
 from ...protocol.states import State
+from ...protocol.values import to_sdk
 from ...telemetry.tasks import TransitionReporter
 from .archiving import start_archiver
 from .cancellation import Cancellation
@@ -52,6 +55,12 @@ class TaskRuntime:
             self.record(e.Withdrawn(question_id=self.task.question.id))
         if self.task.uncancelable:
             self.record(e.Guarded(uncancelable=False))
+
+    @cached_property
+    def first_message(self) -> sdk.Message:
+        """Converted once, since that is slow for a large one."""
+        first = self.task.first_message
+        return to_sdk(first) if first else sdk.Message(task_id=self.task.id, context_id=self.origin.context_id)
 
     def start(self) -> None:
         self.dispatcher.agent_running = self.journal.writing = True

@@ -16,6 +16,7 @@ from a2a_temporal.contracts import conversations
 from a2a_temporal.contracts.conversations import Context
 from a2a_temporal.history.cache import TaskCache
 from a2a_temporal.history.contexts import ContextIndexes
+from a2a_temporal.history.queues import TaskQueues
 from a2a_temporal.journal.callers import ANONYMOUS
 from a2a_temporal.testing import ScriptedRemote
 from a2a_temporal.workflows.builtin import contexts
@@ -157,7 +158,7 @@ async def test_the_index_stays_small_outlasts_a_waiting_task_closes_and_opens_ag
     waiting = await diary.send("Tea?", contextId=context)
     # As a bridge does that dies before it has started its task.
     named = Context(agent="diary", caller=ANONYMOUS, context_id=context)
-    indexes = ContextIndexes(served.client, served.task_queue)
+    indexes = ContextIndexes(served.client, TaskQueues(served.client, served.task_queue))
     await indexes.join(named, str(uuid.uuid4()))
 
     async def start(word):
@@ -188,7 +189,7 @@ async def test_tasks_join_with_no_worker_and_each_reads_only_what_it_returns(ser
     notebook = rpc(served.url)
     tasks = [await notebook.send(word, contextId=context, wait=False) for word in "abcde"]
     never_started = str(uuid.uuid4())
-    await ContextIndexes(served.client, served.task_queue).join(
+    await ContextIndexes(served.client, TaskQueues(served.client, served.task_queue)).join(
         Context(agent="notebook", caller=ANONYMOUS, context_id=context), never_started
     )
     last = await notebook.send("2", contextId=context, wait=False)
