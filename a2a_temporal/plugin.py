@@ -72,13 +72,15 @@ class A2APlugin(SimplePlugin):
         settings: Everything that a settings file can say. `remotes` adds to its remotes.
 
     Raises:
-        ValueError: A remote's address is not valid.
+        ValueError: A remote's name is empty, or its address is not valid.
         ImportError: `settings.blob_store` needs an extra that is not installed.
     """
 
     def __init__(self, *, remotes: Mapping[str, str | Remote] | None = None, settings: Settings | None = None) -> None:
         settings = settings or Settings()
         given = {name: Remote(url=each) if isinstance(each, str) else each for name, each in (remotes or {}).items()}
+        if not all(name.strip() for name in given):
+            raise ValueError("remotes: a name is empty.")
         self._settings = settings.model_copy(update={"remotes": settings.remotes | given})
         self._remote_activities = RemoteActivities(self._settings)
         super().__init__(
@@ -194,7 +196,7 @@ def _side_activities(settings: Settings) -> list[Callable[..., Any]]:
     return [
         join_lock,
         watch_child,
-        *ContextActivities().activities,
+        *ContextActivities(settings.former_task_queues).activities,
         ArchiveActivities(settings).save,
         *ExecutorActivities(settings.executors).activities,
         *WebhookActivities(settings).activities,

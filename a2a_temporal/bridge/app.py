@@ -54,7 +54,7 @@ def create_app(
     """
     settings = settings or Settings()
     definitions = [_declared(cls) for cls in agents] + described_in(settings)
-    gateway = TemporalGateway(client, task_queue or settings.task_queue, settings)
+    gateway = TemporalGateway(client, settings.task_queue if task_queue is None else task_queue, settings)
     bridge = Bridge(gateway, definitions, Authenticator(settings, authenticate))
     app = FastAPI(title="a2a-temporal", openapi_url=None, redirect_slashes=False)
     app.state.bridge = bridge

@@ -97,7 +97,7 @@ class TemporalGateway:
     """
 
     def __init__(self, client: Client, task_queue: str, settings: Settings) -> None:
-        self.queues = TaskQueues(retrying(client), task_queue)
+        self.queues = TaskQueues(retrying(client), task_queue, settings.former_task_queues)
         # It repeats calls itself, within its rate.
         self.finder = TaskFinder(client, settings.max_visibility_calls, self.queues.clause)
         self.client = client = retrying(client)

@@ -29,6 +29,10 @@ PACED_STATUS_PATCH = "a2a-paced-status"
 LATER_CANCELS_PATCH = "a2a-record-later-cancels"
 LOCK_CANCELS_PATCH = "a2a-lock-outlives-cancels"
 WEBHOOKS_BY_CALLER_PATCH = "a2a-webhooks-by-caller"
+TRUE_SIZE_PATCH = "a2a-true-size"
+"""A value that is too large in escapes is taken if it fits as it is really written."""
+VALUE_LIMIT_PATCH = "a2a-value-limit"
+"""An artifact of more than `MAX_VALUES` fails its task."""
 UNKNOWN_FIELDS_PATCH = "a2a-ignore-unknown-signal-fields"
 TRIM_PATCH = "a2a-trim-before-continuing"
 EXECUTOR_CONTINUES_PATCH = "a2a-executor-continues"
@@ -100,6 +104,8 @@ ARCHIVE_PATCH = "a2a-archive"
 
 def side_queue_of(task_queue: str) -> str:
     """Where our own activities and workflows run, so that no worker polls a team's queue for more than it did."""
+    if not task_queue.strip():
+        raise ValueError("task_queue: the name is empty.")
     return task_queue if task_queue.endswith(".a2a") else f"{task_queue}.a2a"
 
 

@@ -27,6 +27,8 @@ class Settings(Section):
 
     task_queue: Name = "a2a"
     """The queue of your workflows. The built-in ones run beside it, on `QUEUE.a2a`."""
+    former_task_queues: list[Name] = Field(default_factory=list)
+    """Queues that this one took over from. Their tasks are served too; no other queue's are."""
     public_url: str | None = None
     """The bridge's address as callers see it, for the cards. Default: taken from each request."""
     default_agent: str | None = None

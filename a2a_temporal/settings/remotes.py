@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 import httpx
 from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, SecretStr, model_validator
 
-from .section import Section
+from .section import Name, Section
 
 
 def is_loopback(host: str) -> bool:
@@ -65,7 +65,7 @@ class OAuth2(Section):
 
     token_url: _Address = Field(repr=False)
     """The token endpoint."""
-    client_id: str
+    client_id: Name
     """The client's id."""
     client_secret: SecretStr
     """The client's secret."""
@@ -148,7 +148,7 @@ class Remote(Section):
 class Proxy(Remote):
     """`[proxies.NAME]`: a remote that the bridge serves under its own name."""
 
-    role: str | None = None
+    role: Name | None = None
     """Only callers with this role may start a task."""
     resume_by_context: bool = False
     """Whether a message with a context id and no task id answers the caller's one waiting task there."""

@@ -2,6 +2,7 @@
 
 from temporalio import workflow
 
+from ...contracts import names
 from ...contracts.limits import INLINE_BYTES, MAX_VALUES, stored_size
 from ...exceptions import too_many_values
 from ...protocol.parts import Artifact, Json, Message
@@ -13,12 +14,12 @@ def size_to_check(value: Json, escaped_size: int) -> int:
     if escaped_size <= INLINE_BYTES:
         return escaped_size
     size = stored_size(value, workflow.payload_converter())
-    return size if size > INLINE_BYTES or workflow.patched("a2a-true-size") else escaped_size
+    return size if size > INLINE_BYTES or workflow.patched(names.TRUE_SIZE_PATCH) else escaped_size
 
 
 def require_few_values(output: Artifact | Message) -> None:
     """Raises the error for a limit, before the work on so many values makes Temporal see a deadlock."""
     if not ("metadata" in output or any("data" in part or "metadata" in part for part in output["parts"])):
         return
-    if value_exceeds(output, MAX_VALUES) and workflow.patched("a2a-value-limit"):
+    if value_exceeds(output, MAX_VALUES) and workflow.patched(names.VALUE_LIMIT_PATCH):
         raise too_many_values()

@@ -9,8 +9,9 @@ from temporalio.converter import DataConverter, PayloadCodec
 
 from a2a_temporal import Settings
 from tests.contract.agents import Survey
+from tests.support.agents.api import Memory
 from tests.support.bindings import BINDINGS, Grpc, JsonRpc, Rest, refused
-from tests.support.rpc import eventually, message, text
+from tests.support.rpc import eventually, message, said, state, text
 
 HOOK = {"url": "https://hooks.example/a2a"}
 
@@ -98,3 +99,29 @@ async def test_the_same_message_is_one_task_on_each_queue(serve, rpc, keys):
             await client.call("tasks/send", id=alias, message=message(word))
     ended = [text(await client.get({"id": alias})) for client in (prod, staging)]
     assert ended == ["hat: red, large", "cap: blue, small"]
+
+
+async def test_a_bridge_serves_the_tasks_of_the_queues_that_it_took_over_from(serve, rpc):
+    old = await serve(Survey)
+    sent = message("hat")
+    task = (await rpc(old.url).call("SendMessage", message=sent))["task"]
+    new = rpc((await serve(Survey, settings=Settings(former_task_queues=[old.task_queue]))).url)
+    assert (await new.call("SendMessage", message=sent))["task"] == task
+    assert said(await new.answer(task, "red")) == "Which size?"
+
+    async def is_listed():
+        return await listed(new) == ([task["id"]], 1)
+
+    await eventually(is_listed)
+
+
+async def test_an_agent_remembers_only_the_context_of_its_own_and_former_queues(serve, rpc):
+    old = await serve(Memory)
+    first = await rpc(old.url).send("secret")
+    context = first["contextId"]
+    await rpc(old.url).send("more", contextId=context)
+    other = await rpc((await serve(Memory)).url).send("hello", contextId=context)
+    assert (state(other), "secret" in str(other), "more" in str(other)) == ("completed", False, False)
+    heir = await serve(Memory, settings=Settings(former_task_queues=[old.task_queue]))
+    remembered = str(await rpc(heir.url).send("hello", contextId=context))
+    assert ("secret" in remembered, "more" in remembered) == (True, True)
