@@ -11,7 +11,8 @@ task's run closes in any way, termination included. So a holder that is gone doe
 Anyone else may cancel a claim too, while its task is still inside the block. So a claim that holds the lock leaves only
 if the cancel gives the task's own reason, or if the task's run has closed. Otherwise it continues as new, since a run
 can be cancelled only once. The cancel that counts may have been lost in between, so the new run asks the task again.
-The lock itself ignores a cancel.
+It goes on asking, ever more rarely: a worker of the first release gives no reason and no answer. The lock itself
+ignores a cancel.
 
 If someone terminates the claim itself, the task leaves the queue for it (`api/locks.py`), and the lock drops any claim
 that it cannot signal. If a slow first attempt to join lands after the claim has left, the claim leaves again.
@@ -27,6 +28,8 @@ from temporalio.common import RetryPolicy
 
 from ...contracts import names
 from ..runtime.waiting import shielded, signal_workflow, until
+
+_FIRST_CHECK_PAUSE = 2.0
 
 
 @dataclass
@@ -139,8 +142,14 @@ class ClaimWorkflow:
 
     async def _go_on_holding(self) -> None:
         self._holds = True
-        await self._check_with_task()
-        await until(lambda: not self._holds or workflow.cancellation_reason() is not None)
+        pause = _FIRST_CHECK_PAUSE
+        while not self._may_leave():
+            await self._check_with_task()
+            await until(self._may_leave, pause)
+            pause *= 2
+
+    def _may_leave(self) -> bool:
+        return not self._holds or workflow.cancellation_reason() is not None
 
     async def _check_with_task(self) -> None:
         if not await _tell_task(names.LOCK_CHECK_SIGNAL):

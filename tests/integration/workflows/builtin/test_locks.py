@@ -1,9 +1,12 @@
 import uuid
 
 import pytest
+from temporalio import workflow
 from temporalio.client import WorkflowExecutionStatus
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from a2a_temporal import testing
+from a2a_temporal.contracts import names
 from a2a_temporal.contracts.names import lock_id_of
 from tests.support.agents.api import Crowd, Holder, Impatient
 from tests.support.rpc import eventually, extension, said, state, text
@@ -142,6 +145,32 @@ async def test_cancelling_a_claim_or_the_lock_leaves_the_lock_with_its_holder(se
     else:
         await served.client.get_workflow_handle(holder["id"]).terminate()
     await holding(holders, last)
+
+
+@workflow.defn
+class FirstReleaseHolder:
+    """Releases with no reason, and lets the claim's first checks pass, as it would on a worker of the first release."""
+
+    @workflow.run
+    async def run(self, lock_id: str, queue: str) -> None:
+        turns, checks = [], []
+        workflow.set_signal_handler(names.LOCK_TURN_SIGNAL, lambda *values: turns.append(values))
+        workflow.set_signal_handler(names.LOCK_CHECK_SIGNAL, lambda *values: checks.append(values))
+        claim = await workflow.start_child_workflow(names.CLAIM_WORKFLOW, lock_id, task_queue=queue)
+        await workflow.wait_condition(lambda: bool(turns))
+        await workflow.get_external_workflow_handle(claim.id).cancel()
+        await workflow.wait_condition(lambda: len(checks) > 2)
+        await workflow.get_external_workflow_handle(claim.id).signal(names.LOCK_LEAVE_SIGNAL)
+        await claim
+
+
+async def test_a_release_on_an_older_worker_frees_the_lock_once_a_newer_one_answers(served, holders, resource):
+    queue = uuid.uuid4().hex
+    arguments = [lock_id_of(resource), names.side_queue_of(served.task_queue)]
+    runner = UnsandboxedWorkflowRunner()
+    async with Worker(served.client, task_queue=queue, workflows=[FirstReleaseHolder], workflow_runner=runner):
+        await served.client.execute_workflow(FirstReleaseHolder.run, args=arguments, id=queue, task_queue=queue)
+    await holding(holders, await holders.send(resource, wait=False))
 
 
 async def test_the_line_outlives_its_workers(serve, rpc, resource):
