@@ -1,6 +1,6 @@
 """The state of a task's outbox workflow, and the arguments of its signals and activities. It is a stored format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from pydantic import Field
 
@@ -78,7 +78,7 @@ def cursors_for(webhooks: dict[str, Webhook]) -> dict[str, WebhookCursor]:
     return {each.id: WebhookCursor(after=each.since, set_at=each.set_at) for each in webhooks.values()}
 
 
-def check_room(webhooks: dict[str, Webhook], webhook: Webhook, by_caller: Callable[[], bool] = lambda: True) -> None:
+def check_room(webhooks: Mapping[str, Webhook], webhook: Webhook, by_caller: Callable[[], bool] = lambda: True) -> None:
     """Each caller has a share, so that no reader of a task can keep its owner from registering a webhook.
 
     The first release had one share for all. `by_caller` is a workflow's patch, and is called only where that matters.

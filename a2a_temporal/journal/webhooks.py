@@ -1,10 +1,14 @@
 """What the journal keeps of a push notification config."""
 
+from datetime import datetime, timedelta
 from typing import Literal, Self
 
 from .model import JsonModel, Moment
 
 Events = Literal["all", "status", "decisions"]
+
+LAPSED = "the sign-in that registered it has expired (push.token_grace)"
+_LONGEST_GRACE_SECONDS = 100 * 365 * 86_400  # The setting may be `inf`, which no calendar holds.
 
 
 class Webhook(JsonModel):
@@ -36,6 +40,12 @@ class Webhook(JsonModel):
     """The sequences of the entries that first and last set it, which the fold fills in."""
     gave_up: bool = False
     """Never true in a journal, which cannot change after the ending. Readers take it from the outbox's memo."""
+
+    def lapses_after(self, grace: float) -> datetime | None:
+        """Nobody tells us of a revoked token or session, so its webhooks last only until they must be renewed."""
+        if not self.vouched_until:
+            return None
+        return self.vouched_until + timedelta(seconds=min(grace, _LONGEST_GRACE_SECONDS))
 
     def replacing(self, earlier: Self | None, sequence: int) -> Self:
         """A webhook that is set again is still owed what it was owed before."""

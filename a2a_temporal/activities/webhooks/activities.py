@@ -14,7 +14,7 @@ from ...history.cache import TaskCache
 from ...history.events import NotATask
 from ...history.stream import TaskEventStream
 from ...history.unreadable import UnreadableTask
-from ...journal.webhooks import Webhook
+from ...journal.webhooks import LAPSED, Webhook
 from ...settings import Settings
 from ...telemetry import webhooks as telemetry
 from ..heartbeats import heartbeating
@@ -120,9 +120,9 @@ class WebhookActivities:
     def _as_still_entitled(self, webhook: Webhook, target: WebhookTarget, tenant: str) -> Webhook:
         """The webhook with the roles that its owner has kept. Raises `Undelivered` if their access may have ended."""
         settings = self._settings
-        # Nobody tells us of a revoked token or session, so its webhooks last only until they must be renewed.
-        if webhook.vouched_until and time.time() > webhook.vouched_until.timestamp() + settings.push.token_grace:
-            raise Undelivered("the sign-in that registered it has expired (push.token_grace)", final=True)
+        lapses = webhook.lapses_after(settings.push.token_grace)
+        if lapses and time.time() > lapses.timestamp():
+            raise Undelivered(LAPSED, final=True)
         if not (webhook.by_key and settings.callers):
             return webhook
         key = settings.callers.get(webhook.owner)

@@ -64,6 +64,8 @@ class PushConfigs:
     async def create(self, caller: Caller, config: PushConfig) -> Json:
         stream = await self._open(caller, config.task_id)
         task = stream.task
+        if task.ended and stream.follower.archived:  # An outbox reads only Temporal, and would post nothing.
+            raise Refusal(Cause.UNSUPPORTED_OPERATION, "The task is only in the archive, so it takes no webhook.")
         present = await outboxes.webhooks_of(self._gateway, task) if task.ended else task.webhooks
         webhook = await self._seal(caller, config, present.values())
         check_room(present, webhook)
@@ -201,6 +203,13 @@ class PushConfigs:
         if webhook.scheme:
             view["authentication"] = {"scheme": webhook.scheme}
         return view
+
+
+def delivery_view(caller: Caller, webhook: outboxes.WebhookStatus) -> Json:
+    """How its deliveries stand. A config has no place for this, and the SDKs' clients refuse an unknown field."""
+    state = "retrying" if webhook.error else "active"
+    view = {"id": _known_as(caller, webhook), "owner": webhook.owner, "state": "dead" if webhook.gave_up else state}
+    return view | webhook.model_dump(mode="json", include={"lapses", "error"}, exclude_none=True)
 
 
 def _origin(url: httpx.URL) -> str:

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import time
 import uuid
+from datetime import UTC, datetime
 
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -18,31 +19,51 @@ from ...history.unreadable import UnreadableTask, decoding
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.fold import Task
-from ...journal.webhooks import Webhook
+from ...journal.model import Moment
+from ...journal.webhooks import LAPSED, Webhook
 from ..gateway import TemporalGateway, ignoring_not_found
 
 _POLL_SECONDS = 0.1
 
 
-async def webhooks_of(gateway: TemporalGateway, task: Task) -> dict[str, Webhook]:
-    """The task's webhooks as they are now, with `gave_up` filled in. The team's own is there only if it is dead."""
+class WebhookStatus(Webhook):
+    """A webhook, and how its deliveries stand."""
+
+    lapses: Moment | None = None
+    """When it stops, unless it is created again."""
+    error: str | None = None
+    """Why it is dead, or why it began to fail."""
+
+
+async def webhooks_of(gateway: TemporalGateway, task: Task) -> dict[str, WebhookStatus]:
+    """The task's webhooks as they are now. The team's own is there only if it is dead."""
     outbox, _ = await _read(gateway, task)
     webhooks = dict(task.webhooks if outbox.webhooks is None else outbox.webhooks)
-    for webhook_id, cursor in outbox.lanes.items():
-        if cursor.gave_up and webhook_id == names.TEAM_WEBHOOK:
-            webhooks[webhook_id] = Webhook(id=webhook_id, name=webhook_id, url="push.team", owner="", gave_up=True)
-        elif cursor.gave_up and webhook_id in webhooks and webhooks[webhook_id].set_at == cursor.set_at:
-            webhooks[webhook_id] = webhooks[webhook_id].model_copy(update={"gave_up": True})
-    return webhooks
+    team = outbox.lanes.get(names.TEAM_WEBHOOK)
+    if team and team.gave_up:
+        webhooks[names.TEAM_WEBHOOK] = Webhook(
+            id=names.TEAM_WEBHOOK, name=names.TEAM_WEBHOOK, url="push.team", owner=""
+        )
+    return {key: _status(gateway, task, webhook, outbox.lanes.get(key)) for key, webhook in webhooks.items()}
 
 
-async def visible_webhooks(gateway: TemporalGateway, caller: Caller, task: Task) -> list[Webhook]:
+async def visible_webhooks(gateway: TemporalGateway, caller: Caller, task: Task) -> list[WebhookStatus]:
     """The caller's own; for an operator, all."""
     try:
-        webhooks = await webhooks_of(gateway, task)
+        webhooks = list((await webhooks_of(gateway, task)).values())
     except UnreadableTask:  # Only the outbox is. A page still shows what the task's own journal has.
-        webhooks = task.webhooks
-    return [hook for hook in webhooks.values() if hook.owner == caller.name or access.operates(caller, task)]
+        webhooks = [_status(gateway, task, webhook, None) for webhook in task.webhooks.values()]
+    return [hook for hook in webhooks if hook.owner == caller.name or access.operates(caller, task)]
+
+
+def _status(gateway: TemporalGateway, task: Task, webhook: Webhook, cursor: WebhookCursor | None) -> WebhookStatus:
+    status = WebhookStatus(**dict(webhook), lapses=webhook.lapses_after(gateway.settings.push.token_grace))
+    if cursor and cursor.set_at == webhook.set_at:
+        status.gave_up, status.error = cursor.gave_up, cursor.error
+    # The outbox finds that out only at the next event, and its owner should know before.
+    if status.lapses and status.lapses < datetime.now(UTC) and not (task.ended or status.gave_up):
+        status.gave_up, status.error = True, LAPSED
+    return status
 
 
 async def change(
