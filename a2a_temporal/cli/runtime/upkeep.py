@@ -83,12 +83,29 @@ class Pruner:
         if settled and not force:
             await self._check_cluster(owned)
         store = open_store(place)
+        children = await self._children_of_open_runs() if settled else set()
         for owner, blobs in settled.items():
-            if await self._status(owner):
+            if owner in children or await self._status(owner):
                 continue
             self.blobs[owner] = blobs
             for blob in [] if self.dry_run else blobs:
                 await store.delete(blob.key)
+
+    async def _children_of_open_runs(self) -> set[str]:
+        """A parent needs their blobs to replay, long after they have expired.
+
+        The SDK stores a child's failure under the child's id, and also its result if it has continued as new. The list
+        may lag, but a parent that has outlived its child's retention has been in it for long.
+        """
+        children = set()
+        async for run in self.client.list_workflows("ExecutionStatus = 'Running'"):
+            try:
+                async for event in self.client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events():
+                    children.add(event.start_child_workflow_execution_initiated_event_attributes.workflow_id)
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+        return children
 
     async def _check_cluster(self, owned: dict[str, list[StoredObject]]) -> None:
         """To any other Temporal with a namespace of this name, every blob would look unused."""

@@ -1,13 +1,18 @@
 import asyncio
 import uuid
+from datetime import timedelta
 
 import pytest
+from temporalio import workflow
 from temporalio.converter import DataConverter
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from a2a_temporal import Settings
+from a2a_temporal.cli.runtime.upkeep import Pruner
 from tests.support.agents.records import Clerk
 from tests.support.codecs import KeyedOnWorkflow
 from tests.support.fixtures.records import cli, office, plan
+from tests.support.receivers import create
 from tests.support.retention import archive_and_forget, archived, forget, run_ids
 from tests.support.rpc import eventually, refusal, state
 
@@ -57,6 +62,7 @@ async def test_a_task_whose_history_was_deleted_reads_as_before_under_the_same_r
         assert (await refusal(clerk(stranger).get(task))).code == -32001
     assert (await refusal(clerk().get({"id": str(uuid.uuid4())}))).code == -32001
     assert (await refusal(clerk().cancel(task))).code == -32002
+    assert "archive" in (await refusal(create(clerk(), task, "http://127.0.0.1/hook"))).message
     assert (await clerk().send(order, messageId="order-1")) == before[0][0]
     page = await clerk("maria").http.get(f"{served.url}/console/tasks/{task['id']}")
     assert [page.status_code, "Bought." in page.text, "maria" in page.text] == [200, True, True]
@@ -118,6 +124,52 @@ async def test_an_open_task_keeps_its_expired_runs(serve, rpc, tmp_path):
     fresh_bridge = await serve(Clerk, settings=settings, task_queue=served.task_queue, start_worker=False)
     assert await journal(sam, fresh_bridge, task) == before
     assert "snapshot" not in before
+
+
+@workflow.defn
+class ContinuingChild:
+    @workflow.run
+    async def run(self) -> str:
+        if not workflow.info().continued_run_id:
+            workflow.continue_as_new()
+        return LARGE
+
+
+@workflow.defn
+class LastingParent:
+    @workflow.run
+    async def run(self, child_id: str) -> None:
+        await workflow.execute_child_workflow(ContinuingChild.run, id=child_id)
+        await workflow.wait_condition(lambda: False)
+
+
+async def test_prune_keeps_the_result_of_an_expired_child_while_its_parent_is_open(serve, tmp_path):
+    settings = Settings(blob_store={"folder": tmp_path, "threshold": 3000})
+    client = (await serve(Clerk, settings=settings, start_worker=False)).client
+    child, queue = {"id": str(uuid.uuid4())}, uuid.uuid4().hex
+    parent = await client.start_workflow(LastingParent.run, child["id"], id=str(uuid.uuid4()), task_queue=queue)
+
+    async def has_result():
+        events = (await parent.fetch_history()).events
+        return any(event.HasField("child_workflow_execution_completed_event_attributes") for event in events)
+
+    async def listed(status):
+        return (await client.count_workflows(f"WorkflowId = '{parent.id}' AND ExecutionStatus = '{status}'")).count
+
+    async def pruned():
+        pruner = Pruner(client, settings, dry_run=False)
+        await pruner.run(timedelta(0), force=True)
+        return list(pruner.blobs)
+
+    workflows = [LastingParent, ContinuingChild]
+    async with Worker(client, task_queue=queue, workflows=workflows, workflow_runner=UnsandboxedWorkflowRunner()):
+        await eventually(has_result)
+    await forget(client, child, *await run_ids(client, child))
+    await eventually(lambda: listed("Running"))
+    assert await pruned() == []
+    await parent.terminate()
+    await eventually(lambda: listed("Terminated"))
+    assert await pruned() == [child["id"]]
 
 
 async def test_an_archive_needs_a_place(serve):
