@@ -36,6 +36,7 @@ nav:
       - Protocol: protocol.md
       - Extension: extension.md
       - Benchmarks: benchmarks.md
+      - Cost: cost.md
 
 validation:
   omitted_files: warn

@@ -144,6 +144,9 @@ class A2APlugin(SimplePlugin):
         """
         # Following a remote is waiting. At Temporal's 100, a wide fan-out would hold up sends and cancels.
         options.setdefault("max_concurrent_activities", 2_000)
+        self._remote_activities.followers.room = (options["max_concurrent_activities"] or 0) // 4
+        # A cancel reaches an activity only in the reply to a heartbeat, and each one is a write in Temporal.
+        options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=3))
         return Worker(
             client,
             task_queue=side_queue_of(task_queue),
@@ -151,8 +154,6 @@ class A2APlugin(SimplePlugin):
             activities=[*_side_activities(self._settings), *self._remote_activities.activities],
             plugins=[] if self in client.config()["plugins"] else [self],
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
-            # A cancel reaches an activity only in the reply to a heartbeat, and each one is a write in Temporal.
-            max_heartbeat_throttle_interval=timedelta(seconds=3),
             **options,
         )
 

@@ -78,6 +78,10 @@ class MeteredServer(TemporalServer):
         super().__init__(data_dir=data_dir, dynamic_config=dynamic_config)
         self.metrics_port = steady_port()
 
+    def configure(self, dynamic_config: dict[str, object]) -> None:
+        """Before it starts."""
+        self._dynamic_config |= dynamic_config
+
     def _arguments(self) -> list[str]:
         return [*super()._arguments(), "--metrics-port", str(self.metrics_port)]
 

@@ -95,7 +95,7 @@ _lease: ContextVar[_Lease | None] = ContextVar("lease", default=None)
 
 
 @contextlib.contextmanager
-def heartbeating(interval: float = 1, details: Callable[[], list[Any]] = list) -> Iterator[None]:
+def heartbeating(interval: float | Callable[[], float] = 1, details: Callable[[], list[Any]] = list) -> Iterator[None]:
     """Heartbeats every `interval` seconds until the block ends. The SDK sends only as many as the timeout needs.
 
     The block holds the attempt's lease, and so does a task that is created in it, until the block ends.
@@ -103,7 +103,7 @@ def heartbeating(interval: float = 1, details: Callable[[], list[Any]] = list) -
 
     async def beat() -> None:
         while True:
-            await asyncio.sleep(interval)
+            await asyncio.sleep(interval() if callable(interval) else interval)
             activity.heartbeat(*details())
 
     lease = _Lease(details)

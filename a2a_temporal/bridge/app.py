@@ -16,6 +16,7 @@ from .cards import CardRoutes
 from .console.routes import console
 from .gateway import TemporalGateway
 from .metrics import Metrics
+from .pushes import push_routes
 from .records.routes import records
 from .security.callers import Authenticate, Authenticator
 from .transports import jsonrpc, refusals, rest
@@ -80,6 +81,7 @@ def create_app(
         metrics_app = app.state.metrics_app = FastAPI(openapi_url=None, exception_handlers={Refusal: refuse})
     metrics_app.add_route("/metrics", Metrics(bridge).serve)
     app.router.routes += [*CardRoutes(bridge).routes(), *rest.routes(bridge), *records(bridge)]
+    app.router.routes += push_routes(client, settings)
     app.include_router(console(bridge))
     return app
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..journal.model import JsonModel
+from ..journal.model import JsonModel, Moment
 from ..journal.states import FailureKind
 from ..protocol.parts import Json
 from .remote_cursor import QuestionIdentity, RemoteChanges, RemoteCursor
@@ -67,6 +67,21 @@ class FollowInput(JsonModel):
     """The key of the watcher that the last result came from. Its worker keeps it running for a moment."""
     paged: bool | None = None
     """The workflow understands partial changes, and results with `more` or `needs_cursor`."""
+    since: Moment | None = None
+    """What the call's age counts from: the reply to its last message, or the start of a wait for a person."""
+    lease: float | None = None
+    pushed_at: Moment | None = None
+    """When a push last woke the call."""
+
+
+class FollowHeartbeat(JsonModel):
+    """What one attempt to follow hands to the next, as heartbeat details."""
+
+    fingerprint: str = Field(alias="pulse")
+    progressed_at: Moment
+    faults: int = 0
+    pushed: bool = False
+    """The remote has agreed to push."""
 
 
 class ChooseInput(JsonModel):
@@ -119,6 +134,14 @@ class RemoteResult(JsonModel):
     """An artifact that the shortened cursor left out has changed. Nothing else was found out."""
     omitted: str | None = None
     """Why `task` lacks its artifacts, all of which were relayed."""
+    heartbeat_timeout: float | None = None
+    """Seconds, for the next follow."""
+    outgrown: bool | None = None
+    """There is no news. The activity only wants that longer timeout."""
+    pushed: bool | None = None
+    """There is no news yet. A bridge completed the activity, because the remote has pushed."""
+    noted: FollowHeartbeat | None = None
+    """With `pushed`: the progress that the activity had seen."""
 
 
 def backoff(attempts: int, retry_after: float | None, chance: float) -> float:

@@ -21,7 +21,7 @@ from ..protocol.parts import EXTENSION, Json, Part
 from ..protocol.states import ENDINGS, WAITING, State
 
 LISTED_ARTIFACTS = 100
-PAGE_CHUNKS = 500
+PAGE_CHUNKS = 250
 """The most chunks that a workflow is given at once, so that relaying them holds up no other workflow."""
 
 _TIME_TO_TAKE_AN_ANSWER = timedelta(seconds=10)

@@ -99,8 +99,15 @@ class Remote(Section):
     """The name of a header that gets one value for the whole of a delegation."""
     max_response_bytes: int = Field(default=16 * 1024 * 1024, gt=0)
     """The largest response that is read, counted after decompression."""
-    quiet_after: float = Field(default=60, gt=0)
-    """Seconds of silence after which a call stops holding a stream and an activity slot, and polls."""
+    quiet_after: float | None = Field(default=None, gt=0)
+    """Seconds of silence after which a call stops holding a stream and an activity slot, and polls.
+
+    Default: 60 if the remote pushes or the worker is crowded, and otherwise never.
+    """
+    max_check_interval: float = Field(default=900, ge=1, le=86_400)
+    """The most seconds that a call's heartbeats, polls and relayed batches grow to. Less is prompter and costs more."""
+    push: bool = True
+    """Whether a quiet call asks the remote to push to `public_url`, if its card offers that."""
 
     bearer_token: Annotated[SecretStr | None, AfterValidator(_header_value)] = None
     """Sent as `Authorization: Bearer TOKEN`."""

@@ -17,7 +17,7 @@ from ..protocol.states import ENDINGS, WAITING, State
 from ..protocol.values import to_parts
 from .remote_http import Exchange
 
-Operation = Literal["card", "send", "get", "list", "cancel", "subscribe"]
+Operation = Literal["card", "send", "get", "list", "cancel", "subscribe", "push"]
 
 _METHODS: dict[str, dict[str, Operation]] = {
     "1.0": {
@@ -26,14 +26,22 @@ _METHODS: dict[str, dict[str, Operation]] = {
         "ListTasks": "list",
         "CancelTask": "cancel",
         "SubscribeToTask": "subscribe",
+        "CreateTaskPushNotificationConfig": "push",
     },
-    "0.3": {"message/send": "send", "tasks/get": "get", "tasks/cancel": "cancel", "tasks/resubscribe": "subscribe"},
+    "0.3": {
+        "message/send": "send",
+        "tasks/get": "get",
+        "tasks/cancel": "cancel",
+        "tasks/resubscribe": "subscribe",
+        "tasks/pushNotificationConfig/set": "push",
+    },
 }
 _PATHS: dict[Operation, str] = {
     "send": "/message:send",
     "list": "/tasks",
     "cancel": "/tasks/(?P<id>.+):cancel",
     "subscribe": "/tasks/(?P<id>.+):subscribe",
+    "push": "/tasks/(?P<taskId>.+)/pushNotificationConfigs",
     "get": "/tasks/(?P<id>.+)",
 }
 _HTTP_STATUS = {-32001: 404, -32601: 404, -32603: 500}
@@ -44,7 +52,7 @@ class Received:
     """One request that a `ScriptedRemote` received."""
 
     operation: Operation | None
-    """`card`, `send`, `get`, `list`, `cancel` or `subscribe`. None for a method that this remote does not have."""
+    """`card`, `send`, `get`, `list`, `cancel`, `subscribe` or `push`. None for a method that this remote lacks."""
     params: Json
     """The request's parameters."""
     headers: dict[str, str]
@@ -273,7 +281,7 @@ class ScriptedRemote:
         """The requests of one kind.
 
         Args:
-            operation: card, send, get, list, cancel or subscribe.
+            operation: card, send, get, list, cancel, subscribe or push.
 
         Returns:
             Those requests, oldest first.
@@ -297,7 +305,7 @@ class ScriptedRemote:
         """Makes the next requests of one kind fail or wait. Faults take effect in the order in which they were added.
 
         Args:
-            operation: card, send, get, list, cancel or subscribe.
+            operation: card, send, get, list, cancel, subscribe or push.
             times: How many requests; None for all, until `heal`.
             status: Answers with this HTTP status.
             error: Answers with this JSON-RPC error code.
@@ -385,6 +393,8 @@ class ScriptedRemote:
             raise _Refused(-32601, "Method not found.")
         if operation == "card":
             return self.card
+        if operation == "push":  # It is only noted, so that a test decides which pushes are sent.
+            return params
         if operation == "send":
             return self._in_own_version(await self._send(params))
         if operation == "list":

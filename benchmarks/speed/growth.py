@@ -49,6 +49,8 @@ async def _remote_work(task: ScriptedTask) -> str | None:
     if not task.text.isdigit():
         await asyncio.sleep(1)
         return "done"
+    while not task._subscribers:  # On a busy machine a short list would be over before its stream opened.
+        await asyncio.sleep(0.01)
     for n in range(int(task.text)):
         task.add_artifact(f"row {n}", artifact_id=str(uuid.uuid4()), last_chunk=True)
         if n % 100 == 99:

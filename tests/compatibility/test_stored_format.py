@@ -9,7 +9,6 @@ from temporalio.client import Client
 
 from a2a_temporal import A2APlugin, Rejected, RemoteTaskFailed
 from a2a_temporal.activities.local import LOCAL_ACTIVITIES
-from a2a_temporal.activities.remote.following import FollowHeartbeat
 from a2a_temporal.activities.webhooks import sealing
 from a2a_temporal.bridge.tasks.starts import id_for_alias, message_key
 from a2a_temporal.cli.client.exports import Index
@@ -33,6 +32,7 @@ from a2a_temporal.contracts.remote import (
     CallFault,
     ChooseInput,
     ChooseResult,
+    FollowHeartbeat,
     FollowInput,
     RemoteAddress,
     RemoteResult,

@@ -24,7 +24,7 @@ from .cards import Endpoint
 from .client import RemoteClient, fault_of
 from .connections import RemoteRegistry
 from .faults import RemoteFault
-from .following import FollowAttempt, IdleWatchers, retry_in
+from .following.attempt import FollowAttempt, Followers, retry_in
 from .replies import CallError, unusable
 
 _LAST_SECONDS = 10
@@ -40,7 +40,7 @@ class RemoteActivities:
     def __init__(self, settings: Settings) -> None:
         self._remotes = RemoteRegistry(settings)
         self._proven: dict[str, Endpoint] = {}
-        self._idle_watchers = IdleWatchers()
+        self.followers = Followers(settings)
         self._quick: set[str] = set()  # Remotes whose last task had ended by the first look.
         self._workers = 0
         self._background: set[asyncio.Task[Any]] = set()
@@ -57,7 +57,7 @@ class RemoteActivities:
             if not self._workers:
                 for task in self._background:
                     task.cancel()
-                self._idle_watchers.close()
+                self.followers.idle_watchers.close()
                 await self._remotes.aclose()
 
     @activity.defn(name=names.SEND_ACTIVITY)
@@ -76,8 +76,8 @@ class RemoteActivities:
     @activity.defn(name=names.FOLLOW_ACTIVITY)
     async def follow(self, plain: Any) -> Any:
         request = FollowInput.model_validate(plain)
-        following = FollowAttempt(request, self._idle_watchers)
-        with heartbeating(details=lambda: [following.heartbeat.to_dict()]):
+        following = FollowAttempt(request, self.followers)
+        with heartbeating(following.until_next_heartbeat, following.details):
             try:
                 began = time.monotonic()
                 result = await following.run(await self._client(request.target))
@@ -149,7 +149,7 @@ class RemoteActivities:
 
     async def _send_storably(self, request: SendInput) -> Json:
         result = await self._send(request)
-        if request.paged and result.task and len(result.task.get("artifacts", ())) > PAGE_CHUNKS:
+        if request.paged and result.task and len(result.task.get("artifacts", ())) > PAGE_CHUNKS * 2:
             return RemoteResult(task=_ids_and_state(result.task, State.WORKING)).to_dict()
         try:
             return await _stored(result)

@@ -26,7 +26,7 @@ from .connections import Connection
 from .faults import RemoteFault
 from .replies import CallError
 
-Operation = Literal["send", "get", "list", "cancel", "subscribe"]
+Operation = Literal["send", "get", "list", "cancel", "subscribe", "push"]
 
 # The 1.0 method, the 0.3 method, and the HTTP+JSON verb and path.
 _OPERATIONS: dict[Operation, tuple[str, str, str, str]] = {
@@ -35,6 +35,12 @@ _OPERATIONS: dict[Operation, tuple[str, str, str, str]] = {
     "list": ("ListTasks", "tasks/list", "GET", "/tasks"),
     "cancel": ("CancelTask", "tasks/cancel", "POST", "/tasks/{id}:cancel"),
     "subscribe": ("SubscribeToTask", "tasks/resubscribe", "POST", "/tasks/{id}:subscribe"),
+    "push": (
+        "CreateTaskPushNotificationConfig",
+        "tasks/pushNotificationConfig/set",
+        "POST",
+        "/tasks/{id}/pushNotificationConfigs",
+    ),
 }
 _CONNECT_SECONDS = 10
 _READ_SECONDS = 30
@@ -70,6 +76,12 @@ class RemoteClient:
 
     async def cancel(self, task_id: str) -> None:
         await self._request("cancel", {"id": task_id})
+
+    async def ask_for_pushes(self, task_id: str, config_id: str, url: str, token: str) -> None:
+        """The token is given twice, because servers differ in which of the two they send."""
+        authentication = {"scheme": "Bearer", "credentials": token}
+        config = {"taskId": task_id, "id": config_id, "url": url, "token": token, "authentication": authentication}
+        await self._exchange(self._endpoints()[0], "push", config, _READ_SECONDS)
 
     async def tasks_in(self, context_id: str) -> list[Json]:
         tasks: list[Json] = []
@@ -200,7 +212,7 @@ class RemoteClient:
             verb, body = "POST", {"jsonrpc": "2.0", "id": str(uuid.uuid4()), "method": method, "params": params}
         else:
             tenant = f"/{_segment(endpoint.tenant)}" if endpoint.tenant else ""
-            path = tenant + path.format(id=_segment(params.get("id", "")))
+            path = tenant + path.format(id=_segment(params.get("taskId") or params.get("id", "")))
             url, body = httpx.URL(endpoint.url.rstrip("/") + path), params
             if verb == "GET":
                 url, body = url.copy_merge_params({key: each for key, each in params.items() if key != "id"}), None
@@ -229,6 +241,10 @@ def _as_call_errors() -> Iterator[None]:
 
 
 def _as_v03(params: Json) -> Json:
+    if "url" in params:
+        config = {key: params[key] for key in ("id", "url", "token")}
+        config["authentication"] = {"schemes": ["Bearer"], "credentials": params["token"]}
+        return {"taskId": params["taskId"], "pushNotificationConfig": config}
     if "message" not in params:
         return params
     # Before 0.2.5, acceptedOutputModes was required.

@@ -46,6 +46,10 @@ class Connection:
         return bool(self.card["capabilities"]["streaming"])
 
     @property
+    def pushes(self) -> bool:
+        return bool(self.card["capabilities"]["pushNotifications"])
+
+    @property
     def dedupes(self) -> bool:
         """A message sent twice with one messageId is taken once."""
         if self.settings.dedupe is not None:

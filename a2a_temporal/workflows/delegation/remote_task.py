@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
@@ -13,7 +14,7 @@ from ...contracts.limits import INLINE_BYTES, batch_seconds, stored_size
 from ...contracts.remote import CallFault, FollowInput, RemoteAddress, RemoteResult, SendInput
 from ...contracts.remote_cursor import RemoteChanges, RemoteCursor, advance, extension_of, is_settled, state_of
 from ...journal import entries as e
-from ...journal.model import JsonModel
+from ...journal.model import JsonModel, Moment
 from ...journal.states import FailureKind
 from ...protocol.digests import derived_id, digest
 from ...protocol.parts import EXTENSION, Json
@@ -51,6 +52,10 @@ class RemoteTaskState(JsonModel):
     flaw: str | None = None
     omitted: str | None = None
     artifact_ids: dict[str, str] = Field(default_factory=dict)
+    replied_at: Moment | None = None
+    """When the remote took our last message. The call's age counts from then."""
+    heartbeat_timeout: float | None = None
+    pushed_at: Moment | None = None
 
 
 class RemoteTask:
@@ -153,47 +158,15 @@ class RemoteTask:
     async def follow(
         self, *, poll_only: bool = False, wake: Literal["progress", "contact"] | None = None
     ) -> RemoteResult:
-        """Waits for the next change. `poll_only` is for while a person is asked: it never streams or gives a fault."""
-        known, options, runtime = self.known, self._options, self._run.task
-        limits = (None if self.call.stale else options.stale_after, options.lease)
-        last, self._last = self._last, RemoteResult()
-        cursor = known.cursor if last.needs_cursor else known.cursor.shortened()
-        batch = max(_SHORTEST_BATCH, batch_seconds(workflow.info().get_current_history_length()))
-        relays = runtime and self._relays and not runtime.journal.full()
-        if last.needs_cursor and self._is_too_large(cursor):
-            if not poll_only:
-                return RemoteResult(fault=CallFault(kind=FailureKind.LIMIT, text=_TOO_MANY_ARTIFACTS))
-            cursor, relays = cursor.shortened(), False
-        elif last.needs_cursor:
-            # A remote that keeps changing old artifacts would fill the history with whole cursors.
-            batch = max(batch, min(len(cursor.artifacts) / _ARTIFACTS_A_SECOND, _LONGEST_BATCH))
-        elif last.more:
-            batch = 0
-        request = FollowInput(
-            target=known.target,
-            cursor=cursor,
-            relay_after=batch if relays else None,
-            silence=None if poll_only else min(filter(None, limits), default=None),
-            wake=wake or ("progress" if self.call.stale else None),
-            max_attempts=None if poll_only else options.max_attempts,
-            watch=last.watch,
-            paged=True,
-        )
-        replies = self._replies
-        start = known.cursor
-        following = steps.start(names.FOLLOW_ACTIVITY, request, f"follow {self.call.remote}")
-        try:
-            await until(lambda: following.done() or replies != self._replies)
-        finally:
-            following.cancel()
-        if replies != self._replies or known.cursor is not start:
-            return RemoteResult()  # A follow-up has moved the cursor that this set out from.
-        result = RemoteResult.model_validate(following.result())
-        self._apply(result)
-        self._last = RemoteResult(watch=result.watch, more=result.more, needs_cursor=result.needs_cursor)
-        if result.needs_cursor:
-            return await self.follow(poll_only=poll_only, wake=wake)
-        return result
+        """Waits for the next change. `poll_only` is for while a person is asked: it never gives a fault."""
+        known = self.known
+        known.replied_at = known.replied_at or workflow.now()
+        since = workflow.now() if poll_only else known.replied_at
+        while True:
+            result = await self._follow_once(since, poll_only, wake)
+            # Whoever waits with `poll_only` takes any return for news.
+            if not (result.needs_cursor or (poll_only and (result.outgrown or result.pushed))):
+                return result
 
     async def until_question_closes(self) -> None:
         """Returns when the remote's open question is no longer open."""
@@ -224,6 +197,59 @@ class RemoteTask:
     def _relays(self) -> bool:
         return self._options.relay and not self._stopping
 
+    async def _follow_once(
+        self, since: datetime, poll_only: bool, wake: Literal["progress", "contact"] | None
+    ) -> RemoteResult:
+        known, options, runtime = self.known, self._options, self._run.task
+        limits = (None if self.call.stale else options.stale_after, options.lease)
+        last, self._last = self._last, RemoteResult()
+        cursor = known.cursor if last.needs_cursor else known.cursor.shortened()
+        batch = max(_SHORTEST_BATCH, batch_seconds(workflow.info().get_current_history_length()))
+        relays = runtime and self._relays and not runtime.journal.full()
+        if last.needs_cursor and self._is_too_large(cursor):
+            if not poll_only:
+                return RemoteResult(fault=CallFault(kind=FailureKind.LIMIT, text=_TOO_MANY_ARTIFACTS))
+            cursor, relays = cursor.shortened(), False
+        elif last.needs_cursor:
+            # A remote that keeps changing old artifacts would fill the history with whole cursors.
+            batch = max(batch, min(len(cursor.artifacts) / _ARTIFACTS_A_SECOND, _LONGEST_BATCH))
+        elif last.more:
+            batch = 0
+        request = FollowInput(
+            target=known.target,
+            cursor=cursor,
+            relay_after=batch if relays else None,
+            silence=None if poll_only else min(filter(None, limits), default=None),
+            wake=wake or ("progress" if self.call.stale else None),
+            max_attempts=None if poll_only else options.max_attempts,
+            watch=last.watch,
+            paged=True,
+            since=since,
+            lease=None if poll_only else options.lease,
+            pushed_at=known.pushed_at,
+        )
+        replies = self._replies
+        start = known.cursor
+        # A wait for a person has an age of its own, which starts anew.
+        timeout = known.heartbeat_timeout if last.outgrown or last.pushed or not poll_only else None
+        following = steps.start(names.FOLLOW_ACTIVITY, request, f"follow {self.call.remote}", heartbeat_timeout=timeout)
+        try:
+            await until(lambda: following.done() or replies != self._replies)
+        finally:
+            following.cancel()
+        if replies != self._replies or known.cursor is not start:
+            return RemoteResult()  # A follow-up has moved the cursor that this set out from.
+        result = RemoteResult.model_validate(following.result())
+        self._apply(result)
+        self._last = result
+        known.heartbeat_timeout = result.heartbeat_timeout or timeout
+        if result.pushed:
+            known.pushed_at = workflow.now()
+        if result.noted:  # Or the next activity would take the same progress for new, and renew the lease.
+            known.cursor.fingerprint = result.noted.fingerprint
+            known.cursor.progressed_at = result.noted.progressed_at
+        return result
+
     def _is_too_large(self, cursor: RemoteCursor) -> bool:
         memo = self._run.task.memo if self._run.task else None
         offloads = memo and memo.offload_above is not None
@@ -240,6 +266,8 @@ class RemoteTask:
             return result.fault
         self._replies += 1
         self._last = RemoteResult()
+        known.replied_at = workflow.now()
+        known.heartbeat_timeout = known.pushed_at = None
         self.renew_lease()
         if request.answers and known.cursor.prompt == request.answers:
             known.cursor.prompt = request.answers.model_copy(update={"answered_at": workflow.now()})

@@ -16,12 +16,18 @@ from ..runtime.waiting import until
 
 T = TypeVar("T")
 
-# Every activity bounds its own waits and heartbeats, so this is never what ends one.
+# Only an attempt that stays with a remote task lasts this long, and the next one carries on.
 _LONGEST_ATTEMPT = timedelta(days=7)
 
 
 def start(
-    name: str, request: JsonModel, summary: str, *, max_attempts: int = 0, within: timedelta | None = None
+    name: str,
+    request: JsonModel,
+    summary: str,
+    *,
+    max_attempts: int = 0,
+    within: timedelta | None = None,
+    heartbeat_timeout: float | None = None,
 ) -> asyncio.Task[Any]:
     handle = workflow.start_activity(
         name,
@@ -30,7 +36,7 @@ def start(
         summary=summary[:100],
         schedule_to_close_timeout=within,
         start_to_close_timeout=_LONGEST_ATTEMPT,
-        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        heartbeat_timeout=timedelta(seconds=heartbeat_timeout) if heartbeat_timeout else HEARTBEAT_TIMEOUT,
         # After a crash, the heartbeat timeout and this interval add up to just over ten seconds. By then Temporal has
         # given up on the dead worker's sticky queue, and the result does not wait there for ten more.
         retry_policy=RetryPolicy(

@@ -6,8 +6,8 @@ A step costs what it changes, however many artifacts or parts the task already h
 from datetime import datetime
 from itertools import islice
 
-from ...contracts.limits import INLINE_BYTES, stored_size
-from ...contracts.remote_cursor import (
+from ....contracts.limits import INLINE_BYTES, stored_size
+from ....contracts.remote_cursor import (
     PAGE_CHUNKS,
     ArtifactCursor,
     RemoteChanges,
@@ -18,7 +18,7 @@ from ...contracts.remote_cursor import (
     extent_of,
     progress_fingerprint,
 )
-from ...protocol.parts import Json
+from ....protocol.parts import Json
 
 _PAGE_BYTES = INLINE_BYTES // 2
 

@@ -1,0 +1,1 @@
+"""Following a remote task until there is something to tell its workflow. `attempt.py` explains it."""
