@@ -12,8 +12,8 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Replayer
 
 from a2a_temporal import A2APlugin, Settings
-from a2a_temporal.contracts import conversations
-from a2a_temporal.contracts.conversations import Context
+from a2a_temporal.contracts import conversations, names
+from a2a_temporal.contracts.conversations import Context, ContextMember
 from a2a_temporal.history.cache import TaskCache
 from a2a_temporal.history.contexts import ContextIndexes
 from a2a_temporal.history.queues import TaskQueues
@@ -156,10 +156,11 @@ async def test_the_index_stays_small_outlasts_a_waiting_task_closes_and_opens_ag
     served = await serve(Diary)
     diary, index = rpc(served.url), index_of(served, "diary", context)
     waiting = await diary.send("Tea?", contextId=context)
-    # As a bridge does that dies before it has started its task.
+    # From a bridge that died long ago, before it had started its task.
+    never_started = ContextMember(id=str(uuid.uuid4()), joined=datetime.now(UTC) - timedelta(days=1))
+    await index.signal(names.CONTEXT_JOIN_SIGNAL, never_started.to_dict())
     named = Context(agent="diary", caller=ANONYMOUS, context_id=context)
     indexes = ContextIndexes(served.client, TaskQueues(served.client, served.task_queue))
-    await indexes.join(named, str(uuid.uuid4()))
 
     async def start(word):
         """An id of the client's own starts a task, where any other message would be an answer."""
@@ -175,7 +176,6 @@ async def test_the_index_stays_small_outlasts_a_waiting_task_closes_and_opens_ag
 
     await eventually(pushed_out)
     await start("e")
-    monkeypatch.setattr(contexts, "_STARTS_WITHIN", timedelta(0))
     assert (await index.describe()).status == WorkflowExecutionStatus.RUNNING
     assert (await diary.send("yes", contextId=context))["id"] == waiting["id"]
     assert len((await index.result())["tasks"]) == 2

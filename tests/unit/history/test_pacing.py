@@ -1,5 +1,7 @@
 import asyncio
+import itertools
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +11,8 @@ from a2a_temporal.history.pacing import RateLimit, SharedCalls
 
 async def test_lanes_take_turns_however_many_wait_in_each(monkeypatch):
     monkeypatch.setattr(pacing, "_WINDOW", 0.01)
+    # A clock that moves only when it is read, so that no pause of this process lets a call through without waiting.
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=itertools.count(step=0.001).__next__))
     rate, served = RateLimit(1), []
 
     async def call(*lane):

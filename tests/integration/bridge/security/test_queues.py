@@ -48,7 +48,7 @@ async def test_another_queues_task_is_not_found_by_any_road(serve, rpc, stack, k
     theirs, ours = await prod.send("hat"), await staging.send("sock")
 
     async def both_listed():
-        return (await listed(prod))[0] and (await listed(staging))[0]
+        return all([(await listed(each, status="TASK_STATE_INPUT_REQUIRED"))[0] for each in (prod, staging)])
 
     await eventually(both_listed)
     assert await listed(staging) == ([ours["id"]], 1)
