@@ -13,8 +13,12 @@ from ...journal.records.disclosure import DisclosedJournal, disclose
 from ...protocol.errors import invalid
 from ..bridge import Bridge
 from ..gateway import task_not_found
+from ..webhooks.configs import delivery_view
+from ..webhooks.outboxes import visible_webhooks
 from .lineage import lineage
 from .report import ReportQuery, report
+
+_NO_STORE = {"Cache-Control": "no-store"}
 
 
 def records(bridge: Bridge) -> list[Route]:
@@ -28,6 +32,12 @@ def records(bridge: Bridge) -> list[Route]:
         stream = await bridge.gateway.open(caller, request.path_params["task_id"], bridge.handlers)
         return _reply("lineage", await lineage(bridge, caller, stream.task))
 
+    async def get_webhooks(request: Request) -> Response:
+        caller = await bridge.identify(request)
+        stream = await bridge.gateway.open(caller, request.path_params["task_id"], bridge.handlers)
+        webhooks = await visible_webhooks(bridge.gateway, caller, stream.task)
+        return JSONResponse({"webhooks": [delivery_view(caller, each) for each in webhooks]}, headers=_NO_STORE)
+
     async def get_report(request: Request) -> Response:
         caller = await bridge.identify(request)
         try:
@@ -39,6 +49,7 @@ def records(bridge: Bridge) -> list[Route]:
     return [
         Route("/records/tasks/{task_id}/journal", get_journal),
         Route("/records/tasks/{task_id}/lineage", get_lineage),
+        Route("/records/tasks/{task_id}/webhooks", get_webhooks),
         Route("/records/report", get_report),
     ]
 
@@ -51,4 +62,4 @@ def journal_of(caller: Caller, stream: TaskEventStream) -> DisclosedJournal:
 
 
 def _reply(name: str, record: JsonModel) -> Response:
-    return JSONResponse({name: record.to_dict()}, headers={"Cache-Control": "no-store"})
+    return JSONResponse({name: record.to_dict()}, headers=_NO_STORE)

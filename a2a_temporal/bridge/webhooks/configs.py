@@ -205,6 +205,13 @@ class PushConfigs:
         return view
 
 
+def delivery_view(caller: Caller, webhook: outboxes.WebhookStatus) -> Json:
+    """How its deliveries stand. A config has no place for this, and the SDKs' clients refuse an unknown field."""
+    state = "retrying" if webhook.error else "active"
+    view = {"id": _known_as(caller, webhook), "owner": webhook.owner, "state": "dead" if webhook.gave_up else state}
+    return view | webhook.model_dump(mode="json", include={"lapses", "error"}, exclude_none=True)
+
+
 def _origin(url: httpx.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
 

@@ -59,12 +59,16 @@ async def test_a_webhook_stops_a_stated_time_after_its_credential_and_catches_up
     await all_sent(served, task)
     assert (adas.gists[-1], host_users.tried) == ("input-required", [])
     assert "push.token_grace" in caplog.text
+    reply = await host_user.http.get(f"{url}/records/tasks/{task['id']}/webhooks")
+    assert [(each["state"], "token_grace" in each["error"]) for each in reply.json()["webhooks"]] == [
+        ("dead", True)
+    ] * 2
 
     await create(rpc(url, issuer.token(exp=now + 7200)), task, adas.url, id="mine")
     assert "working" in (await adas.hears("completed"))[2:]
 
 
-async def test_the_console_says_when_a_webhook_lapses_and_that_it_has(serve, rpc, receiver, stack):
+async def test_the_api_and_the_console_say_when_a_webhook_lapses_and_that_it_has(serve, rpc, receiver, stack):
     served = await serve(Asker, settings=settings({"token_grace": math.inf}))
 
     async def session(headers):
@@ -83,9 +87,15 @@ async def test_the_console_says_when_a_webhook_lapses_and_that_it_has(serve, rpc
     patient, strict, hook = await bridge(600), await bridge(0), await receiver()
     task = await rpc(patient, headers={"x-session": "ada"}).send("go", configuration=hook.on_send(id="mine"))
     await hook.hears("input-required")
-    page = f"console/tasks/{task['id']}"
-    assert "it lapses on" in (await get(patient, "ada", page)).text
-    assert "push.token_grace" in (await get(strict, "ada", page)).text
+    record, page = f"records/tasks/{task['id']}/webhooks", f"console/tasks/{task['id']}"
+
+    [status] = (await get(patient, "ada", record)).json()["webhooks"]
+    assert (status["id"], status["state"], "error" in status) == ("mine", "active", False)
+    assert status["lapses"] in (await get(patient, "ada", page)).text
+    [status] = (await get(strict, "ops", record)).json()["webhooks"]
+    assert (status["owner"], status["state"], "push.token_grace" in status["error"]) == ("ada", "dead", True)
+    assert status["error"] in (await get(strict, "ada", page)).text
+    assert (await get(strict, "eve", record)).status_code == 404
 
 
 async def test_a_webhook_stops_when_its_owner_is_given_another_key(serve, rpc, receiver):
