@@ -17,6 +17,7 @@ nav:
       - Delegate: delegating.md
       - Connect or proxy a remote: remotes.md
       - Adopt existing code: adopting.md
+      - Call through Nexus: nexus.md
       - Test: testing.md
       - Answer in the console: console.md
       - Send webhooks: webhooks.md

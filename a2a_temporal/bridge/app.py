@@ -1,4 +1,4 @@
-"""Builds the bridge's app from its routes."""
+"""Builds the bridge's app from its routes, and the Nexus service from the same agents."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,7 +11,7 @@ from ..protocol.errors import Cause, Refusal
 from ..settings import Settings
 from ..workflows.api.agent import AgentDefinition, definition_of
 from .agents import described_in
-from .bridge import Bridge
+from .bridge import Bridge, by_name
 from .cards import CardRoutes
 from .console.routes import console
 from .gateway import TemporalGateway
@@ -19,7 +19,7 @@ from .metrics import Metrics
 from .pushes import push_routes
 from .records.routes import records
 from .security.callers import Authenticate, Authenticator
-from .transports import jsonrpc, refusals, rest
+from .transports import jsonrpc, nexus, refusals, rest
 
 
 def create_app(
@@ -84,6 +84,30 @@ def create_app(
     app.router.routes += push_routes(client, settings)
     app.include_router(console(bridge))
     return app
+
+
+def nexus_service(
+    client: Client, *, agents: Sequence[type] = (), task_queue: str | None = None, settings: Settings
+) -> object:
+    """The Nexus service `a2a`, whose operations are the agents. Give it to a worker in `nexus_service_handlers`.
+
+    Args:
+        client: The worker's client.
+        agents: Workflow classes marked with `@agent`. The proxies, workflows and executors that the settings describe
+            are served too.
+        task_queue: The task queue that the agents' workers poll. Default: the settings' `task_queue`.
+        settings: The same as the bridges'. `nexus` says which caller each endpoint stands for, and others are refused.
+
+    Returns:
+        A Nexus service handler.
+
+    Raises:
+        TypeError: A class in `agents` is not marked with `@agent`.
+        ValueError: There is no agent, or two agents have the same name.
+    """
+    definitions = [_declared(cls) for cls in agents] + described_in(settings)
+    gateway = TemporalGateway(client, task_queue or settings.task_queue, settings)
+    return nexus.service(gateway, list(by_name(definitions).values()))
 
 
 def _declared(cls: type) -> AgentDefinition:

@@ -17,6 +17,18 @@ from .security.limits import Limiter
 from .tasks.handler import AgentHandler
 
 
+def by_name(agents: list[AgentDefinition]) -> dict[str, AgentDefinition]:
+    """Raises `ValueError` if there is no agent, or if two have one name."""
+    found: dict[str, AgentDefinition] = {}
+    for definition in agents:
+        if definition.name in found:
+            raise ValueError(f"Two agents are named '{definition.name}'.")
+        found[definition.name] = definition
+    if not found:
+        raise ValueError("There is no agent to serve. Mark a workflow with @agent(name=...).")
+    return found
+
+
 class Bridge:
     """What the routes of one app share: a handler for each agent, the callers, the limits and the address."""
 
@@ -37,13 +49,7 @@ class Bridge:
         """Set while gRPC is served, so that no card lists it otherwise."""
         if settings.grpc.port is not None and not find_spec("grpc"):
             raise ValueError("grpc.port needs the extra: install a2a-temporal[grpc].")
-        self.handlers: dict[str, AgentHandler] = {}
-        for definition in agents:
-            if definition.name in self.handlers:
-                raise ValueError(f"Two agents are named '{definition.name}'.")
-            self.handlers[definition.name] = AgentHandler(self.gateway, definition)
-        if not self.handlers:
-            raise ValueError("There is no agent to serve. Mark a workflow with @agent(name=...).")
+        self.handlers = {name: AgentHandler(gateway, definition) for name, definition in by_name(agents).items()}
         if settings.default_agent and settings.default_agent not in self.handlers:
             raise ValueError(f"default_agent: '{settings.default_agent}' is not one of {', '.join(self.handlers)}.")
         self._default = settings.default_agent or (next(iter(self.handlers)) if len(self.handlers) == 1 else None)

@@ -18,6 +18,8 @@ class TaskMemo(JsonModel):
     max_history_bytes: int = 40_000_000
     team_webhook: bool = False
     archive: bool | None = None
+    nexus: bool | None = None
+    """A Nexus caller is given the run's result or failure."""
 
 
 class ContinuedTask(JsonModel):

@@ -10,6 +10,7 @@ from .callers import Access, Callers, Oidc
 from .edge import Cards, Grpc, Limits
 from .loading import load_settings
 from .metrics import MetricsAccess
+from .nexus import NexusEndpoint
 from .push import Push
 from .remotes import Proxy, Remote, by_name
 from .section import Name, Section
@@ -69,6 +70,8 @@ class Settings(Section):
     """The issuer whose bearer tokens are accepted."""
     access: Access = Field(default_factory=Access)
     """The host names of a bridge that has no callers, and the security schemes of a host app."""
+    nexus: dict[str, NexusEndpoint] = Field(default_factory=dict)
+    """The caller that each Nexus endpoint stands for, by the endpoint's name."""
     remotes: dict[Name, Remote] = Field(default_factory=dict)
     """The agents that workflows may call, by name."""
     proxies: dict[Name, Proxy] = Field(default_factory=dict)

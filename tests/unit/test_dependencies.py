@@ -21,6 +21,7 @@ DISTRIBUTIONS = {
     "google.rpc": "googleapis-common-protos",
     "grpc": "grpcio",
     "jwt": "pyjwt",
+    "nexusrpc": "nexus-rpc",
     "opentelemetry": "opentelemetry-api",
     "opentelemetry.exporter.otlp.proto.http": "opentelemetry-exporter-otlp-proto-http",
     "opentelemetry.sdk": "opentelemetry-sdk",

@@ -75,11 +75,11 @@ class Limiter:
         """Never holds more than the limit."""
         declared = request.headers.get("content-length", "")
         if declared.isdecimal():
-            self._check_size(int(declared))
+            self.check_size(int(declared))
         body = bytearray()
         try:
             async for chunk in request.stream():
-                self._check_size(len(body) + len(chunk))
+                self.check_size(len(body) + len(chunk))
                 body += chunk
         except ClientDisconnect:
             raise Refusal(Cause.INVALID_REQUEST, "The request broke off.") from None
@@ -118,7 +118,7 @@ class Limiter:
             if depth == self._limits.nesting + envelope and any(type(item) in (dict, list) for item in level):
                 raise self._too_deep()
 
-    def _check_size(self, size: int) -> None:
+    def check_size(self, size: int) -> None:
         if size > self._limits.body_bytes:
             message = f"The request is over the limit (limits.body_bytes) of {self._limits.body_bytes:,} bytes."
             raise Refusal(Cause.BODY_TOO_LARGE, message)

@@ -93,9 +93,7 @@ class MessageSender:
         stream = await self._task_to_resume(caller, request, keys, start.task_id)
         if stream:
             return await self._follow_up(caller, stream, request, keys)
-        role = self._definition.role
-        if role:
-            access.require(caller.holds(role), f"Starting a task of this agent needs the role '{role}'.")
+        start.check_role()
         await start.send(await self._webhooks.prepare(caller, request.configuration.task_push_notification_config))
         seconds = self._durations.closes_within if blocking else None
         if seconds:  # This wait comes on top of max_blocking_wait, so it must be a small part of that.

@@ -19,6 +19,7 @@ from ...contracts.limits import LARGE_SIGNAL, check_inline
 from ...contracts.memo import TaskMemo
 from ...contracts.search_attributes import search_attributes
 from ...history.continuation import converter_for
+from ...journal import access
 from ...journal.callers import Caller
 from ...journal.entries import TaskOrigin
 from ...journal.fold import begin
@@ -139,6 +140,7 @@ class TaskStart:
     caller: Caller
     request: SendMessage
     key: str
+    for_nexus: bool = False
 
     def __post_init__(self) -> None:
         message = self.request.message
@@ -146,6 +148,11 @@ class TaskStart:
             self.task_id = id_for_alias(self.definition.name, self.caller, self.request.alias)
         else:
             self.task_id = derived_id("task", self.definition.name, message.get("contextId", ""), self.key)
+
+    def check_role(self) -> None:
+        role = self.definition.role
+        if role:
+            access.require(self.caller.holds(role), f"Starting a task of this agent needs the role '{role}'.")
 
     async def send(self, webhook: Webhook | None, *, may_join: bool = True) -> None:
         gateway = self.gateway
@@ -179,6 +186,7 @@ class TaskStart:
             max_history_bytes=gateway.settings.max_history_bytes,
             team_webhook=gateway.settings.push.team is not None,
             archive=True if gateway.archive else None,
+            nexus=self.for_nexus or None,
         )
         indexed = [SearchAttributePair(key, value) for key, value in search_attributes(begin(opened)).items()]
         fairness_key = digest(self.caller.tenant, self.caller.name)[:32]

@@ -14,7 +14,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
-from ...bridge import create_app
+from ...bridge import create_app, nexus_service
 from ...bridge.listening import listening
 from ...plugin import A2APlugin
 from ...protocol.errors import Refusal
@@ -36,12 +36,16 @@ async def polling(
     graceful = timedelta(seconds=grace)
     workers: list[Worker] = []
     try:
-        if served.workflows or served.activities:
+        services = []
+        if settings.nexus and (served.agents or names_agents(settings)):
+            services.append(nexus_service(client, agents=served.agents, settings=settings))
+        if served.workflows or served.activities or services:
             worker = Worker(
                 client,
                 task_queue=settings.task_queue,
                 workflows=served.workflows,
                 activities=served.activities,
+                nexus_service_handlers=services,
                 activity_executor=ThreadPoolExecutor(_THREADS, thread_name_prefix="activity"),
                 graceful_shutdown_timeout=graceful,
                 # After a crash, another worker takes a parked workflow over in 1 s instead of 10.

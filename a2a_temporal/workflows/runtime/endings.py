@@ -6,13 +6,14 @@ from a2a import types as sdk
 from temporalio import exceptions, workflow
 
 from ...contracts import names
+from ...contracts.limits import INLINE_BYTES, stored_size
 from ...exceptions import Rejected, TaskFailure
 from ...journal import entries as e
 from ...journal.fold import Task
 from ...journal.states import FailureKind
-from ...journal.views import agent_message
+from ...journal.views import agent_message, task_view
 from ...protocol.modes import as_accepted
-from ...protocol.parts import Message
+from ...protocol.parts import Message, text_of
 from ...protocol.states import State
 from ...protocol.values import from_sdk, own_id, to_artifact, to_parts
 from .sizes import require_few_values
@@ -73,6 +74,45 @@ def failure(task: Task, error: BaseException) -> e.Ended:
         failure=kind,
         detail=": ".join(map(_text, chain))[:_MAX_TEXT],
     )
+
+
+def result_for_nexus(runtime: TaskRuntime | None, result: Any) -> Any:
+    """What the run returns. A proxy or an executor has its result only in the journal, which Nexus does not read."""
+    in_journal = workflow.info().workflow_type in (names.PROXY_WORKFLOW, names.EXECUTOR_WORKFLOW)
+    if not (in_journal and runtime and runtime.memo and runtime.memo.nexus):
+        return result
+    view = task_view(runtime.task, history_length=0)
+    if runtime.memo.offload_above is None and stored_size(view) > INLINE_BYTES:
+        text = (
+            f"The task completed, but its result is over {INLINE_BYTES:,} bytes. Read it by GetTask, or set blob_store."
+        )
+        raise _nexus_failure(runtime.task, TaskFailure.__name__, text, FailureKind.LIMIT)
+    return view
+
+
+def failure_for_nexus(runtime: TaskRuntime | None, error: BaseException) -> exceptions.ApplicationError | None:
+    """What the run fails with in place of `error`, if anything. Temporal gives a Nexus caller a failure whole."""
+    if not (runtime and runtime.memo and runtime.memo.nexus and runtime.journal.drained):
+        return None
+    ending = runtime.task.ending
+    cancelled = exceptions.is_cancelled_exception(error)
+    if not ending or not (cancelled or workflow.is_failure_exception(error)):
+        return None  # The run does not close.
+    if ending.state is State.CANCELED and cancelled and workflow.cancellation_reason() is not None:
+        return None
+    text = text_of(ending.message["parts"]) if ending.message else ""
+    kind = Rejected if ending.state is State.REJECTED else TaskFailure
+    return _nexus_failure(
+        runtime.task, kind.__name__, text or f"The task is {ending.state}.", ending.failure or ending.state
+    )
+
+
+def _nexus_failure(task: Task, type: str, text: str, kind: FailureKind | State) -> exceptions.ApplicationError:
+    """Wrapped as the SDK wraps a failure in the reply to a start, so that the caller finds one shape either way."""
+    details = {"taskId": task.id, "kind": kind.value}
+    failure = exceptions.ApplicationError(text[:_MAX_TEXT], type="OperationError", non_retryable=True)
+    failure.__cause__ = exceptions.ApplicationError(failure.message, details, type=type, non_retryable=True)
+    return failure
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -4,7 +4,8 @@ The commands that this adds to a task are a stored format: change their order on
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
@@ -14,6 +15,7 @@ from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttribut
 
 from ...contracts import names
 from ...contracts.search_attributes import search_attributes
+from . import endings
 from .run import WorkflowRun
 from .signal_dispatcher import SIGNALS
 
@@ -53,9 +55,10 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             await self._run.begin()
             return await self.next.execute_workflow(input)
 
-        result = await self._may_end_the_run(agent())
-        await self._run.complete(result)
-        return result
+        with self._failing_for_nexus():
+            result = await self._may_end_the_run(agent())
+            await self._run.complete(result)
+        return endings.result_for_nexus(self._run.task, result)
 
     async def handle_signal(self, input: worker.HandleSignalInput) -> None:
         if input.signal in SIGNALS:
@@ -63,7 +66,8 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             self._run.handle_signal(input.signal, _single(input.args) if input.args else None)
             return
         await self._run.admit_handler()
-        await self._may_end_the_run(self.next.handle_signal(input))
+        with self._failing_for_nexus():
+            await self._may_end_the_run(self.next.handle_signal(input))
 
     async def handle_update_handler(self, input: worker.HandleUpdateInput) -> Any:
         await self._run.admit_handler()
@@ -71,6 +75,16 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             return await self.next.handle_update_handler(input)
         except _Continuing as continuing:
             continuing.proceed(Payload())  # Temporal forbids it here, and says so only of its own error.
+
+    @contextmanager
+    def _failing_for_nexus(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, asyncio.CancelledError) as error:
+            public = endings.failure_for_nexus(self._run.task, error)
+            if public:
+                raise public from public.__cause__
+            raise
 
     async def _may_end_the_run(self, code: Awaitable[T]) -> T:
         try:

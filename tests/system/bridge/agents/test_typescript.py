@@ -2,20 +2,27 @@ import asyncio
 from pathlib import Path
 
 import pytest
+from temporalio.worker import Worker
 
+from a2a_temporal.bridge import nexus_service
 from a2a_temporal.settings import Settings
+from tests.support.agents.scripted import Shop
 from tests.support.environments import node_environment, with_node_modules
 from tests.support.fixtures.adopted import ORDER, child_of
+from tests.support.nexus import endpoint
 from tests.support.rpc import data, eventually, said
 
 HERE = Path(__file__).parent
+FILES = ("workflows.ts", "caller.ts", "worker.cjs")
 
 
 @pytest.mark.needs("npm")
 @pytest.mark.timeout(900)  # The first run on a machine installs Temporal's TypeScript SDK.
-async def test_a_typescript_workflow_is_served_from_settings_alone(serve, rpc, stack, temporal, queue, tmp_path):
+async def test_a_typescript_workflow_is_served_from_settings_alone_and_another_calls_an_agent_through_nexus(
+    serve, rpc, stack, temporal, queue, tmp_path
+):
     packages = await asyncio.to_thread(node_environment, "@temporalio/worker@1.28.0", "@temporalio/workflow@1.28.0")
-    folder = with_node_modules(packages, tmp_path / "orders", HERE / "workflows.ts", HERE / "worker.cjs")
+    folder = with_node_modules(packages, tmp_path / "orders", *(HERE / name for name in FILES))
     with (log := tmp_path / "node.log").open("w") as output:
         node = await asyncio.create_subprocess_exec(
             "node", "worker.cjs", temporal, "default", queue, cwd=folder, stdout=output, stderr=output
@@ -39,3 +46,9 @@ async def test_a_typescript_workflow_is_served_from_settings_alone(serve, rpc, s
     await ship.cancel(waiting)
     await ship.until(waiting, "canceled")
     assert "'shipOrders'" in said(await typo.until(unknown, "failed"))
+
+    client, settings = served.client, Settings(task_queue=f"{queue}-agents", nexus={queue: {"caller": "orders"}})
+    await endpoint(stack, client, queue, settings.task_queue)
+    service = nexus_service(client, agents=[Shop], settings=settings)
+    async with Worker(client, task_queue=settings.task_queue, workflows=[Shop], nexus_service_handlers=[service]):
+        assert await client.execute_workflow("buy", args=[queue, "hat"], id=queue, task_queue=queue) == 1

@@ -10,3 +10,5 @@ export async function shipOrder(input: { order: number }): Promise<{ order: numb
   await condition(() => notes.includes('ship it'));
   return { order: input.order, notes };
 }
+
+export { buy } from './caller';
