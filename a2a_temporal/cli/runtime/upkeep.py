@@ -33,12 +33,12 @@ class Backfill:
 
 
 async def backfill(client: Client, settings: Settings) -> Backfill:
-    """Archives every closed run of the queue that Temporal still has and the archive lacks."""
+    """Archives every closed run of the queue, and of its former ones, that Temporal still has and the archive lacks."""
     store = archive_store(settings)
     if not store:
         raise CommandError("The settings have no [archive].")
     archive = Archive(client, store)
-    queues = _queues(settings)
+    queues = set(map(queue_digest, [settings.task_queue, *settings.former_task_queues]))
     closed = client.list_workflows(f"{STATE.name} IS NOT NULL AND ExecutionStatus != 'Running'")
     task_ids = {run.id async for run in closed if queue_digest(run.task_queue) in queues}
     done = Backfill()
@@ -124,12 +124,13 @@ class Pruner:
             return
         archive = Archive(self.client, store)
         before = datetime.now(UTC) - timedelta(days=keep_days)
-        queues = _queues(self.settings)
+        # Any other queue that shares the store may have other rules, and a former one may still be in use.
+        queue = queue_digest(self.settings.task_queue)
         indexed: dict[str, list[IndexEntry]] = defaultdict(list)
         async for entry in archive.index():
             indexed[entry.task_id].append(entry)
         for task_id, entries in indexed.items():
-            expired = all(entry.ended < before and entry.queue in queues for entry in entries)
+            expired = all(entry.ended < before and entry.queue == queue for entry in entries)
             # A reset brings an ended task back to life.
             if expired and await self._status(task_id) != WorkflowExecutionStatus.RUNNING:
                 self.records.append(task_id)
@@ -144,8 +145,3 @@ class Pruner:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             return None
-
-
-def _queues(settings: Settings) -> set[str]:
-    """Another queue of the namespace may share the store, and have other rules."""
-    return {queue_digest(settings.task_queue)}

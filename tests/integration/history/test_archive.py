@@ -8,7 +8,7 @@ from temporalio.converter import DataConverter
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from a2a_temporal import Settings
-from a2a_temporal.cli.runtime.upkeep import Pruner
+from a2a_temporal.cli.runtime.upkeep import Pruner, backfill
 from tests.support.agents.records import Clerk
 from tests.support.codecs import KeyedOnWorkflow
 from tests.support.fixtures.records import cli, office, plan
@@ -170,6 +170,20 @@ async def test_prune_keeps_the_result_of_an_expired_child_while_its_parent_is_op
     await parent.terminate()
     await eventually(lambda: listed("Terminated"))
     assert await pruned() == [child["id"]]
+
+
+async def test_the_gaps_of_a_former_queue_are_filled_and_those_of_no_other(serve, rpc, tmp_path):
+    served = await serve(Clerk, settings=office())
+    task = await callers(served, rpc)().send(plan(["attest", {"summary": "Bought."}]))
+
+    async def listed():
+        return (await served.client.count_workflows(f"WorkflowId = '{task['id']}' AND CloseTime IS NOT NULL")).count
+
+    await eventually(listed)
+    renamed = Settings(task_queue=uuid.uuid4().hex, blob_store={"folder": tmp_path}, archive={})
+    assert (await backfill(served.client, renamed)).written == []
+    renamed.former_task_queues.append(served.task_queue)
+    assert (await backfill(served.client, renamed)).written == [task["id"]]
 
 
 async def test_an_archive_needs_a_place(serve):
