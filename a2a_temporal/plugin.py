@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from temporalio import worker as workers
 from temporalio.client import Client
+from temporalio.common import VersioningBehavior
 from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
@@ -23,6 +24,7 @@ from .activities.remote.activities import RemoteActivities
 from .activities.webhooks.activities import WebhookActivities
 from .contracts.names import side_queue_of
 from .converter import PayloadConverter
+from .internals.temporal import auto_upgrading
 from .settings import Settings
 from .settings.remotes import Remote
 from .storage import with_blob_store
@@ -59,6 +61,8 @@ SIDE_WORKFLOWS: list[type] = [
     AdoptingWorkflow,
     *OUTBOX_WORKFLOWS,
 ]
+# These serve the tasks of every version for as long as there are any. Pinned, they would keep theirs from draining.
+_SHARED_WORKFLOWS = (ContextWorkflow, LockWorkflow)
 
 
 class A2APlugin(SimplePlugin):
@@ -118,11 +122,11 @@ class A2APlugin(SimplePlugin):
         if not config.get("workflows"):
             await next(worker)
             return
-        deployment = config.get("deployment_config")
         alongside = self.side_worker(
             worker.client,
             worker.task_queue,
-            build_id=deployment.version.build_id if deployment else config.get("build_id"),
+            build_id=config.get("build_id"),
+            deployment_config=config.get("deployment_config"),
             graceful_shutdown_timeout=config.get("graceful_shutdown_timeout", timedelta()),
         )
         async with alongside:
@@ -134,7 +138,7 @@ class A2APlugin(SimplePlugin):
         Args:
             client: Connected with the same data converter as the other workers.
             task_queue: The agents' queue, with or without `.a2a`.
-            **options: Passed to Temporal's `Worker`.
+            **options: Passed to Temporal's `Worker`. Give the same `deployment_config` as the agents' workers have.
 
         Returns:
             A worker that has not been started.
@@ -147,10 +151,17 @@ class A2APlugin(SimplePlugin):
         self._remote_activities.followers.room = (options["max_concurrent_activities"] or 0) // 4
         # A cancel reaches an activity only in the reply to a heartbeat, and each one is a write in Temporal.
         options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=3))
+        workflows = SIDE_WORKFLOWS
+        deployment = options.get("deployment_config")
+        if deployment and deployment.use_worker_versioning:
+            # A team that declares a behavior on each workflow cannot declare one on ours.
+            behavior = deployment.default_versioning_behavior or VersioningBehavior.AUTO_UPGRADE
+            options["deployment_config"] = dataclasses.replace(deployment, default_versioning_behavior=behavior)
+            workflows = [auto_upgrading(each) if each in _SHARED_WORKFLOWS else each for each in workflows]
         return Worker(
             client,
             task_queue=side_queue_of(task_queue),
-            workflows=SIDE_WORKFLOWS,
+            workflows=workflows,
             activities=[*_side_activities(self._settings), *self._remote_activities.activities],
             plugins=[] if self in client.config()["plugins"] else [self],
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),

@@ -9,15 +9,13 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..contracts import signals
 from ..contracts.limits import LARGE_SIGNAL, stored_size
-from ..history import attributes
+from ..history import attributes, pollers
 from ..history.archive import Archive, archive_store
 from ..history.cache import TaskCache
 from ..history.contexts import ContextIndexes
@@ -51,7 +49,6 @@ _NO_ANSWER = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.UNKNOWN,
 )
-_POLLER_SECONDS = 75  # A live worker renews its poll every minute; Temporal goes on listing a dead one for five.
 _REPEAT_SECONDS = 15
 _SHARED_SECONDS = 2  # How far apart pages that were asked for together may come to the same row.
 
@@ -288,6 +285,7 @@ class TemporalGateway:
         with self.tasks.hold(task.id, stream):
             if not await self.follow(stream, lambda now: request.key in now.outcomes or now.stalled, seconds):
                 await self.note_missing_worker(stream.follower.reader.task_queue)
+                await self.note_missing_version(task.id)
         return verdict(task, request.key)
 
     def drain(self) -> None:
@@ -298,19 +296,28 @@ class TemporalGateway:
                 limit.reschedule(0)
 
     async def has_worker(self, queue: str) -> bool:
-        request = DescribeTaskQueueRequest(
-            namespace=self.client.namespace,
-            task_queue=TaskQueue(name=queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        )
+        """Whether a worker would take a new task from the queue."""
         async with self.reaching_temporal():
-            described = await self.client.workflow_service.describe_task_queue(request)
-        now = time.time()
-        if any(now - poller.last_access_time.seconds < _POLLER_SECONDS for poller in described.pollers):
+            versions = await pollers.versions_of(self.client, queue)
+        if versions.polling & versions.for_new_tasks:
             return True
         if self._is_due(f"warn of {queue}"):
-            logger.warning("No worker polls task queue '%s'. Its tasks are kept, and wait for one.", queue)
+            if versions.polling:
+                logger.warning(
+                    "Workers poll task queue '%s'. None of them is of the current version, so new tasks wait.", queue
+                )
+            else:
+                logger.warning("No worker polls task queue '%s'. Its tasks are kept, and wait for one.", queue)
         return False
+
+    async def note_missing_version(self, task_id: str) -> None:
+        """Logs the version that the task is pinned to, if that has no worker."""
+        with contextlib.suppress(Refusal):
+            if not self.draining and self._is_due("check a version"):
+                async with self.reaching_temporal():
+                    version = await pollers.missing_version(self.client, task_id)
+                if version:
+                    logger.warning("Task %s is pinned to version %s, which has no worker.", task_id, version)
 
     async def note_missing_worker(self, queue: str) -> None:
         """Logs the queue, if the reason that nothing happens is that it has no worker."""

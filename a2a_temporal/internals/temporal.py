@@ -3,12 +3,13 @@
 import asyncio
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from temporalio import activity, workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import MarkerRecordedEventAttributes
+from temporalio.common import VersioningBehavior
 from temporalio.converter import DataConverter, StorageDriverStoreContext
 
 
@@ -25,6 +26,19 @@ def workflow_type_of(cls: type) -> tuple[str | None, Callable[..., Any]] | None:
     """The name and the run method that `@workflow.defn` gave the class. A dynamic workflow has no name."""
     definition = workflow._Definition.from_class(cls)
     return (definition.name, definition.run_fn) if definition else None
+
+
+def auto_upgrading(cls: type) -> type:
+    """An unsandboxed workflow, declared as `AUTO_UPGRADE`.
+
+    `@workflow.defn` cannot say so itself: Temporal refuses that declaration from a worker that has no version.
+    """
+    variant = type(cls.__name__, (cls,), {})
+    definition = replace(
+        workflow._Definition.must_from_class(cls), cls=variant, versioning_behavior=VersioningBehavior.AUTO_UPGRADE
+    )
+    setattr(variant, "__temporal_workflow_definition", definition)
+    return variant
 
 
 def is_activity(value: Any) -> bool:

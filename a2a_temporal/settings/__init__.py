@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, model_validat
 
 from .adopted import AdoptedExecutor, AdoptedWorkflow
 from .callers import Access, Callers, Oidc
+from .deployment import Deployment
 from .edge import Cards, Grpc, Limits
 from .loading import load_settings
 from .metrics import MetricsAccess
@@ -80,6 +81,8 @@ class Settings(Section):
     """Existing workflows that are served as agents, by agent name."""
     executors: dict[Name, AdoptedExecutor] = Field(default_factory=dict)
     """Existing A2A executors that are served as agents, by agent name."""
+    deployment: Deployment = Field(default_factory=Deployment)
+    """The version that the `worker` command polls as. Default: none."""
     push: Push = Field(default_factory=Push)
     """How webhooks are delivered."""
     limits: Limits = Field(default_factory=Limits)

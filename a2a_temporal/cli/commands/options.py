@@ -64,12 +64,17 @@ LogFormat = Annotated[_Format, Option(case_sensitive=False, help="json: one obje
 
 
 def settings_from(
-    config: Config, task_queue: TaskQueue = None, remotes: Remotes = None, proxies: Proxies = None
+    config: Config,
+    task_queue: TaskQueue = None,
+    remotes: Remotes = None,
+    proxies: Proxies = None,
+    **tables: dict[str, str],
 ) -> "Settings":
     from ...settings import Settings
     from ...settings.loading import load_settings
 
     overrides: dict[str, Any] = {"remotes": _urls("--remote", remotes), "proxies": _urls("--proxy", proxies)}
+    overrides |= tables
     if task_queue is not None:
         overrides["task_queue"] = task_queue
     return load_settings(Settings, config, overrides)

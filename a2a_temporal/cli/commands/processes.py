@@ -59,6 +59,8 @@ def worker(
     grace: Annotated[
         float, Option(min=0, max=86_400, metavar="SECONDS", help="How long activities may run on after SIGTERM.")
     ] = 20,
+    deployment: Annotated[str | None, Option(metavar="NAME", help="Turns Worker Versioning on.")] = None,
+    build_id: Annotated[str | None, Option(metavar="ID", help="This release's version in the deployment.")] = None,
     metrics_port: Annotated[int | None, options.port_option("Serve Prometheus metrics. 0 picks a free one.")] = None,
     metrics_host: Annotated[str, Option(metavar="ADDRESS", help="Where they are served.")] = "127.0.0.1",
     log_level: options.LogLevel = "info",
@@ -68,19 +70,21 @@ def worker(
 
     async def command(stop: StopRequest) -> None:
         from ..runtime.connecting import Connection, team_converter
-        from ..runtime.serving import polling, serve_metrics
+        from ..runtime.serving import deployment_config, polling, serve_metrics
         from ..runtime.targets import load_targets, names_agents
 
         served = load_targets(targets or ())
-        settings = options.settings_from(config, task_queue, remote, proxy)
+        given = {key: value for key, value in (("name", deployment), ("build_id", build_id)) if value is not None}
+        settings = options.settings_from(config, task_queue, remote, proxy, deployment=given)
+        versioning = deployment_config(settings.deployment)
         if not targets and not names_agents(settings):
             raise CommandError("There is nothing to run. Give a TARGET, such as agents.py, or --proxy NAME=URL.")
         if metrics_port is not None:
             serve_metrics(metrics_host, metrics_port)
         connection = Connection(settings, await team_converter(settings))
         client = await connection.open_when_reachable()
-        async with polling(client, connection.plugin, settings, served, grace=grace) as queue:
-            say(f"Polling {queue}")
+        async with polling(client, connection.plugin, settings, served, grace=grace, versioning=versioning) as queue:
+            say(f"Polling {queue}" + (f" as version {versioning.version.to_canonical_string()}" if versioning else ""))
             await stop.requested()
             say("Draining")
 

@@ -11,14 +11,16 @@ from fastapi import FastAPI
 from prometheus_client import start_http_server
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
 from temporalio.service import RPCError, RPCStatusCode
-from temporalio.worker import Worker
+from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from ...bridge import create_app, nexus_service
 from ...bridge.listening import listening
 from ...plugin import A2APlugin
 from ...protocol.errors import Refusal
 from ...settings import Settings
+from ...settings.deployment import Deployment
 from ...settings.remotes import is_loopback
 from ..output import say
 from .running import CommandError
@@ -29,7 +31,13 @@ _THREADS = 200  # One for each of the SDK's default slots, for activities and fo
 
 @contextlib.asynccontextmanager
 async def polling(
-    client: Client, plugin: A2APlugin, settings: Settings, served: LoadedTargets, *, grace: float
+    client: Client,
+    plugin: A2APlugin,
+    settings: Settings,
+    served: LoadedTargets,
+    *,
+    grace: float,
+    versioning: WorkerDeploymentConfig | None = None,
 ) -> AsyncIterator[str]:
     """Gives the name of the queue. Leaving the block lets running activities finish, for `grace` seconds."""
     await _check_namespace(client)
@@ -48,12 +56,16 @@ async def polling(
                 nexus_service_handlers=services,
                 activity_executor=ThreadPoolExecutor(_THREADS, thread_name_prefix="activity"),
                 graceful_shutdown_timeout=graceful,
+                deployment_config=versioning,
                 # After a crash, another worker takes a parked workflow over in 1 s instead of 10.
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             )
             workers.append(worker)
         if names_agents(settings) and not served.workflows:  # With workflows, the plugin starts it.
-            workers.append(plugin.side_worker(client, settings.task_queue, graceful_shutdown_timeout=graceful))
+            side_worker = plugin.side_worker(
+                client, settings.task_queue, graceful_shutdown_timeout=graceful, deployment_config=versioning
+            )
+            workers.append(side_worker)
     except ValueError as error:
         raise CommandError(f"The worker cannot start: {error}") from None
     except RuntimeError as error:
@@ -70,6 +82,22 @@ async def polling(
         while not all(worker.is_running for worker in workers):
             await asyncio.sleep(0.01)
         yield workers[0].task_queue
+
+
+def deployment_config(deployment: Deployment) -> WorkerDeploymentConfig | None:
+    """None if the settings do not ask for Worker Versioning."""
+    if not deployment.model_fields_set:
+        return None
+    if not (deployment.name and deployment.build_id):
+        raise CommandError(
+            "Worker Versioning needs both --deployment and --build-id, or name and build_id in [deployment]."
+        )
+    pinned = deployment.behavior == "pinned"
+    return WorkerDeploymentConfig(
+        version=WorkerDeploymentVersion(deployment.name, deployment.build_id),
+        use_worker_versioning=True,
+        default_versioning_behavior=VersioningBehavior.PINNED if pinned else VersioningBehavior.AUTO_UPGRADE,
+    )
 
 
 async def _check_namespace(client: Client) -> None:
