@@ -27,6 +27,7 @@ from temporalio import exceptions, nexus
 from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 
+from ...history.queues import OtherQueue
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.model import timestamp
@@ -98,12 +99,12 @@ class _AgentOperation(handler.OperationHandler[RawValue, RawValue]):
             request, key = await self._read(ctx, caller, input)
             start = starts.TaskStart(self._gateway, self._definition, caller, request, key, for_nexus=True)
             start.check_role()
-            await start.send(None)
-            async with self._gateway.reaching_temporal():
-                try:
-                    return handler.StartOperationResultAsync(await self._attach(ctx, start.task_id))
-                except exceptions.WorkflowAlreadyStartedError:
-                    return handler.StartOperationResultSync(await self._outcome(start.task_id))
+            try:
+                return await self._start_and_attach(ctx, start)
+            except OtherQueue:
+                gateway = self._gateway
+                start.task_id = await gateway.second_id(start.task_id) or gateway.queues.second_ids(start.task_id)[0]
+                return await self._start_and_attach(ctx, start)
 
     async def cancel(self, ctx: handler.CancelOperationContext, token: str) -> None:
         """A native cancel, since Temporal asks only once: an uncancelable step defers that, and refuses a signal."""
@@ -164,9 +165,18 @@ class _AgentOperation(handler.OperationHandler[RawValue, RawValue]):
         except Exception:  # A converter may raise anything, and no retry would read the same bytes better.
             raise Refusal(Cause.INVALID_PARAMS, "Invalid input: send text, bytes, JSON or an A2A Message.") from None
 
+    async def _start_and_attach(self, ctx: handler.StartOperationContext, start: starts.TaskStart) -> Started:
+        """Raises `OtherQueue` if the same message has started a task on another queue."""
+        await start.send(None)
+        async with self._gateway.reaching_temporal():
+            try:
+                return handler.StartOperationResultAsync(await self._attach(ctx, start.task_id))
+            except exceptions.WorkflowAlreadyStartedError:
+                return handler.StartOperationResultSync(await self._outcome(start.task_id))
+
     async def _attach(self, ctx: handler.StartOperationContext, task_id: str) -> str:
         """Has Temporal tell the caller when the task closes. Raises `WorkflowAlreadyStartedError` if it has closed."""
-        await self._require_retained(task_id)
+        await self._require_own_run(task_id)
         context = nexus.WorkflowRunOperationContext(**{field.name: getattr(ctx, field.name) for field in fields(ctx)})
         handle: nexus.WorkflowHandle[RawValue] = await context.start_workflow(
             self._definition.workflow,
@@ -177,10 +187,12 @@ class _AgentOperation(handler.OperationHandler[RawValue, RawValue]):
         )
         return handle.to_token()
 
-    async def _require_retained(self, task_id: str) -> None:
+    async def _require_own_run(self, task_id: str) -> None:
         """A repeated message may find its task in the archive, and attaching to that would start an empty run."""
         with ignoring_not_found():
-            await self._gateway.client.get_workflow_handle(task_id).describe()
+            described = await self._gateway.client.get_workflow_handle(task_id).describe()
+            if described.task_queue not in self._gateway.queues.names:
+                raise OtherQueue(task_id)
             return
         reason = f"This message's task, {task_id}, has ended, and Temporal no longer has its result. Use GetTask."
         raise Refusal(Cause.TASK_NOT_FOUND, reason)

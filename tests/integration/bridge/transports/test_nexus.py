@@ -250,3 +250,17 @@ async def test_a_terminated_task_fails_its_operation_and_one_that_only_the_archi
     assert "Use GetTask" in str(await caller.failure("scripted", message))
     with pytest.raises(RPCError):
         await client.get_workflow_handle(task["id"]).describe()
+
+
+async def test_the_same_message_on_another_queue_has_a_task_of_its_own(through_nexus, rpc):
+    callers = [await through_nexus(Scripted) for _ in range(2)]
+    message = Message(message_id=str(uuid.uuid4()), parts=[Part(text='{"steps": [["ask", "Size?"]]}')])
+    handles, tasks = [], []
+    for caller in (*callers, callers[1]):
+        handles.append(await caller.start("scripted", message))
+        tasks.append(await task_of(handles[-1]))
+    assert tasks[0] != tasks[1] == tasks[2]
+    for caller, task, size in zip(callers, tasks, ("small", "large"), strict=False):
+        shop = rpc(caller.served.url, "shop-key")
+        await shop.answer(await shop.until(task, "input-required"), size)
+    assert [await each.result() for each in handles] == ["small", "large", "large"]
