@@ -8,7 +8,7 @@ from pydantic import Field
 from ..journal.model import JsonModel, Moment
 from ..journal.states import FailureKind
 from ..protocol.parts import Json
-from .remote_cursor import QuestionIdentity, RemoteChanges, RemoteCursor
+from .remote_cursor import QuestionIdentity, RemoteChanges, RemoteCursor, TaskMeasures
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 
@@ -128,6 +128,8 @@ class RemoteResult(JsonModel):
     sha256: str | None = None
     """Of the result. Digests are worked out in the activity, where large results cannot stall a workflow task."""
     flaw: str | None = None
+    measures: TaskMeasures | None = None
+    """Of a large `task` that comes without `changes`."""
     more: bool | None = None
     """`changes` is one page of chunks, and the next is ready. There is no `task`, since the chunks come first."""
     needs_cursor: bool | None = None

@@ -18,6 +18,7 @@ from pydantic import Field
 
 from ..journal.model import JsonModel, Moment
 from ..protocol.parts import EXTENSION, Json, Part
+from ..protocol.sizes import is_large
 from ..protocol.states import ENDINGS, WAITING, State
 
 LISTED_ARTIFACTS = 100
@@ -101,6 +102,29 @@ class RemoteChanges(JsonModel):
         artifacts = {key: extent for key, extent in before.artifacts.items() if key not in moved}
         artifacts |= {key: self.cursor.artifacts[key] for key in changed}
         return self.cursor.model_copy(update={"artifacts": artifacts})
+
+
+class TaskMeasures(JsonModel):
+    """The digests that `advance` takes of a large task. An activity makes them, so that the workflow need not."""
+
+    fingerprint: str | None = None
+    artifacts: dict[str, ArtifactCursor] = Field(default_factory=dict)
+    """Only the large ones."""
+
+    @classmethod
+    def of(cls, task: Json) -> "TaskMeasures":
+        large = {each["artifactId"]: extent_of(each) for each in task.get("artifacts", ()) if is_large(each)}
+        return cls(fingerprint=progress_fingerprint(task), artifacts=large)
+
+    def advance(self, cursor: RemoteCursor, task: Json, now: datetime, *, relay: bool) -> RemoteChanges:
+        """As the function, which works out whatever is not here."""
+
+        def measure(artifact: Json) -> ArtifactCursor:
+            return self.artifacts.get(artifact["artifactId"]) or extent_of(artifact)
+
+        return advance(
+            cursor, task, now, relay=relay, closed=frozenset(), measure=measure, fingerprint=self.fingerprint
+        )
 
 
 def state_of(task: Json) -> State:
@@ -219,7 +243,7 @@ def advance(
         reached.artifacts[key] = known if known and behind else extent
         if behind or (known and extent.whole == known.whole):
             continue
-        kept = known.parts if known and _extent(parts[: known.parts]) == known else 0
+        kept = known.parts if known and known.parts < len(parts) and _extent(parts[: known.parts]) == known else 0
         last = key in closed or state is State.COMPLETED
         changes.chunks.append({"artifact": {**artifact, "parts": parts[kept:]}, "append": kept > 0, "lastChunk": last})
         if len(changes.chunks) == max_chunks:

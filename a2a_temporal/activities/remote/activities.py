@@ -11,11 +11,12 @@ from temporalio import activity
 from ...contracts import names
 from ...contracts.limits import check_inline, stored_size
 from ...contracts.remote import ChooseInput, ChooseResult, FollowInput, RemoteAddress, RemoteResult, SendInput, backoff
-from ...contracts.remote_cursor import PAGE_CHUNKS, extension_of, outline, state_of
+from ...contracts.remote_cursor import PAGE_CHUNKS, TaskMeasures, extension_of, outline, state_of
 from ...contracts.remote_results import digest_of, flaw_of
 from ...journal.states import FailureKind
 from ...protocol.errors import Refusal
 from ...protocol.parts import EXTENSION, Json
+from ...protocol.sizes import is_large
 from ...protocol.states import ENDINGS, State
 from ...settings import Settings
 from ..heartbeats import LeaseLost, check_lease, heartbeating
@@ -244,10 +245,12 @@ async def _stored(result: RemoteResult) -> Json:
         # The workflow knows what it sent, and a remote may keep a message for every token.
         said = [message for message in result.task["history"] if message["role"] == "ROLE_AGENT"]
         result.task = result.task | {"history": said[-_KEPT_MESSAGES:]}
+    if result.task and not result.changes and is_large(result.task):
+        result.measures = await asyncio.to_thread(TaskMeasures.of, result.task)
     plain = result.to_dict()
     if not activity.client().data_converter.external_storage:
         try:
-            check_inline("The remote's reply", stored_size(plain))
+            check_inline("The remote's reply", stored_size(plain, activity.payload_converter()))
         except Refusal as refusal:
             if not (result.task and result.changes and "artifacts" in result.task):
                 raise unusable(refusal.message, FailureKind.LIMIT) from None

@@ -12,7 +12,7 @@ from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 from ...contracts import names
 from ...contracts.limits import INLINE_BYTES, batch_seconds, stored_size
 from ...contracts.remote import CallFault, FollowInput, RemoteAddress, RemoteResult, SendInput
-from ...contracts.remote_cursor import RemoteChanges, RemoteCursor, advance, extension_of, is_settled, state_of
+from ...contracts.remote_cursor import RemoteChanges, RemoteCursor, TaskMeasures, extension_of, is_settled, state_of
 from ...journal import entries as e
 from ...journal.model import JsonModel, Moment
 from ...journal.states import FailureKind
@@ -298,7 +298,8 @@ class RemoteTask:
         elif result.task:
             task = result.task
             relays = bool(runtime and self._relays)
-            changes = result.changes or advance(known.cursor, task, workflow.now(), relay=relays, closed=frozenset())
+            measures = result.measures or TaskMeasures()
+            changes = result.changes or measures.advance(known.cursor, task, workflow.now(), relay=relays)
             stale = self.call.stale and changes.cursor.fingerprint == known.cursor.fingerprint
             known.task, known.cursor = task, changes.after(known.cursor)
             known.target = known.target.model_copy(update={"task_id": task["id"]} | _context_of(task))

@@ -5,11 +5,12 @@ import hashlib
 import json
 
 import pytest
-from temporalio import activity
+from temporalio import activity, workflow
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from a2a_temporal import Settings
+from a2a_temporal.contracts import remote_cursor
 from tests.support.agents.delegation import Chooser, Conversation, Fan, Forward
 from tests.support.cases import side_by_side
 from tests.support.fixtures.delegation import delegations
@@ -170,9 +171,26 @@ async def test_a_result_too_large_for_a_history_needs_the_blob_store_and_says_so
     assert "blob_store" in outcome["reason"]
 
 
-async def test_a_large_data_result_does_not_stall_the_workflow(desk, scripted):
+async def test_a_large_data_result_does_not_stall_the_workflow(desk, scripted, monkeypatch):
+    digested_in_workflow = []
+    fingerprint = remote_cursor._fingerprint
+
+    def noting(*values):
+        if workflow.in_workflow():
+            digested_in_workflow.append(len(json.dumps(values)))
+        return fingerprint(*values)
+
+    monkeypatch.setattr(remote_cursor, "_fingerprint", noting)
     rows = {str(row): [row, 0.5] for row in range(30_000)}
     assert await (await desk(await scripted(rows))).plain(returns="dict") == {"result": rows}
+    relayed = {"row": "x" * 40_000}
+    assert await (await desk(await scripted(relayed))).call(returns="dict", relay=True) == {"result": relayed}
+    assert max(digested_in_workflow, default=0) < 1_000
+
+
+async def test_a_result_in_any_script_is_measured_as_it_is_stored(desk, scripted):
+    caller = await desk(await scripted("中" * 260_000))
+    assert await caller.call() == {"result": "中" * 260_000}
 
 
 async def test_only_the_input_and_the_tasks_terms_are_sent(desk, scripted):
