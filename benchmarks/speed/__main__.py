@@ -7,12 +7,15 @@ import uvloop
 from ..rig import rig
 from .cost import cost
 from .growth import growth
+from .inboxes import inbox
 from .large import large
 from .reading import reads, streams
 from .throughput import delegation, echo
 from .waiting import parked, resuming
 
-BENCHMARKS = {each.__name__: each for each in (echo, delegation, reads, streams, resuming, parked, large, growth, cost)}
+BENCHMARKS = {
+    each.__name__: each for each in (echo, delegation, reads, streams, resuming, parked, inbox, large, growth, cost)
+}
 
 
 async def main(names: list[str]) -> None:

@@ -162,7 +162,13 @@ class TaskStart:
         first = signals.InputSignal(
             by=self.caller, key=self.key, message=message, origin=origin, webhook=webhook, unprompted=True
         )
-        signal, arguments = await off_loop([message, origin.metadata], partial(self._payloads, first, message))
+        try:
+            signal, arguments = await off_loop([message, origin.metadata], partial(self._payloads, first, message))
+        except Refusal as refusal:
+            # An earlier try may have been taken, by a quicker bridge or under other limits.
+            if refusal.cause is Cause.TOO_LARGE and await gateway.occupant(self.task_id):
+                return
+            raise
         # Retries would fill the history, each with a copy of the message.
         worth_checking = gateway.tasks.knows(self.task_id) or signal.payload.ByteSize() > LARGE_SIGNAL
         # And a retry that joined its context again would make an old task the newest.

@@ -74,7 +74,8 @@ async def test_s3_keeps_what_is_needed_and_its_faults_are_named(server, serve, r
 async def blobs_and_records_stay_until_nothing_needs_them(serve, rpc, processes, tmp_path):
     async def command(*arguments, archive=""):
         config = tmp_path / f"{uuid.uuid4()}.toml"
-        config.write_text(f"[blob_store]\ns3_bucket = 'records'\n[archive]\n{archive}")
+        former = f"former_task_queues = ['{processes.task_queue}']"
+        config.write_text(f"{former}\n[blob_store]\ns3_bucket = 'records'\n[archive]\n{archive}")
         process = await processes.start(*arguments, "--config", config)
         return await process.wait(), process.output
 
@@ -92,7 +93,7 @@ async def blobs_and_records_stay_until_nothing_needs_them(serve, rpc, processes,
 
     await eventually(listed_as_closed)
     await archive_and_forget(served.client, ended)
-    status, said = await command("archive")
+    status, said = await command("archive", "--task-queue", "successor")
     assert (status, "Tasks archived: " in said) == (0, True), said
     await forget(served.client, from_before, *await run_ids(served.client, from_before))
 
