@@ -5,7 +5,7 @@ cancel waits for it, and that it was closed from outside.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from pydantic import ValidationError
@@ -157,6 +157,8 @@ class EventReader:
             raise NotATask(self._id)
         self.previous_run = started.continued_execution_run_id
         header = started.header.fields[names.CONTINUED_HEADER]
+        if "messageType" in header.metadata:  # The SDK has moved it to the blob store, with or without the codec.
+            header = (await replace(self._converter, payload_codec=None).decode([header], [RawValue]))[0].payload
         if header.metadata.get("encoding") != names.CONTINUED_ENCODING:  # The team has its codec encode headers too.
             header = (await self._converter.decode([header], [RawValue]))[0].payload
         return [ContinuedTask.model_validate(await unpack(self._client, self._id, header.data)).task]
