@@ -198,7 +198,9 @@ async def test_it_works_mounted_behind_a_proxy_that_alternates_between_replicas(
     replicas = []
     for _ in range(2):
         host = FastAPI()
-        host.mount("/a2a", create_app(served.client, agents=[Expenses], settings=settings))
+        host.mount(
+            "/a2a", create_app(served.client, agents=[Expenses], task_queue=served.task_queue, settings=settings)
+        )
         replicas.append(await stack.enter_async_context(listening(host)))
     proxy, upstream = FastAPI(), await stack.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=90))
     asked = []
