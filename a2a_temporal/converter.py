@@ -8,6 +8,7 @@ It writes the same bytes as Temporal's, except for a value that would be too lar
 Both are among Temporal's standard encodings, so its default converter reads them.
 """
 
+import contextlib
 import json
 import re
 from typing import Any, cast
@@ -15,9 +16,11 @@ from typing import Any, cast
 from google.protobuf import json_format
 from google.protobuf.message import Message as Protobuf
 from pydantic import BaseModel
+from pydantic_core import to_json
 from temporalio import converter
+from temporalio.api.common.v1 import Payload
 
-from .contracts.limits import INLINE_BYTES
+from .contracts.limits import INLINE_BYTES, LargeJson
 
 _BINARY_FROM = 100_000
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
@@ -64,6 +67,10 @@ class _Json(converter.JSONPlainPayloadConverter):
         super().__init__(encoder=_Encoder, custom_type_converters=[_Decoder()])
 
     def to_payload(self, value: Any) -> Any:
+        if isinstance(value, LargeJson) or (type(value) is str and len(value) > INLINE_BYTES):
+            # Several times quicker, so other workflows wait less for the interpreter. It refuses half a character.
+            with contextlib.suppress(ValueError):
+                return Payload(metadata={"encoding": self.encoding.encode()}, data=to_json(value))
         # Given a model itself, the default converter warns that it cannot convert one.
         return super().to_payload(_Encoder().default(value) if isinstance(value, BaseModel) else value)
 

@@ -1,6 +1,7 @@
 """How much a history can hold, and how a value is measured against that."""
 
 import json
+from typing import Any
 
 from pydantic_core import to_json
 from temporalio.converter import PayloadConverter
@@ -18,6 +19,10 @@ SIGNAL_BUDGET = 9_000
 """Temporal takes 10,000 signals a run. Publishing stops here, so that answers and cancels still get through."""
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"))
+
+
+class LargeJson(dict[str, Any]):
+    """Plain JSON of over `INLINE_BYTES`, which our converter writes the quick way. To any other it is a dict."""
 
 
 def batch_seconds(history_length: int) -> float:

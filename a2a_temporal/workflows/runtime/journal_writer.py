@@ -38,7 +38,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from ...contracts import names
-from ...contracts.limits import INLINE_BYTES, batch_seconds, stored_size, without_half_characters
+from ...contracts.limits import INLINE_BYTES, LargeJson, batch_seconds, stored_size, without_half_characters
 from ...contracts.memo import TaskMemo
 from ...contracts.search_attributes import search_attributes
 from ...exceptions import limit_reached, require_inline
@@ -179,15 +179,16 @@ class JournalWriter:
             if not self._urgent and length > _QUIET_HISTORY:
                 await until(lambda: self._urgent, batch_seconds(length))
             self._flushing = True
-            batch = await self._next_batch()
+            batch, size = await self._next_batch()
             if not self._pending:
                 self._urgent = False
                 self._upsert_search_attributes()
                 for listener in self.on_flush:
                     listener()
+            written = {"version": FORMAT, "entries": batch}
             recorded = await workflow.execute_local_activity(
                 names.FLUSH_ACTIVITY,
-                {"version": FORMAT, "entries": batch},
+                LargeJson(written) if size > INLINE_BYTES else written,
                 result_type=RawValue,
                 start_to_close_timeout=timedelta(seconds=30),
             )
@@ -213,8 +214,8 @@ class JournalWriter:
         for pending, _ in self._pending:
             pending["sequence"] += shift
 
-    async def _next_batch(self) -> list[Json]:
-        """The next batch. A workflow task goes to Temporal in one call of at most 4 MB, so a burst takes several."""
+    async def _next_batch(self) -> tuple[list[Json], int]:
+        """The next batch and its size. A workflow task is one call of at most 4 MB, so a burst takes several."""
         spent = self._flushed.get(workflow.info().get_current_history_length(), 0)
         if spent and spent + self._inline(self._pending[0][1]) > INLINE_BYTES:
             await workflow.sleep(0.001, summary="a2a: next batch")
@@ -227,7 +228,7 @@ class JournalWriter:
             size += entry_size
         self._pending_bytes -= size
         self._flushed = {workflow.info().get_current_history_length(): spent + self._inline(size)}
-        return batch
+        return batch, size
 
     def _upsert_search_attributes(self) -> None:
         if not self._memo:

@@ -6,6 +6,7 @@ from google.protobuf import json_format
 from temporalio.converter import DataConverter
 
 from a2a_temporal.bridge.transports import protobufs
+from a2a_temporal.contracts.limits import INLINE_BYTES, LargeJson
 from a2a_temporal.converter import PayloadConverter
 from a2a_temporal.protocol.errors import Refusal
 from a2a_temporal.protocol.sizes import levels, text_exceeds, value_exceeds
@@ -45,3 +46,10 @@ def test_payloads_are_temporals_own_unless_those_would_not_fit():
         [payload] = ours.to_payloads([value])
         assert len(payload.data) < 900_100
         assert theirs.from_payloads([payload], [type(value)]) == [value]
+
+
+@pytest.mark.parametrize("end", ["", '中\n"', "\ud800"])
+def test_a_value_that_is_written_the_quick_way_reads_back_with_temporals_own_converter(end):
+    text = "x" * (INLINE_BYTES + 1) + end
+    values = [text, LargeJson(b=[text, 1e16, 2**70, None], a={})]
+    assert DataConverter.default.payload_converter.from_payloads(PayloadConverter().to_payloads(values)) == values
