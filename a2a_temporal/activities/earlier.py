@@ -18,11 +18,11 @@ from ..exceptions import require_inline
 from ..history.cache import TaskCache
 from ..history.contexts import ContextIndexes
 from ..history.events import NotATask
-from ..history.indexed import IndexedTask
-from ..history.listing import TaskQuery
 from ..history.queues import TaskQueues
 from ..history.stand_in import Unreadable
 from ..history.unreadable import UnreadableTask
+from ..history.visibility.indexed import IndexedTask
+from ..history.visibility.listing import TaskQuery
 from ..journal import access
 from ..journal.entries import DelegationRecord
 from ..journal.fold import Task

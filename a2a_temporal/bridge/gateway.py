@@ -21,13 +21,13 @@ from ..history.cache import TaskCache
 from ..history.contexts import ContextIndexes
 from ..history.events import NotATask
 from ..history.follower import Polling
-from ..history.indexed import IndexedTask
 from ..history.pacing import SharedCalls
 from ..history.queues import OtherQueue, TaskQueues
 from ..history.stand_in import Unreadable
 from ..history.stream import TaskEventStream
 from ..history.unreadable import StoreUnavailable, UnreadableTask, store_outage_in
 from ..history.visibility.finder import TaskFinder
+from ..history.visibility.indexed import IndexedTask
 from ..internals.retries import retrying
 from ..internals.temporal import is_connect_failure
 from ..journal import access, receipts

@@ -14,8 +14,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ..contracts import names
 from ..contracts.search_attributes import KEYWORDS
-from ..history.listing import TaskQuery
 from ..history.visibility.calls import Asker
+from ..history.visibility.listing import TaskQuery
 from ..journal.callers import TEMPORAL
 from ..protocol.errors import Cause, Refusal
 from ..protocol.states import State

@@ -37,11 +37,11 @@ from ..contracts.search_attributes import KEYWORDS
 from ..journal.callers import TEMPORAL
 from ..journal.search import keyword
 from .continuation import converter_for
-from .listing import TaskQuery
 from .queues import TaskQueues
 from .unreadable import UnreadableTask, decoding
 from .visibility.calls import Asker, ListsBusy
 from .visibility.finder import TaskFinder
+from .visibility.listing import TaskQuery
 
 logger = logging.getLogger("a2a_temporal.history")
 

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from ..journal.model import timestamp
 from ..protocol.parts import EXTENSION, Json
-from .indexed import IndexedTask
 from .unreadable import UnreadableTask
+from .visibility.indexed import IndexedTask
 
 
 @dataclass(frozen=True)

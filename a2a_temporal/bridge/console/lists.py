@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from fastapi import Response
 
-from ...history.listing import TaskQuery
+from ...history.visibility.listing import TaskQuery
 from ...journal import access
 from ...journal.fold import Task
 from ...protocol.errors import Cause, Refusal

@@ -4,10 +4,10 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from ...history.listing import TaskQuery
 from ...history.stand_in import Unreadable
 from ...history.visibility.calls import ListsBusy
 from ...history.visibility.finder import Found
+from ...history.visibility.listing import TaskQuery
 from ...journal.callers import Caller
 from ...journal.fold import Task
 from ...journal.records.lineage import LineageNode

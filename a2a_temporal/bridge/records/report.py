@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import AwareDatetime
 
-from ...history.listing import TaskQuery, within_range
 from ...history.stand_in import Unreadable
 from ...history.stream import TaskEventStream
 from ...history.unreadable import UnreadableTask
+from ...history.visibility.listing import TaskQuery, within_range
 from ...journal.callers import Caller
 from ...journal.model import JsonModel, to_millisecond
 from ...journal.records.report import Report, ReportBuilder

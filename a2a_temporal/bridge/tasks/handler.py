@@ -8,9 +8,9 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from ...contracts import names, signals
-from ...history.listing import TaskQuery
 from ...history.stand_in import Unreadable
 from ...history.stream import EventBatches, TaskEventStream
+from ...history.visibility.listing import TaskQuery
 from ...journal import access
 from ...journal.callers import Caller
 from ...protocol.errors import Cause, Refusal

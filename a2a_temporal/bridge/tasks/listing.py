@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ...contracts.conversations import REACH, Context
-from ...history import listing
-from ...history.listing import ListedTask, TaskQuery
 from ...history.stand_in import Unreadable
 from ...history.stream import TaskEventStream
+from ...history.visibility import listing
 from ...history.visibility.finder import Found
+from ...history.visibility.listing import ListedTask, TaskQuery
 from ...journal import access
 from ...journal.callers import Caller
 from ...journal.fold import Task

@@ -12,8 +12,8 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from ...protocol.errors import Cause, Refusal
-from ..indexed import IndexedTask
 from ..pacing import Answer, RateLimit, SharedCalls
+from .indexed import IndexedTask
 
 T = TypeVar("T")
 

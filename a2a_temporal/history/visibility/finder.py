@@ -14,11 +14,11 @@ from typing import NamedTuple
 from temporalio.client import Client
 
 from ...journal.model import to_millisecond
-from ..indexed import IndexedTask
-from ..listing import ListedTask, TaskQuery, updated_between
 from . import calls
 from .calls import KEPT_SECONDS, Asker, VisibilityCalls
+from .indexed import IndexedTask
 from .keywords import KeywordLists
+from .listing import ListedTask, TaskQuery, updated_between
 
 _MILLISECOND = timedelta(milliseconds=1)
 _PAGES_READ_WHOLE = 3

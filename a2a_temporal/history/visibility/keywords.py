@@ -15,10 +15,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..indexed import IndexedTask
-from ..listing import with_keywords
 from ..pacing import Answer, SharedCalls
 from .calls import KEPT_SECONDS, VisibilityCalls, reuse_seconds
+from .indexed import IndexedTask
+from .listing import with_keywords
 
 MOST_TASKS = 250
 MOST_WAITING = 5_000

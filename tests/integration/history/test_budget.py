@@ -15,9 +15,9 @@ from a2a_temporal.bridge.gateway import TemporalGateway
 from a2a_temporal.bridge.tasks.listing import page_of
 from a2a_temporal.contracts.search_attributes import KEYWORDS, STATE, UPDATED
 from a2a_temporal.history import follower
-from a2a_temporal.history.listing import TaskQuery
 from a2a_temporal.history.visibility import calls, keywords
 from a2a_temporal.history.visibility.finder import TaskFinder
+from a2a_temporal.history.visibility.listing import TaskQuery
 from a2a_temporal.journal.callers import Caller
 from a2a_temporal.journal.search import keyword
 from tests.support.agents.desk import Desk

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
-from ..journal.callers import OPERATORS, Caller
-from ..journal.model import timestamp, to_millisecond
-from ..journal.search import Facet, keyword
-from ..protocol.states import ENDINGS, WAITING, State
+from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
+from ...journal.callers import OPERATORS, Caller
+from ...journal.model import timestamp, to_millisecond
+from ...journal.search import Facet, keyword
+from ...protocol.states import ENDINGS, WAITING, State
 from .indexed import CallerKeywords, IndexedTask
 
 _LATEST_RUN = "ExecutionStatus != 'ContinuedAsNew'"

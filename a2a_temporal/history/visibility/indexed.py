@@ -9,12 +9,12 @@ from typing import Any
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
-from ..contracts.conversations import Context
-from ..contracts.search_attributes import KEYWORDS, STATE, UPDATED
-from ..journal.callers import OPERATORS, Caller
-from ..journal.model import to_millisecond
-from ..journal.search import Facet, keyword
-from ..protocol.states import ENDINGS, WAITING, State
+from ...contracts.conversations import Context
+from ...contracts.search_attributes import KEYWORDS, STATE, UPDATED
+from ...journal.callers import OPERATORS, Caller
+from ...journal.model import to_millisecond
+from ...journal.search import Facet, keyword
+from ...protocol.states import ENDINGS, WAITING, State
 
 _STATES: dict[str | None, State] = {state.value: state for state in State}
 _CLOSED_AS: dict[int, State] = {
