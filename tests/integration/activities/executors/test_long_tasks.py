@@ -1,5 +1,7 @@
 """An executor's task of many turns: what a turn costs, and what holds when the task continues as new."""
 
+import uuid
+
 import pytest
 from temporalio import worker
 from temporalio.worker import Replayer
@@ -138,8 +140,9 @@ class Elsewhere(worker.Interceptor):
 @pytest.mark.parametrize("native", [False, True])
 async def test_a_cancel_between_two_runs_reaches_the_executor(serve, rpc, tmp_path, monkeypatch, native):
     monkeypatch.setattr(executor, "_LONG", 0)
-    served = await serve(settings=adopting(max_cancel_wait=0.05), start_worker=False)
-    agent, queue = rpc(served.url_of("adopted")), f"{served.task_queue}-next"
+    queue = f"next-{uuid.uuid4().hex}"
+    served = await serve(settings=adopting(max_cancel_wait=0.05, former_task_queues=[queue]), start_worker=False)
+    agent = rpc(served.url_of("adopted"))
     plugin = next(each for each in served.client.config()["plugins"] if isinstance(each, A2APlugin))
     async with plugin.side_worker(served.client, served.task_queue, interceptors=[Elsewhere(queue)]):
         task = await agent.answer(await agent.send(f"chat {tmp_path}"), "a", wait=False)
