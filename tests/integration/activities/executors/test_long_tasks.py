@@ -141,8 +141,10 @@ class Elsewhere(worker.Interceptor):
 async def test_a_cancel_between_two_runs_reaches_the_executor(serve, rpc, tmp_path, monkeypatch, native):
     monkeypatch.setattr(executor, "_LONG", 0)
     queue = f"next-{uuid.uuid4().hex}"
-    served = await serve(settings=adopting(max_cancel_wait=0.05, former_task_queues=[queue]), start_worker=False)
+    served = await serve(settings=adopting(former_task_queues=[queue]), start_worker=False)
     agent = rpc(served.url_of("adopted"))
+    no_waits = adopting(max_queued_wait=0.05, max_cancel_wait=0.05, former_task_queues=[queue])
+    impatient = await serve(settings=no_waits, task_queue=served.task_queue, start_worker=False)
     plugin = next(each for each in served.client.config()["plugins"] if isinstance(each, A2APlugin))
     async with plugin.side_worker(served.client, served.task_queue, interceptors=[Elsewhere(queue)]):
         task = await agent.answer(await agent.send(f"chat {tmp_path}"), "a", wait=False)
@@ -152,7 +154,7 @@ async def test_a_cancel_between_two_runs_reaches_the_executor(serve, rpc, tmp_pa
             return (await handle.describe()).task_queue.startswith(queue)
 
         await eventually(continued)
-    await (handle.cancel() if native else agent.cancel(task))
+    await (handle.cancel() if native else rpc(impatient.url_of("adopted")).cancel(task))
     async with plugin.side_worker(served.client, queue):
         assert said(await agent.until(task, "canceled")) == "Dropped."
     assert verbs(tmp_path) == ["execute", "cancel"]
