@@ -2,24 +2,21 @@
 
 import asyncio
 import secrets
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from temporalio.client import Client
 
 from a2a_temporal.history import attributes
 from tests.support import slack
+from tests.support.releases import first_release
 
 from ..rig import ROOT, Rig, Service
 from .clients import API_KEY
 from .inboxes import CHANNEL
 from .jobs import VOTERS
 from .network import TcpProxy
-
-FIRST_RELEASE = "04e65b6"
 
 _SETTINGS = """
 public_url = "{world}"
@@ -114,7 +111,7 @@ async def a2a_temporal(rig: Rig, *, dedupe: bool, fence: bool, upgrade: bool, ad
     if upgrade:
         settings.write_text(older)
         quick_settings.write_text(older)
-        rig.checkout = _first_release(rig.folder / "first-release")
+        rig.checkout = first_release(rig.folder / "first-release")
     else:
         write_newer_settings()
     arguments = ("benchmarks.drill.agent", "--config")
@@ -130,13 +127,6 @@ async def a2a_temporal(rig: Rig, *, dedupe: bool, fence: bool, upgrade: bool, ad
         system.upgrade += [UpgradeStep(each, partial(setattr, each, "checkout", ROOT)) for each in in_order]
         system.upgrade += [UpgradeStep(each, write_newer_settings) for each in in_order]
     return system
-
-
-def _first_release(folder: Path) -> Path:
-    folder.mkdir()
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "a2a_temporal"], cwd=ROOT)
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
-    return folder
 
 
 async def stock_sdk(rig: Rig) -> System:

@@ -4,8 +4,6 @@ import asyncio
 import json
 import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 from starlette.responses import Response
@@ -17,18 +15,14 @@ from a2a_temporal.testing import ScriptedRemote
 
 from ..compatibility.agents import Everything, narrate
 from ..compatibility.approvals import Purchases
+from ..support.paths import ROOT
+from ..support.releases import first_release
 from ..support.rpc import eventually, extension, refusal, state, text
-
-ROOT = Path(__file__).parents[2]
-FORMAT_1 = "04e65b6"
 
 
 @pytest.fixture
 def released(tmp_path):
-    archive = subprocess.run(["git", "archive", FORMAT_1, "a2a_temporal"], cwd=ROOT, check=True, capture_output=True)
-    (tmp_path / "released").mkdir()
-    subprocess.run(["tar", "-x"], cwd=tmp_path / "released", input=archive.stdout, check=True)
-    return tmp_path / "released"
+    return first_release(tmp_path / "released")
 
 
 @pytest.mark.needs("git")
