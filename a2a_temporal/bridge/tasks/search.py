@@ -92,6 +92,7 @@ class _Pages:
     async def token_before(self, token: str) -> str:
         """A token is the last row of the page before, so this reads one page the other way from it."""
         last = row_of(token)
+        # That row may have left the list, so the read starts just beyond it and counts it only if it is still there.
         just_beyond = last._replace(task_id=f"{last.task_id}~" if self._oldest else last.task_id[:-1])
         rows, _ = await self._find(self._size + 1, just_beyond, not self._oldest)
         return token_of(rows[self._size]) if len(rows) > self._size else ""

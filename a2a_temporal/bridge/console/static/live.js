@@ -13,7 +13,7 @@ const WORDS = {
   offline: "Updates are not getting through, so this page may be out of date. Trying again.",
   signedOut: "Your sign-in has ended, so this page may be out of date. What you typed is kept. ",
   gone: "This task is no longer open to you. Its question was answered, withdrawn or passed on. Nothing more is needed from you.",
-  noReply: "No reply came, so this may not have arrived. Send it again: it counts only once.",
+  noReply: "No reply came, so this may not have arrived. Send it again: an answer counts only once.",
   notSent: "Your sign-in has ended, so nothing was sent. Sign in again in a new tab, and then send this.",
 };
 
