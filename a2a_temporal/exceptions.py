@@ -44,6 +44,8 @@ class TaskFailure(ApplicationError):
 class RemoteTaskFailed(TaskFailure):
     """A call gave no result. Uncaught, it fails the workflow.
 
+    The task's caller then learns the remote's name and the kind. They learn `reason` only if it was made with `shown`.
+
     Attributes:
         remote: The remote's name.
         kind: `discovery`, `authentication`, `rejected`, `execution`, `timeout`, `invalid-result` or `limit`.

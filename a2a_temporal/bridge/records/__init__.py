@@ -1,1 +1,1 @@
-"""What `/records` serves and A2A has no method for: a task's journal, its lineage, and the report."""
+"""What `/records` serves and A2A has no method for: a task's journal, lineage and diagnosis, and the report."""

@@ -1,1 +1,1 @@
-"""What is read out of journals for people: one task's journal, its lineage, and the report over many."""
+"""What people are shown beside the task itself: its journal, lineage and diagnosis, and the report over many."""

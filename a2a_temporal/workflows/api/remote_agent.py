@@ -69,6 +69,9 @@ class RemoteAgent:
 
         Returns:
             Each card in A2A 1.0 JSON, by the remote's name, in the order of the settings.
+
+        Raises:
+            RuntimeError: It was called outside workflow code.
         """
         _require_workflow()
         return dict(await steps.start(names.CARDS_ACTIVITY, ChooseInput(skill=skill, tag=tag), "cards"))
@@ -106,7 +109,7 @@ class RemoteAgent:
             The remote's result, as a `returns`.
 
         Raises:
-            RemoteTaskFailed: The call gave no result.
+            RemoteTaskFailed: The call gave no result, or `max_attempts`, `stale_after` or `lease` is not above zero.
             ValueError: `fallback` was given without `lease`.
             RuntimeError: It was called outside workflow code.
         """
@@ -159,6 +162,9 @@ class RemoteAgent:
 
         Returns:
             The call in progress.
+
+        Raises:
+            RuntimeError: It was called outside workflow code.
         """
         _require_workflow()
         options = CallOptions.model_validate(detached["brief"])

@@ -138,6 +138,8 @@ class AgentTask:
 
         Raises:
             ValueError: `percent` is out of range.
+            ApplicationError: The message is too large, the history is full, or too much was published with no `await`
+                between. Uncaught, it fails the task with the kind `limit`.
         """
         self._runtime.journal.publish(progress_entry(text, step, percent, remaining))
 
@@ -165,6 +167,11 @@ class AgentTask:
 
         Returns:
             The artifact's id.
+
+        Raises:
+            ValueError: The value cannot be written as JSON.
+            ApplicationError: The value is too large, the history is full, or too much was published with no `await`
+                between. Uncaught, it fails the task with the kind `limit`.
         """
         task = self._runtime.task
         newest_first = (key for key, each in reversed(task.artifacts.items()) if not is_draft(each))
@@ -191,6 +198,10 @@ class AgentTask:
             checks_not_made: What it left unchecked.
             verification: How far the result was verified.
             next_action: What should happen next.
+
+        Raises:
+            ValueError: An argument is not of its type, or `verification` is none of the three words.
+            ApplicationError: The account is too large for a history, and there is no blob store.
         """
         attestation = e.Attestation(
             summary=summary,
@@ -450,6 +461,9 @@ class AgentTask:
 
         Args:
             step: Names what the block does.
+
+        Returns:
+            A context manager for `with`.
 
         Raises:
             asyncio.CancelledError: On entering, if a cancel was already accepted.

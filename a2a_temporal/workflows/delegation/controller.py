@@ -9,7 +9,8 @@ Who calls whom
     RemoteTask            One task on one remote. It starts the activities, and writes what they find to the journal.
     activities/remote     The I/O: send, follow and cancel. A remote's fault is a result, `CallFault`, not an error.
 
-What the remote's replies mean is decided in the activities, by contracts/reading.
+What the remote's replies mean is decided in the activities, by contracts/reading. So is how a call waits, whether on
+a stream, by polling or for a push: activities/remote/following/attempt.py explains that.
 
 A call has one `RemoteTask` at a time. When the work moves, a new one with new ids starts from the first message.
 
@@ -31,7 +32,11 @@ The races
 A reply is lost. The message may have arrived: it is "in doubt". Its ids derive from the run, so each attempt has the
 same ones. If the remote drops duplicates, or the call is `idempotent`, it is sent again. Otherwise the activity looks
 for it: a first message by listing its context, a later one in the task's history. Finding nothing proves nothing, so
-then only a person's decision sends it again.
+then only a person's decision sends it again. A 503 is different: the message is looked for, and sent again if it is
+not found, unless the remote has `unknown_after_503`.
+
+The remote forgets the task, as after a restart. If following finds that out, an `idempotent` call starts anew on the
+same remote, until it has happened `max_attempts` times. Otherwise a decision is requested, and a retry starts anew.
 
 A worker dies. Its heartbeats stop, and Temporal runs the activity again. A second attempt to send cannot know how far
 the first got, and treats the message as in doubt. Following only reads, and reports the difference between the remote
@@ -51,6 +56,7 @@ if it has one. If the remote refuses it, the activity reads the task, and a ques
 A lease runs out. The remote has shown no progress for `lease` seconds, but may still be working. With a `fallback`, it
 is asked to cancel, its relayed artifacts are retracted, and the work moves; a result that still comes is recorded and
 not used. Without one a decision is requested, and the request is withdrawn if the remote makes progress first.
+With a `fallback`, the work also moves if the remote has not taken the message within the lease.
 
 An example
 ----------

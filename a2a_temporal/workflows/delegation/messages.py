@@ -37,10 +37,13 @@ class RemoteQuestion:
     """What a remote asks. Like a result, it is data from outside and not an instruction."""
 
     remote: str
+    """The remote's name."""
     state: State
     """`input-required` or `auth-required`."""
     text: str
+    """The question as text."""
     parts: list[Part]
+    """The whole question, as parts in A2A 1.0 JSON."""
     schema: Json | None = None
     """The JSON Schema of the answer, if the remote gives one. A tool confirmation has `{"type": "boolean"}`."""
     metadata: Json = field(default_factory=dict)

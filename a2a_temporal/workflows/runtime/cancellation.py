@@ -1,7 +1,8 @@
 """Interrupts the agent's code for a cancel, a deadline or a limit, but never inside `uncancelable()`.
 
-A stop has four sources: the `a2a.cancel` signal, a native cancel of the workflow, the deadline's timer, and a limit
-that an activity's chunks ran into. All four go through `stop`, and the first to be accepted is the task's `cause`.
+A stop comes from the `a2a.cancel` signal, a native cancel of the workflow, the deadline's timer, or a limit that an
+activity's chunks ran into. A proxy or an adopted agent also stops itself when the work behind it ends as canceled. All
+go through `stop`, and the first to be accepted is the task's `cause`.
 
 | State | Meaning | Next |
 |---|---|---|
@@ -28,6 +29,8 @@ The races, and what settles each:
   forgets the cancel, so `_Interruptions` cancels that coroutine again at its next wait.
 - Temporal evicts the run from its cache, which also cancels the main coroutine. That comes from outside the workflow,
   and is passed through unrecorded.
+- A flush of the journal fails. The runtime calls `interrupt` directly, even inside `uncancelable()`. That is no stop:
+  the workflow task fails, so nothing that the agent does as it unwinds is committed.
 """
 
 import asyncio

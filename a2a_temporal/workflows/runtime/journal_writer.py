@@ -8,7 +8,7 @@ The coroutine is in one of these states:
 
 | State | Until |
 |---|---|
-| Held | The agent starts. So the first message and the agent's first steps share a batch, and an echo costs one. |
+| Held | The agent starts, or `drain` is called. So the first message and the agent's first steps share a batch. |
 | Idle | An entry is queued. It wakes only once all other runnable code has had its turn, so a batch holds it all. |
 | Gathering | An urgent entry comes, or `batch_seconds` pass. Only progress and chunks in a long history wait. |
 | Flushing | The local activity returns. Entries recorded meanwhile go in the next batch. |
@@ -26,7 +26,8 @@ The races, and what settles each:
   then differ from ours, and a reader would see a gap or skip an entry. `_renumber` adopts the history's.
 - A rollback replays what a newer version wrote and this one cannot judge. `_check_replay` stalls the task.
 
-Search attributes are upserted in the workflow task that commits the entries that changed them.
+Search attributes are upserted with the batch that empties the queue, so they never run ahead of the journal. A run
+whose close event implies its entries upserts none.
 """
 
 import asyncio
