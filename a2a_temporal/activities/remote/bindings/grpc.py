@@ -18,12 +18,14 @@ from typing import Any
 
 import grpc
 import httpx
+from a2a.types import a2a_pb2
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 
 from ....contracts.limits import MAX_VALUES
 from ....contracts.remote import CallFault
+from ....internals.a2a import v03_schema
 from ....journal.states import FailureKind
 from ....protocol import protobufs
 from ....protocol.dialects import v03_proto
@@ -229,11 +231,8 @@ def _unreachable(url: httpx.URL, kind: FailureKind) -> CallError:
 
 
 def _service(endpoint: Endpoint) -> Any:
-    if endpoint.speaks_old_schema:
-        from a2a.compat.v0_3.a2a_v0_3_pb2 import DESCRIPTOR
-    else:
-        from a2a.types.a2a_pb2 import DESCRIPTOR
-    return DESCRIPTOR.services_by_name["A2AService"]
+    schema = v03_schema() if endpoint.speaks_old_schema else a2a_pb2.DESCRIPTOR
+    return schema.services_by_name["A2AService"]
 
 
 def _serialize(request: Request, kind: type[Message]) -> bytes:
