@@ -163,6 +163,12 @@ class RemoteActivities:
         result, client = await self._send(request)
         if client and client.holds_stream and result.task:
             return await self._read_on(client, request, result.task)
+        is_open = not (request.target.task_id or _ended(result))
+        if client and result.task and is_open and request.target.remote in self._quick:
+            ending = await self._look_once(client, request, result.task)
+            if ending and not _needs_pages(request, ending):
+                with contextlib.suppress(CallError):  # The follow activity can relay what is too large to store.
+                    return await _stored(ending)
         if _needs_pages(request, result):
             assert result.task
             return RemoteResult(task=_ids_and_state(result.task, State.WORKING)).to_dict()
@@ -196,13 +202,9 @@ class RemoteActivities:
         except CallError as error:
             fault = error.fault.model_copy(update={"in_doubt": interrupted, "interrupted": interrupted})
             return RemoteResult(fault=fault), None
-        result = await sending.send(client, request, interrupted=interrupted)
-        is_open = not (request.target.task_id or _ended(result) or client.holds_stream)
-        if result.task and is_open and request.target.remote in self._quick:
-            result = await self._look_once(client, request.target.remote, result.task) or result
-        return result, client
+        return await sending.send(client, request, interrupted=interrupted), client
 
-    async def _look_once(self, client: RemoteClient, remote: str, replied: Json) -> RemoteResult | None:
+    async def _look_once(self, client: RemoteClient, request: SendInput, replied: Json) -> RemoteResult | None:
         """Saves a quick call its second activity. It is brief, because the task's id is not on record yet."""
         with contextlib.suppress(CallError):
             try:
@@ -214,8 +216,11 @@ class RemoteActivities:
                 observer = Observer()
                 observer.hear({"task": replied})
                 result.task = observer.complete(result.task)
+                reading = (await off_loop(result.task, partial(_read_reply, request, result))).reading
+                if reading and reading.source == "history" and reading.unclear:
+                    return None  # The follow activity asks for the whole history.
                 return result
-        self._quick.discard(remote)
+        self._quick.discard(request.target.remote)
         return None
 
     async def _cancel(self, target: RemoteAddress) -> RemoteResult:
