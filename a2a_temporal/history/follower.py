@@ -50,6 +50,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..journal import entries as e
 from ..journal.fold import BrokenJournal, Task, apply, begin
+from ..journal.model import to_millisecond
 from . import events as seen
 from .archive import Archive
 from .diagnosis.backlog import Backlog
@@ -229,7 +230,9 @@ class HistoryFollower:
         with decoding(self._client.data_converter):
             returned = await self.reader.returned(close)
         if returned:
-            self._fold([opened, returned])
+            # Its time is from this process's clock. If that is ahead, the ending would be dated by it too.
+            began = min(opened.at, to_millisecond(returned.at))
+            self._fold([opened.model_copy(update={"at": began}), returned])
         return self.opened
 
     def _fold(self, observations: Sequence[seen.Observation]) -> None:

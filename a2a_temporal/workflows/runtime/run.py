@@ -59,9 +59,13 @@ class WorkflowRun:
 
     def require_task(self) -> TaskRuntime:
         """The run's task. A run that no bridge started becomes one with the first call."""
+        if not self.task and workflow.instance() is not None and not workflow.unsafe.is_read_only():
+            self._open_from_header()  # A team's interceptor can run ahead of ours.
         if self.task:
             return self.task
         info = workflow.info()
+        if workflow.unsafe.is_read_only() and names.CONTINUED_HEADER in info.headers:
+            raise RuntimeError("The run is only beginning, and does not have its task yet. Send the request again.")
         if not self._main and (self._restoring or names.TASK_MEMO in info.raw_memo):
             raise RuntimeError("The task is not there yet in __init__. Keep current_task() and use it from run().")
         if workflow.unsafe.is_read_only():

@@ -3,16 +3,38 @@
 import asyncio
 import dataclasses
 import uuid
+from datetime import datetime, timedelta
 
+from temporalio import worker
 from temporalio.converter import DataConverter
+from temporalio.plugin import SimplePlugin
 
-from a2a_temporal import Settings
+from a2a_temporal import Settings, current_task
+from a2a_temporal.bridge.tasks import sending, starts
 from tests.contract.agents import Echo, Survey
 from tests.support.calls import Calls
 from tests.support.codecs import KeyedOnWorkflow
-from tests.support.rpc import eventually, extension, message, refusal, said, state, text
+from tests.support.rpc import PATIENCE, eventually, extension, message, refusal, said, state, text
 
 QUICK = Settings(quick_starts=True)
+
+
+class FastClock(datetime):
+    @classmethod
+    def now(cls, tz=None):
+        return datetime.now(tz) + timedelta(hours=1)
+
+
+class ReadsTheCaller(worker.Interceptor):
+    """A team's own, which runs before the plugin's."""
+
+    def workflow_interceptor_class(self, input):
+        return self.Inbound
+
+    class Inbound(worker.WorkflowInboundInterceptor):
+        async def execute_workflow(self, input):
+            input.args = [f"{input.args[0]} from {current_task().caller}"]
+            return await self.next.execute_workflow(input)
 
 
 async def events_of(served, task):
@@ -56,6 +78,22 @@ async def test_a_reply_made_from_the_close_event_alone_is_what_a_read_gives(serv
         await client.send("so that the bridge expects a close")
     task = await eventually(sent_with_one_read)
     assert (text(task), await client.get(task)) == ("hello", task)
+
+
+async def test_a_bridge_whose_clock_is_ahead_replies_with_the_time_that_a_read_gives(serve, rpc, monkeypatch):
+    monkeypatch.setattr(starts, "datetime", FastClock)
+    monkeypatch.setattr(sending._RecentDurations, "closes_within", PATIENCE)
+    client = rpc((await serve(Echo, settings=QUICK)).url)
+    task = await client.send("hello")
+    assert await client.get(task) == task
+
+
+async def test_an_interceptor_ahead_of_the_plugin_has_the_task_as_after_a_usual_start(serve, rpc):
+    plugins = [SimplePlugin("team", interceptors=[ReadsTheCaller()])]
+    usual, quick = await serve(Echo, plugins=plugins), await serve(Echo, settings=QUICK, plugins=plugins)
+    model, task = await rpc(usual.url).send("hello"), await rpc(quick.url).send("hello")
+    assert text(model).startswith("hello from ")
+    assert (state(task), text(task)) == ("completed", text(model))
 
 
 async def test_lists_and_filters_show_the_true_state_and_time_of_a_task_with_no_journal(serve, rpc):
