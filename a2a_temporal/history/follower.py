@@ -9,8 +9,8 @@ The follower is in one of these states:
 
 | State | Meaning | Next |
 |---|---|---|
-| Unopened | No page has been read. | The first page opens the task, or raises `NotATask`. |
-| Snapshot | It has folded a page, and has no token. | Following, from the start, passing over those events. |
+| Unopened | No page has been read. | Any below, or `NotATask`. `take_close` can end it with no page at all. |
+| Snapshot | It has folded a page, and has no token. | Ended, Continued, or Following from the start again. |
 | Following | It long-polls from a token. With no long-poll to spare, it polls: see `Polling`. | Any below. |
 | Continued | The run continued as new. | Following, from the start of the next run. |
 | Archived | Temporal no longer has the run, and the archive gives it whole. | Continued, or Ended. |
