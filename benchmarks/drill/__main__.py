@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import logging
 import sys
+import traceback
 from pathlib import Path
 
 from .checks import PROMISES
@@ -35,4 +36,6 @@ for title, counts in totals.items():
     print(f"{title}: " + ", ".join(f"{count} {what}" for what, count in counts.most_common()))
 for promise, jobs in verdict.faults.items():
     print(f"{len(jobs):5}  {PROMISES[promise]}", *jobs[:3], sep="  ")
-sys.exit(any(verdict.faults.values()))
+for crash in verdict.crashes:
+    traceback.print_exception(crash)
+sys.exit(any(verdict.faults.values()) or bool(verdict.crashes))

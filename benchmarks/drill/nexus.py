@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from temporalio import workflow
@@ -52,14 +53,25 @@ class NexusCallers:
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 )
 
-        async def task_id() -> str:
-            async for event in self._client.get_workflow_handle(job.name).fetch_history_events(wait_new_event=True):
-                if event.HasField("nexus_operation_started_event_attributes"):
-                    return event.links[0].workflow_event.workflow_id
-            raise AssertionError(f"the operation of {job.name} was refused")
-
         await _persistently(start_once)
-        return await _persistently(task_id)
+        while not (task_id := await _persistently(partial(self._task_of, job))):
+            await asyncio.sleep(2)  # Lists lag. An operation that was refused has no task, and counts as lost.
+        return task_id
+
+    async def _task_of(self, job: Job) -> str | None:
+        handle = self._client.get_workflow_handle(job.name)
+        async for event in handle.fetch_history_events(wait_new_event=True):
+            if event.HasField("nexus_operation_started_event_attributes"):
+                return event.links[0].workflow_event.workflow_id
+        # A start that was retried after its task had closed got the outcome as its reply, and no link.
+        caller = await handle.describe()
+        assert caller.close_time
+        meanwhile = f"StartTime >= '{caller.start_time.isoformat()}' AND CloseTime <= '{caller.close_time.isoformat()}'"
+        async for run in self._client.list_workflows(f"TaskQueue = '{self._endpoint}' AND {meanwhile}"):
+            history = await self._client.get_workflow_handle(run.id).fetch_history()
+            if any(f'"{job.name}"'.encode() in event.SerializeToString() for event in history.events):
+                return run.id
+        return None
 
     async def cancel(self, job: Job) -> None:
         await _persistently(self._client.get_workflow_handle(job.name).cancel)

@@ -67,6 +67,8 @@ class Verdict:
     votes: Counter[str]
     reached: Counter[str]
     """Mails, Slack messages, and Nexus callers that were told an ending."""
+    crashes: list[BaseException]
+    """What clients raised. Any of them fails the drill, whose other counts are still worth having."""
 
 
 async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
@@ -107,14 +109,14 @@ async def drill(plan: Plan, folder: Path | None = None) -> Verdict:
             for task in arrivals.started:
                 task.cancel()
             await asyncio.gather(*arrivals.started, return_exceptions=True)
-        for task in finished:
-            task.result()
+        crashes = list(filter(None, (task.exception() for task in finished)))
         while True:
             for client in clients:
                 await client.read_finals()
             faults = broken(logs, world)
             if not any(faults[promise] for promise in ON_THEIR_WAY) or time.monotonic() > deadline:
-                return Verdict(faults, Counter(map(_outcome, logs)), chaos.done, _votes(logs), _reached(logs, world))
+                outcomes = Counter(map(_outcome, logs))
+                return Verdict(faults, outcomes, chaos.done, _votes(logs), _reached(logs, world), crashes)
             await asyncio.sleep(2)
 
 
