@@ -8,7 +8,9 @@ const { accounts, password, clientSecret } = JSON.parse(process.argv[2]);
 const server = createServer();
 await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
 const issuer = `http://127.0.0.1:${server.address().port}`;
-const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
+// Not `privateKey.export()`: Node 20 deadlocks if it collects garbage while it exports a key that it has just made.
+const jwk = { format: "jwk" };
+const key = generateKeyPairSync("rsa", { modulusLength: 2048, privateKeyEncoding: jwk, publicKeyEncoding: jwk }).privateKey;
 
 const provider = new Provider(issuer, {
   jwks: { keys: [key] },
