@@ -1,15 +1,20 @@
 """With `quick_starts`, a task costs Temporal less and shows the same."""
 
 import asyncio
+import contextlib
 import dataclasses
 import uuid
 from datetime import datetime, timedelta
 
-from temporalio import worker
+import pytest
+from temporalio import worker, workflow
+from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
+from temporalio.client import WorkflowUpdateFailedError
 from temporalio.converter import DataConverter
 from temporalio.plugin import SimplePlugin
+from temporalio.service import RPCError
 
-from a2a_temporal import Settings, current_task
+from a2a_temporal import Settings, agent, current_task
 from a2a_temporal.bridge.tasks import sending, starts
 from tests.contract.agents import Echo, Survey
 from tests.support.calls import Calls
@@ -35,6 +40,27 @@ class ReadsTheCaller(worker.Interceptor):
         async def execute_workflow(self, input):
             input.args = [f"{input.args[0]} from {current_task().caller}"]
             return await self.next.execute_workflow(input)
+
+
+@agent(name="noted")
+@workflow.defn(sandboxed=False)
+class Noted:
+    """Returns the note that an update gives it."""
+
+    note = None
+
+    @workflow.run
+    async def run(self, request: str) -> str:
+        await workflow.wait_condition(lambda: self.note is not None)
+        return self.note
+
+    @workflow.update
+    def take(self, note: str) -> None:
+        self.note = note
+
+    @take.validator
+    def has_a_caller(self, note: str) -> None:
+        assert current_task().caller
 
 
 async def events_of(served, task):
@@ -94,6 +120,28 @@ async def test_an_interceptor_ahead_of_the_plugin_has_the_task_as_after_a_usual_
     model, task = await rpc(usual.url).send("hello"), await rpc(quick.url).send("hello")
     assert text(model).startswith("hello from ")
     assert (state(task), text(task)) == ("completed", text(model))
+
+
+async def test_an_update_whose_validator_comes_before_the_task_is_told_to_come_again(serve, rpc):
+    served = await serve(Noted, settings=Settings(quick_starts=True, max_queued_wait=0.01), start_worker=False)
+    client = rpc(served.url)
+    task = await client.send("hello", wait=False)
+    handle = served.client.get_workflow_handle(task["id"])
+    early = asyncio.create_task(handle.execute_update(Noted.take, "early", id="early"))
+
+    async def admitted():
+        update = {"workflow_execution": {"workflow_id": task["id"]}, "update_id": "early"}
+        request = PollWorkflowExecutionUpdateRequest(namespace=served.client.namespace, update_ref=update)
+        with contextlib.suppress(RPCError):
+            return await served.client.workflow_service.poll_workflow_execution_update(request)
+
+    await eventually(admitted)
+    async with served.worker():
+        with pytest.raises(WorkflowUpdateFailedError) as rejected:
+            await early
+        assert "Send the request again" in str(rejected.value.cause)
+        await handle.execute_update(Noted.take, "again")
+        assert text(await client.until(task, "completed")) == "again"
 
 
 async def test_lists_and_filters_show_the_true_state_and_time_of_a_task_with_no_journal(serve, rpc):
