@@ -19,6 +19,7 @@ from .load import ROUNDS, Caller, message, p50_ms, repeat, seconds, show, tempor
 
 _AGENTS = "benchmarks.speed.agents"
 _IDLE_SECONDS = 20
+_PAUSE_SECONDS = 1.1  # A bridge's budget of list calls is whole again after this long.
 
 
 async def parked(rig: Rig) -> None:
@@ -31,7 +32,7 @@ async def parked(rig: Rig) -> None:
     async def park() -> None:
         ids.append((await agent.send(until="INPUT_REQUIRED"))["id"])
 
-    async def at(count: int) -> tuple[list[float], ...]:
+    async def at(count: int) -> dict[str, list[float]]:
         await repeat(park, count - len(ids), 32)
         # Starting a task is quicker than indexing it, so a burst leaves Temporal with a backlog.
         while (await agent.call("ListTasks", status="TASK_STATE_INPUT_REQUIRED", pageSize=1))["totalSize"] < count:
@@ -43,12 +44,22 @@ async def parked(rig: Rig) -> None:
             unread.append(1000 * await seconds(partial(Caller(fresh, "approval").call, "ListTasks")))
             await fresh.stop()
         lists = [await p50_ms(lambda: agent.call("ListTasks"), 7) for _ in range(ROUNDS)]
-        return unread, lists, [await p50_ms(lambda: agent.send("yes", taskId=ids.pop(0)), 7) for _ in range(ROUNDS)]
+        rested = []
+        for _ in range(ROUNDS):
+            await asyncio.sleep(_PAUSE_SECONDS)
+            rested.append(1000 * await seconds(partial(agent.call, "ListTasks")))
+        answers = [await p50_ms(lambda: agent.send("yes", taskId=ids.pop(0)), 7) for _ in range(ROUNDS)]
+        return {
+            "first list page, new bridge": unread,
+            "first list page, again at once": lists,
+            "first list page, again after a pause": rested,
+            "answer to the oldest": answers,
+        }
 
     few, many = await at(1_000), await at(10_000)
-    for position, what in enumerate(("first list page, new bridge", "first list page, again", "answer to the oldest")):
-        show(f"ms: {what}, 1,000 parked", few[position])
-        show(f"ms: {what}, 10,000 parked", many[position], few[position])
+    for what in few:
+        show(f"ms: {what}, 1,000 parked", few[what])
+        show(f"ms: {what}, 10,000 parked", many[what], few[what])
     show("peak MB resident: worker", [worker.megabytes()])
     show("peak MB resident: bridge", [bridge.megabytes()])
     before = await temporal_calls(rig)
