@@ -166,8 +166,11 @@ def _reached(logs: list[JobLog], world: World) -> Counter[str]:
 
 
 def _outcome(log: JobLog) -> str:
-    if not (final := log.task_ids and log.finals[log.task_ids[0]]):
-        return "unknown"
+    if not log.task_ids:
+        return "never acknowledged"
+    final = log.finals[log.task_ids[0]]
+    if not final:
+        return "acknowledged and not found"
     state = str(final["status"]["state"])
     word = state.removeprefix("TASK_STATE_").lower().replace("_", "-")
     return word if state in ENDINGS else f"still {word}"
