@@ -57,9 +57,10 @@ async def echo(rig: Rig) -> None:
     )
     ours, quick = Caller(bridge), Caller(quick_bridge)
     main = {"bare": _bare(client, "Nothing"), "ours": ours.send, "quick": quick.send}
+    main["together"] = Caller(together).send
     stock = {store: Caller(await rig.stock(_ECHO, store)).send for store in ("replicas", "sqlite", "memory")}
 
-    times = await side_by_side(lambda work: p50_ms(work, 30), **main, together=Caller(together).send)
+    times = await side_by_side(lambda work: p50_ms(work, 30), **main)
     show("p50 ms, one caller: bare no-op workflow", times["bare"])
     show("p50 ms, one caller: a2a-temporal", times["ours"], times["bare"])
     show("p50 ms, one caller: quick starts", times["quick"], times["bare"])
@@ -68,10 +69,12 @@ async def echo(rig: Rig) -> None:
     show("tasks a second, 32 callers: bare no-op workflow", rates["bare"])
     show("tasks a second, 32 callers: a2a-temporal", rates["ours"], rates["bare"])
     show("tasks a second, 32 callers: quick starts", rates["quick"], rates["bare"])
+    show("tasks a second, 32 callers: quick starts, in one process", rates["together"], rates["bare"])
     for store in stock:
         show(f"tasks a second, 32 callers: stock SDK, {store}", rates[store], rates["bare"])
     show("against the stock replicas: a2a-temporal", rates["ours"], rates["replicas"])
     show("against the stock replicas: quick starts", rates["quick"], rates["replicas"])
+    show("against the stock replicas: quick starts, in one process", rates["together"], rates["replicas"])
 
     temporal = rig.temporal.pid
     await _show_processor_time("bare", main["bare"], Temporal=temporal, worker=bare_worker.pid, client=os.getpid())
