@@ -19,6 +19,8 @@ ENDINGS = {f"TASK_STATE_{name}" for name in ("COMPLETED", "FAILED", "CANCELED", 
 API_KEY = "only-for-the-drill"
 
 _INTERNAL_ERROR = -32603
+_WATCH_SECONDS = 30  # A subscription to a task that waits stays open, so the client leaves it after this long.
+_CATCH_UP_SECONDS = 3
 
 
 def ours(holder: Json) -> Json:
@@ -79,6 +81,8 @@ class Client:
         self._urls, self._log, self._webhook = urls, log, webhook
         self._nexus = nexus if log.by_nexus else None
         self._random = random.Random(seed)
+        self._resume: dict[str, str] = {}
+        self._left_stream = False
 
     async def run(self) -> None:
         async with _connections() as self._http:
@@ -108,13 +112,17 @@ class Client:
                 group.create_task(self._cancel(log.cancels_after))
             task = await self._follow_to_end(task_id)
             if streaming and task["status"]["state"] not in ENDINGS:
-                await asyncio.wait([streaming], timeout=30)  # A subscription to a task that waits stays open.
-                streaming.cancel()
+                await asyncio.wait([streaming], timeout=_WATCH_SECONDS)
+                self._left_stream = streaming.cancel()
         if self._nexus and (task["status"]["state"] in ENDINGS or log.cancels_after is not None):
             log.nexus_ending = await self._nexus.ending(log.job)
 
     async def read_finals(self) -> None:
         async with _connections() as self._http:
+            # A stream that was left may have been on a frozen bridge, or its task may have gone on since.
+            if self._left_stream:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._stream(self._log.task_ids[0]), _CATCH_UP_SECONDS)
             for task_id in self._log.task_ids:
                 self._log.finals[task_id] = await self._call("GetTask", id=task_id)
 
@@ -195,11 +203,10 @@ class Client:
     async def _stream(self, task_id: str) -> None:
         events = self._log.events
         request = {"jsonrpc": "2.0", "id": 1, "method": "SubscribeToTask", "params": {"id": task_id}}
-        resume: dict[str, str] = {}
         while True:
             with contextlib.suppress(httpx.HTTPError):
-                async with self._http.stream("POST", self._choose(), json=request, headers=resume) as response:
-                    position = dict(resume)
+                async with self._http.stream("POST", self._choose(), json=request, headers=self._resume) as response:
+                    position = dict(self._resume)
                     async for line in response.raise_for_status().aiter_lines():
                         if line.startswith("id:"):
                             position = {"Last-Event-ID": line[3:].strip()}
@@ -207,13 +214,13 @@ class Client:
                             reply = json.loads(line.removeprefix("data:"))
                             if reply.get("error", {}).get("code") == -32004:
                                 # It has ended. With no event ids, reading it is all that a client can do.
-                                if not resume and (task := await self._call("GetTask", id=task_id)):
+                                if not self._resume and (task := await self._call("GetTask", id=task_id)):
                                     events.append({"task": task})
                                 return
                             # The events alone must make the task, so a resumed stream's snapshot is left out.
-                            if "result" in reply and not (resume and "task" in reply["result"]):
+                            if "result" in reply and not (self._resume and "task" in reply["result"]):
                                 events.append(reply["result"])
-                            resume = position
+                            self._resume = position
             await asyncio.sleep(self._random.uniform(0.2, 1.5))
 
     def _choose(self) -> str:
